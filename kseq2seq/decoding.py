@@ -24,7 +24,7 @@ from kseq2seq.search.step import IMPOSSIBLE, Nest, SearchResult, State
 from kseq2seq.search.wording import Requirements, ban_phrases, force_prefixes
 
 Wording = dict[str, tf.Tensor]
-"""Those of `WORDING_SPECS` that are given, and perhaps `"bounds"` to overrule the options'."""
+"""Those of `WORDING_SPECS` that are given."""
 
 WORDING_SPECS = {
     "prefixes": tf.TensorSpec([None], tf.string, name="prefixes"),
@@ -75,9 +75,12 @@ class Decoding:
             return Spelling(self.target_tokenizer)
 
     def pose(
-        self, options: SearchOptions, texts: tf.Tensor, wording: Wording
+        self, options: SearchOptions, texts: tf.Tensor, wording: Wording, bounds: Any
     ) -> tuple[BeamSearch, State]:
-        """Encodes the sources, and binds the step function to the rules and the wording."""
+        """Encodes the sources, and binds the step function to the rules and the wording.
+
+        `bounds` is `options.bounds()`, apart so that new lengths need no new trace.
+        """
         sources = [_source_ids(member.source_tokenizer, texts) for member in self.members]
         started = [m.network.start(ids) for m, ids in zip(self.members, sources, strict=True)]
         steps, states, context = map(list, zip(*started, strict=True))
@@ -96,7 +99,7 @@ class Decoding:
             requirements = self.requirements(wording["required"])
             needed = tf.reduce_sum(requirements.sizes, axis=1)
             limits += needed
-        shortest, longest = tf.unstack(wording.get("bounds", options.bounds()))
+        shortest, longest = tf.unstack(bounds)
         limits = tf.where(
             longest > 0, longest, tf.clip_by_value(limits, shortest, MAX_OUTPUT_LENGTH)
         )
@@ -127,11 +130,13 @@ class Decoding:
             given = {name: value or None for name, value in arguments.items()}
             checks.unused("this model has no attention.", **given)
 
-    def search(self, options: SearchOptions, texts: tf.Tensor, wording: Wording) -> SearchResult:
+    def search(
+        self, options: SearchOptions, texts: tf.Tensor, wording: Wording, bounds: Any
+    ) -> SearchResult:
         """Beam search, or the choice among samples."""
         if options.mbr_samples:
-            return self._consensus(options, texts, wording)
-        search, state = self.pose(options, texts, wording)
+            return self._consensus(options, texts, wording, bounds)
+        search, state = self.pose(options, texts, wording, bounds)
         return search.run_shrinking(state)
 
     def sample(
@@ -140,10 +145,11 @@ class Decoding:
         sampler: Sampler,
         texts: tf.Tensor,
         wording: Wording,
+        bounds: Any,
         noise: tf.Tensor,
     ) -> SearchResult:
         """Random outputs, from `[batch, samples, time]` uniform numbers."""
-        search, state = self.pose(options, texts, wording)
+        search, state = self.pose(options, texts, wording, bounds)
         ends = {"start_id": SOS, "end_id": EOS, "limits": search.limits}
         return sample(
             search.step, state, context=search.context, sampler=sampler, noise=noise, **ends
@@ -180,23 +186,22 @@ class Decoding:
         self, name: str, *settings: Any, wording: tuple[str, ...] = ()
     ) -> Callable[..., Any]:
         """One of the methods above as a `tf.function`, with its first arguments fixed."""
-        given = {name: WORDING_SPECS[name] for name in wording}
-        given["bounds"] = tf.TensorSpec([2], tf.int32)
+        given = [{name: WORDING_SPECS[name] for name in wording}, tf.TensorSpec([2], tf.int32)]
         extra = {
-            "search": [given],
-            "sample": [given, tf.TensorSpec([None, None, None])],
+            "search": given,
+            "sample": [*given, tf.TensorSpec([None, None, None])],
             "force": [_IDS],
         }
         method = partial(getattr(self, name), *settings)
         return tf.function(method, [TEXTS, *extra.get(name, [])], autograph=False)
 
     def _consensus(
-        self, options: SearchOptions, texts: tf.Tensor, wording: Wording
+        self, options: SearchOptions, texts: tf.Tensor, wording: Wording, bounds: Any
     ) -> SearchResult:
         """Every input draws with the same numbers, so its neighbours change nothing."""
         noise = tf.random.stateless_uniform([1, options.mbr_samples, MAX_OUTPUT_LENGTH], [0, 0])
         noise = tf.tile(noise, [tf.size(texts), 1, 1])
-        drawn = self.sample(options, _MBR_SAMPLER, texts, wording, noise)
+        drawn = self.sample(options, _MBR_SAMPLER, texts, wording, bounds, noise)
         scores = tf.where(drawn.lengths > 0, expected_chrf(self.detokenize(drawn)), IMPOSSIBLE)
         best = tf.math.top_k(scores).indices
         return SearchResult(*(tf.gather(x, best, batch_dims=1) for x in (*drawn[:2], scores)))

@@ -20,9 +20,8 @@ def write_saved_model(decoding: Decoding, path: Path, options: SearchOptions) ->
     def search(n_best: int, text: tf.Tensor, own: Wording) -> dict[str, tf.Tensor]:
         count, (padded, own) = tf.size(text), tf.nest.map_structure(_not_empty, (text, own))
         wording = {name: tf.repeat(row, tf.size(padded), axis=0) for name, row in shared.items()}
-        result = decoding.search(
-            replace(options, n_best=n_best), padded, _merged(wording, own, tf.size(padded))
-        )
+        wording = _merged(wording, own, tf.size(padded))
+        result = decoding.search(replace(options, n_best=n_best), padded, wording, options.bounds())
         blank = tf.equal(decoding.members[0].source_tokenizer.tokenize(text).row_lengths(), 0)
         blank_scores = tf.one_hot(0, n_best, 0.0, IMPOSSIBLE)
         return {

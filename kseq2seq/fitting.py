@@ -1,6 +1,6 @@
 """Keras's `compile`, `fit` and `evaluate`, taught to take text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,14 +11,16 @@ from kseq2seq import checks
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.optimizing import CosineSchedule
 from kseq2seq.callbacks.order import arrange
+from kseq2seq.callbacks.rehearsal import Rehearsal
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.data.batching import BATCH_SPEC, Batches
+from kseq2seq.data.batching import Batches
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, Feeder
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.optimizer import CosineAdamW
 from kseq2seq.replicas import Replicas, outside_strategy
+from kseq2seq.runner import Runner
 
 _HAS_TARGETS = "the data holds the targets, and every real token counts the same."
 
@@ -32,7 +34,6 @@ class TextModel(keras.Model):
     seed: int
     _scheduled_sampling: ScheduledSampling | None = None
     _optimized_weights: str | None = None
-    _steps_to_skip = 0
     train_function: Any
     test_function: Any
 
@@ -174,7 +175,6 @@ class TextModel(keras.Model):
             self._scheduled_sampling, self.train_function = sampling, None
         with outside_strategy(), ExitStack() as stack:
             start = None
-            stack.callback(self.skip_steps, 0)
             if isinstance(x, Pairs):
                 batches = self._feeder.batches(x, batch_size, training=True)
                 self._agree_on_data(batches)
@@ -207,6 +207,9 @@ class TextModel(keras.Model):
             else:
                 batches.seed = None if shuffle is False else self.seed
                 data, initial_epoch = batches.stream(start), start // (steps_per_epoch or 1)
+                if self.jit_compile and self.replicas.strategy is None:
+                    shapes = batches.shapes(start, epochs * (steps_per_epoch or 1))
+                    callbacks = [*callbacks, Rehearsal(shapes)]
             return super().fit(
                 data,
                 epochs=epochs,
@@ -255,16 +258,13 @@ class TextModel(keras.Model):
         """Traces `train_step` once for all shapes. The step hands its own parts to XLA."""
         if force or self.train_function is None:
             self._build_optimizer()
-            self.train_function = self._runner(self.train_step)
+            self.train_function = Runner(self, self.train_step)
+        self.train_function.steps_to_skip = 0  # An interrupted `fit` may have left some.
 
     def make_test_function(self, force: bool = False) -> None:
         """Without XLA: validation is too short to repay a compilation for each shape."""
         if force or self.test_function is None:
-            self.test_function = self._runner(self.test_step)
-
-    def skip_steps(self, count: int) -> None:
-        """Makes the next `count` steps do nothing: Keras's loop cannot start inside an epoch."""
-        self._steps_to_skip = count
+            self.test_function = Runner(self, self.test_step)
 
     @property
     def _feeder(self) -> Feeder:
@@ -289,19 +289,6 @@ class TextModel(keras.Model):
             if self.jit_compile
             else function
         )
-
-    def _runner(self, step: Callable[[Any], Any]) -> Callable[[Iterator[Any]], Any]:
-        if not self.run_eagerly:
-            step = tf.function(step, input_signature=[BATCH_SPEC])
-
-        def run(iterator: Iterator[Any]) -> Any:
-            if self._steps_to_skip:
-                self._steps_to_skip -= 1
-                return self.get_metrics_result()
-            ids = [tf.cast(x, tf.int32) for x in tf.nest.flatten(next(iterator)) if x is not None]
-            return step(tf.nest.pack_sequence_as(BATCH_SPEC, ids))
-
-        return run
 
     def _agree_on_data(self, batches: Batches) -> None:
         """Each worker deals itself rows of the same batches, so all need one corpus and seed."""

@@ -37,7 +37,7 @@ class CosineAdamW(keras.optimizers.AdamW):
             **kwargs,
         )
         self.warmup_steps = warmup_steps
-        self._spare = super().exclude_from_weight_decay
+        self._spare = super().exclude_from_weight_decay  # Keras would track a list of variables.
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
         """Spares these too, beside the vectors."""

@@ -51,10 +51,10 @@ class Request:
             cost *= 1 + self.wording["banned"].shape[1] // 16
         self.room = max(1, _BATCH_BEAMS // cost)
 
-    def inputs(self, rows: np.ndarray) -> tuple[tf.Tensor, Wording]:
+    def inputs(self, rows: np.ndarray) -> tuple[tf.Tensor, Wording, np.ndarray]:
         """The graph's arguments for some of the texts."""
         wording = {name: _tensor(table[rows]) for name, table in self.wording.items()}
-        return strings_at(self.texts, rows), wording | {"bounds": tf.constant(self.bounds)}
+        return strings_at(self.texts, rows), wording, self.bounds
 
     def outputs(
         self, rows: np.ndarray, result: SearchResult

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
 from kseq2seq.data.lines import FilePath
 from kseq2seq.data.tokenizers import EOS, SOS, UNK, Tokenizer
-from kseq2seq.decoding import Decoding, Wording
+from kseq2seq.decoding import Decoding
 from kseq2seq.export import write_saved_model
 from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.litert import write_litert
@@ -208,8 +207,8 @@ class Translator:
         request = self._request(texts, options)
         settings = request.options
 
-        def enumerate_all(strings: tf.Tensor, wording: Wording) -> SearchResult:
-            search, state = self._decoding.pose(settings, strings, wording)
+        def enumerate_all(*inputs: Any) -> SearchResult:
+            search, state = self._decoding.pose(settings, *inputs)
             return exhaustive_search(
                 search.step,
                 state,

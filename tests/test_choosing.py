@@ -22,7 +22,7 @@ def served(model, folder, texts, **options):
 
 def test_a_shrinking_batch_equals_a_whole_one(trained):
     options, texts = ks.SearchOptions(n_best=3), tf.constant(FEW.sources)
-    search, state = trained._decoding.pose(options, texts, {})
+    search, state = trained._decoding.pose(options, texts, {}, options.bounds())
     for shrunk, whole in zip(search.run_shrinking(state), search.run(state), strict=True):
         assert_allclose(shrunk, whole, atol=1e-4)
 
@@ -58,7 +58,7 @@ def test_the_sample_most_like_the_others_is_chosen(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(model._decoding, "sample", watched)
-        model._decoding.search(ks.SearchOptions(mbr_samples=9), tf.constant(["1 2"]), {})
+        model._decoding.search(ks.SearchOptions(mbr_samples=9), tf.constant(["1 2"]), {}, [0, 0])
     gains = [np.mean([sacrebleu.sentence_chrf(h, [r]).score for r in drawn]) for h in drawn]
     texts = ["3 4 5 6", "1 2"]
     found = [best for [best] in model.search(texts, mbr_samples=9)]

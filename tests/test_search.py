@@ -106,6 +106,17 @@ def test_the_two_stage_top_k_equals_sorting(size, count):
     assert np.array_equal(best, np.take_along_axis(scores, ids.numpy(), 1))
 
 
+@given(st.integers(1, 2500), st.integers(1, 10))
+def test_rows_that_compete_in_the_top_k_equal_sorting_their_sums(size, count):
+    draw = np.random.default_rng(size)
+    scores = draw.permutation(6 * size).reshape(6, size).astype("float32")
+    offsets = np.array([[0, 0.25, 3.5], [-np.inf, 0.5, 0]], "float32")
+    totals = (scores + offsets.reshape(6, 1)).reshape(2, -1)
+    best, places = top_k(tf.constant(scores), count, tf.constant(offsets))
+    assert np.array_equal(best, -np.sort(-totals)[:, :count])
+    assert np.array_equal(best, np.take_along_axis(totals, places.numpy(), 1))
+
+
 @pytest.mark.parametrize(
     ("sampler", "expected"),
     [

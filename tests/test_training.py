@@ -7,7 +7,7 @@ import pytest
 import sacrebleu
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, assert_same_weights, compiled, numbers, tiny_model
+from toys import FEW, PLAINEST, assert_same_weights, compiled, numbers, tiny_model
 
 import kseq2seq as ks
 
@@ -23,6 +23,20 @@ def test_xla_a_graph_and_eager_steps_agree(recwarn):
     assert_same_weights(models[0], models[1], 1e-4)
     assert_same_weights(models[1], models[2], 1e-4)
     assert not [w for w in recwarn if w.category is UserWarning]
+
+
+def test_compiling_ahead_changes_nothing(capsys):
+    corpus = ks.Corpus(["1"] * 80 + ["2 " * 40] * 2, ["3"] * 80 + ["4 " * 40] * 2)
+    models, logs = [], []
+    for ahead in (True, False):
+        keras.utils.set_random_seed(0)
+        models.append(model := tiny_model(dropout=0.2, **PLAINEST))
+        model.compile(jit_compile=ahead)
+        logs.append(model.fit(corpus, epochs=2, verbose=2).history["loss"])
+    assert capsys.readouterr().out.count("Compiling for 2 shapes") == 1
+    assert logs[0] == pytest.approx(logs[1], rel=1e-4)
+    assert_same_weights(*models, 1e-4)
+    assert int(models[0].optimizer.iterations) == 6
 
 
 def test_an_update_follows_the_dense_gradient_of_the_mean_token_loss():
@@ -69,7 +83,7 @@ def test_mixed_precision(policy, xla, tmp_path):
     model.compile(ks.CosineAdamW(0.02), jit_compile=xla)
     losses = model.fit(FEW, epochs=8, batch_size=8, verbose=0).history["loss"]
     assert losses[-1] < losses[0] < 10
-    result = model._decoding.search(ks.SearchOptions(), tf.constant(FEW.sources), {})
+    result = model._decoding.search(ks.SearchOptions(), tf.constant(FEW.sources), {}, [0, 0])
     assert result.scores.dtype == tf.float32
     assert np.isfinite(result.scores).all()
     model.save(tmp_path / "model.keras")
@@ -195,7 +209,8 @@ def test_a_metric_callback_may_choose_among_samples():
 def test_the_length_cap_learns_from_training():
     model = compiled()
     model.fit(ks.Corpus(["1", "2 3"], ["4 " * 39, "5"]), verbose=0)
-    assert model._decoding.pose(ks.SearchOptions(), tf.constant(["1"]), {})[0].limits == [40]
+    search, _ = model._decoding.pose(ks.SearchOptions(), tf.constant(["1"]), {}, [0, 0])
+    assert search.limits == [40]
 
 
 def test_summary_lists_the_parts(capsys):

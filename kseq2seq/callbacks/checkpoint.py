@@ -106,7 +106,7 @@ class Checkpoint(keras.callbacks.Callback):
         if self.state.step > self._first_step:
             for variable, value in zip(self._meters(), self._meter_values, strict=True):
                 variable.assign(value)
-            self.model.skip_steps(self.state.step - self._first_step)
+            self.model.train_function.steps_to_skip = self.state.step - self._first_step
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._first_step + batch < self.state.step:

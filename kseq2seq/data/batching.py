@@ -1,6 +1,7 @@
 """Pairs of ids as batches of a few fixed shapes, since XLA compiles once for each shape."""
 
 import itertools
+import math
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
@@ -19,21 +20,26 @@ MAX_LENGTH = 1024
 Batch = tuple[tuple[Any, Any], Any]
 """`((source_ids, decoder_ids), labels)`."""
 
+Shape = tuple[int, int, int]
+"""A batch's rows, source length and target length."""
+
 _IDS = tf.TensorSpec([None, None], tf.int32)
 BATCH_SPEC = ((_IDS, _IDS), _IDS)
 
 _ROW_TOKENS = 64
 """Batches of rows that are longer than this hold fewer rows, which bounds their memory."""
 
-_BUCKET_COST = 6_000
+_BUCKET_COST = 2_000
 """A bucket's compilation pays if it spares this many padded tokens an epoch, or 1% of all."""
+
+_SOURCE_WEIGHT = 0.85
+"""A target token costs more than a source token, so the targets have more say in the buckets."""
 
 
 class _Bucket(NamedTuple):
     members: np.ndarray
     batches: int
-    source_length: int
-    target_length: int
+    shape: Shape
 
 
 class Batches:
@@ -51,15 +57,18 @@ class Batches:
     ) -> None:
         self.sources, self.targets, self.seed = sources, targets, seed
         source_lengths, target_lengths = sources.lengths() + 1, targets.lengths() + 1
-        ratio = target_lengths.sum() / source_lengths.sum()
+        ratio = _SOURCE_WEIGHT * target_lengths.sum() / source_lengths.sum()
         sizes = np.maximum(np.ceil(source_lengths * ratio).astype(np.int32), target_lengths)
         bucket_of = np.searchsorted(_bucket_bounds(sizes), sizes)
         self._plan = lru_cache(maxsize=1)(self._draw_plan)
         self.buckets = []
         for members in (np.flatnonzero(bucket_of == index) for index in np.unique(bucket_of)):
-            shape = int(source_lengths[members].max()), int(target_lengths[members].max())
-            rows = max(1, min(batch_size, batch_size * _ROW_TOKENS // max(shape)))
-            self.buckets.append(_Bucket(members, -(-len(members) // rows), *shape))
+            lengths = int(source_lengths[members].max()), int(target_lengths[members].max())
+            room = max(1, min(batch_size, batch_size * _ROW_TOKENS // max(lengths)))
+            count = math.ceil(len(members) / room)
+            self.buckets.append(
+                _Bucket(members, count, (math.ceil(len(members) / count), *lengths))
+            )
 
     def __len__(self) -> int:
         return sum(bucket.batches for bucket in self.buckets)
@@ -67,6 +76,11 @@ class Batches:
     def checksum(self) -> int:
         """Of the rows' lengths and the number of batches."""
         return zlib.crc32(np.append(self.sources.lengths(), self.targets.lengths()).data, len(self))
+
+    def shapes(self, start: int, stop: int) -> set[Shape]:
+        """Those of the batches numbered from `start` up to `stop`."""
+        numbers = range(start, min(stop, start + 2 * len(self)))  # So many hold a whole epoch.
+        return {self._place(number)[0].shape for number in numbers}
 
     def dataset(self) -> tf.data.Dataset:
         """One epoch; each pass over it is the next one."""
@@ -93,13 +107,16 @@ class Batches:
 
     def _batch(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Sources and targets. Rows of padding fill a batch up to its bucket's shape."""
-        epoch, index = divmod(int(number), len(self))
-        bucket, rows = self._plan(epoch)[index]
-        height = -(-len(bucket.members) // bucket.batches)
+        bucket, rows = self._place(int(number))
+        height, source_length, target_length = bucket.shape
         return (
-            pad([self.sources[i] for i in rows], (height, bucket.source_length)),
-            pad([self.targets[i] for i in rows], (height, bucket.target_length)),
+            pad([self.sources[i] for i in rows], (height, source_length)),
+            pad([self.targets[i] for i in rows], (height, target_length)),
         )
+
+    def _place(self, number: int) -> tuple[_Bucket, np.ndarray]:
+        epoch, index = divmod(number, len(self))
+        return self._plan(epoch)[index]
 
     def _draw_plan(self, epoch: int) -> list[tuple[_Bucket, np.ndarray]]:
         """Every pair once."""

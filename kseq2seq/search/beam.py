@@ -83,6 +83,11 @@ class Beams(NamedTuple):
     best: SearchResult
     """The best sequences that have ended, which take no place in the beam."""
 
+    @property
+    def width(self) -> tf.Tensor:
+        """How many places each input has."""
+        return tf.shape(self.last)[1]
+
 
 class Candidates(NamedTuple):
     """Extensions of the live prefixes; each part is `[batch, candidates]`."""
@@ -105,18 +110,14 @@ class BeamSearch:
     penalty: Callable[[Nest], tf.Tensor] | None = None
     """From the state, `[rows]` of what a sequence that ends now adds to its score; at most 0."""
 
-    @property
-    def width(self) -> Any:
-        """How many live prefixes each input has room for."""
-        return self.options.beam_size
-
     def run(self, state: Nest) -> SearchResult:
-        """Searches to the end. `step` always sees the whole batch."""
-        beams = loop(lambda now: tf.reduce_any(self.is_open(now)), self.advance, self.start(state))
+        """Searches to the end. `step` always sees the whole batch, and a full beam."""
+        first = self.start(state, self.options.beam_size)
+        beams = loop(lambda now: tf.reduce_any(self.is_open(now)), self.advance, first)
         return _trimmed(beams.best)
 
     def run_shrinking(self, state: Nest) -> SearchResult:
-        """The same result, sooner: inputs that are settled leave the batch and the context."""
+        """The same result, sooner: the first step is one prefix wide, and settled inputs leave."""
 
         def stage(carried: Nest) -> Nest:
             beams, context, limits, places, results = carried
@@ -132,17 +133,17 @@ class BeamSearch:
                 beams.best,
             )
             kept = tf.cast(tf.where(search.is_open(beams))[:, 0], tf.int32)
-            rows = tf.reshape(kept[:, None] * self.width + tf.range(self.width), [-1])
+            rows = tf.reshape(kept[:, None] * beams.width + tf.range(beams.width), [-1])
             left = take_rows((beams._replace(state=()), context, limits, places), kept)
             return left[0]._replace(state=take_rows(beams.state, rows)), *left[1:], results
 
-        beams = self.start(state)
+        beams = self.start(state, tf.compat.v1.placeholder_with_default(1, []))  # It may grow.
         first = beams, self.context, self.limits, tf.range(tf.size(self.limits)), beams.best
         return _trimmed(loop(lambda carried: tf.size(carried[2]) > 0, stage, first)[-1])
 
-    def start(self, state: Nest) -> Beams:
-        """One empty prefix for each input."""
-        batch, width, n_best = tf.size(self.limits), self.width, self.options.n_best
+    def start(self, state: Nest, width: Any = 1) -> Beams:
+        """One empty prefix for each input, in the first of `width` places."""
+        batch, n_best = tf.size(self.limits), self.options.n_best
         return Beams(
             last=tf.fill([batch, width], tf.cast(self.start_id, tf.int32)),
             prefixes=empty_sequences(batch, width),
@@ -166,7 +167,7 @@ class BeamSearch:
         log_probs, parents, tokens = self._candidates(
             beams.log_probs, tf.cast(step_log_probs, tf.float32), state
         )
-        rows = parents + self.width * tf.range(tf.size(self.limits))[:, None]
+        rows = parents + beams.width * tf.range(tf.size(self.limits))[:, None]
         sequences = tf.concat([_pick(beams.prefixes, parents), tokens[..., None]], axis=-1)
         length = tf.shape(sequences)[-1]
         ends = tf.equal(tokens, tf.cast(self.end_id, tf.int32)) | (length >= self.limits[:, None])
@@ -192,18 +193,15 @@ class BeamSearch:
     def _candidates(
         self, log_probs: tf.Tensor, step_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
-        """The best extensions of each prefix, and then the best of those."""
-        batch, count = tf.size(self.limits), self._candidate_count
-        step_log_probs, tokens = top_k(step_log_probs, count)
-        each = tf.shape(tokens)[-1]
-        totals = tf.reshape(log_probs, [-1, 1]) + step_log_probs
-        totals, tokens = (tf.reshape(x, [batch, self.width * each]) for x in (totals, tokens))
-        totals, chosen = tf.math.top_k(totals, tf.minimum(count, self.width * each))
-        return Candidates(totals, chosen // each, _pick(tokens, chosen))
+        """The best extensions among those of all an input's prefixes."""
+        totals, places = top_k(step_log_probs, self._candidate_count, log_probs)
+        size = tf.shape(step_log_probs)[1]
+        return Candidates(totals, places // size, places % size)
 
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         """Which of the candidates live on."""
-        return tf.math.top_k(log_probs, self.width).indices
+        count = tf.minimum(self.options.beam_size, tf.shape(log_probs)[-1])
+        return tf.math.top_k(log_probs, count).indices
 
     def _keep_best(
         self, best: SearchResult, sequences: tf.Tensor, scores: tf.Tensor

@@ -45,13 +45,21 @@ class Rules:
             length = tf.shape(history)[1]  # With the token that is chosen now.
             case = tf.where(visible & (length >= min_length), free, must_go_on)
             case = tf.where(~visible & (room <= 0), must_show, case)
-            log_probs += tf.gather(penalties, case)
+            log_probs = _add_rows(log_probs, penalties, case)
             if ngram_size:
                 log_probs = _ban_repeats(log_probs, history[:, 1:], ngram_size)
             return log_probs, state | {"history": history, "visible": visible, "room": room}
 
         history, visible = empty_sequences(tf.size(limits)), tf.zeros_like(limits, tf.bool)
         return ruled, state | {"history": history, "visible": visible, "room": limits}
+
+
+def _add_rows(log_probs: tf.Tensor, penalties: tf.Tensor, case: tf.Tensor) -> tf.Tensor:
+    """`log_probs + gather(penalties, case)` in one pass: few rows, if any, have a stricter case."""
+    mildest = tf.reduce_min(case)
+    stricter = tf.where(case > mildest)
+    further = tf.gather(penalties, tf.gather_nd(case, stricter))
+    return tf.tensor_scatter_nd_add(log_probs + penalties[mildest], stricter, further)
 
 
 def _ban_repeats(log_probs: tf.Tensor, written: tf.Tensor, size: int) -> tf.Tensor:

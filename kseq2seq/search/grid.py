@@ -4,7 +4,6 @@ In a single beam, prefixes that put off an unlikely phrase would crowd out those
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import tensorflow as tf
 
@@ -20,10 +19,6 @@ class GridSearch(BeamSearch):
     requirements: Requirements
     beams: tf.Tensor
     """How many: one more than the most tokens that an input's phrases take."""
-
-    @property
-    def width(self) -> Any:
-        return self.beams * self.options.beam_size
 
     def _candidates(
         self, log_probs: tf.Tensor, step_log_probs: tf.Tensor, state: Nest
@@ -54,5 +49,5 @@ class GridSearch(BeamSearch):
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         by_beam = tf.reshape(log_probs, [tf.size(self.limits), self.beams, -1])
         offsets = tf.range(self.beams)[:, None] * tf.shape(by_beam)[-1]
-        kept = tf.math.top_k(by_beam, self.options.beam_size).indices + offsets
+        kept = super()._survivors(by_beam) + offsets
         return tf.reshape(kept, [tf.size(self.limits), -1])

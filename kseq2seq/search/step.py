@@ -36,22 +36,37 @@ def normalized(log_probs: tf.Tensor, lengths: Any, length_penalty: float) -> tf.
     return log_probs / tf.cast(lengths, tf.float32) ** length_penalty
 
 
-def top_k(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+def top_k(
+    scores: tf.Tensor, count: int, offsets: tf.Tensor | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
     """`tf.math.top_k` of `[rows, vocabulary]`, or all if there are fewer, in two stages.
 
     Maxima are cheap, and the best scores all lie in the blocks with the best maxima.
+
+    With `[groups, n]` offsets, each is added to its row, and the n rows of a group compete. A place
+    then is the row in the group times the vocabulary, plus the id.
     """
-    size = scores.shape[-1]
-    if size is None or size < 4 * count * _BLOCK:
-        return tuple(tf.math.top_k(scores, tf.minimum(count, tf.shape(scores)[-1])))
+    offsets = tf.zeros_like(scores[:, :1]) if offsets is None else offsets
+    groups, rows, size = tf.shape(offsets)[0], tf.shape(offsets)[1], scores.shape[-1]
+
+    def best_of(values: tf.Tensor, added: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        totals = tf.reshape(values + tf.reshape(added, [-1, 1]), [groups, -1])
+        return tuple(tf.math.top_k(totals, tf.minimum(count, tf.shape(totals)[1])))
+
+    if size is None or size < 2 * count * _BLOCK:
+        return best_of(scores, offsets)
     if size % _BLOCK:
         scores = tf.pad(scores, [[0, 0], [0, -size % _BLOCK]], constant_values=IMPOSSIBLE)
-    blocks = tf.reshape(scores, [-1, scores.shape[-1] // _BLOCK, _BLOCK])
-    best_blocks = tf.math.top_k(tf.reduce_max(blocks, -1), count).indices
-    finalists = tf.reshape(tf.gather(blocks, best_blocks, batch_dims=1), [-1, count * _BLOCK])
-    best, places = tf.math.top_k(finalists, count)
-    ids = tf.gather(best_blocks, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
-    return best, tf.minimum(ids, size - 1)
+    each, blocks = scores.shape[-1] // _BLOCK, tf.reshape(scores, [-1, _BLOCK])
+    _, chosen = best_of(tf.reshape(tf.reduce_max(blocks, 1), [-1, each]), offsets)
+    finalists = tf.reshape(chosen + rows * each * tf.range(groups)[:, None], [-1])
+    best, places = best_of(
+        tf.gather(blocks, finalists), tf.gather(tf.reshape(offsets, [-1]), finalists // each)
+    )
+    block = tf.gather(chosen, places // _BLOCK, batch_dims=1)
+    return best, block // each * size + tf.minimum(
+        block % each * _BLOCK + places % _BLOCK, size - 1
+    )
 
 
 def take_rows(nest: Nest, rows: tf.Tensor) -> Nest:
