@@ -90,7 +90,8 @@ class Settings:
 def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
     unspaced = _is_east_asian(corpus.targets)
     blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
-    return {"epochs": _epochs(size, 12, at=29_000), "metric": "chrf" if blind else "bleu"}
+    metric = "chrf" if blind else "bleu"
+    return {"epochs": _epochs(size, 18, at=29_000), "metric": metric, "dropout": 0.3}
 
 
 def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
@@ -131,7 +132,6 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         copy=False,
         attention="multi-head",
         embedding_dim=width,
-        dropout=0.25,
         label_smoothing=0.1,
         precision="float32",
         source_tokenizer="subword",
