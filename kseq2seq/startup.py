@@ -1,6 +1,7 @@
 """What must happen before Keras and TensorFlow are imported."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -38,13 +39,19 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def _check_backend() -> None:
+def _import_keras() -> None:
+    """With the garbage collector paused, which would add a fifth to the time and find little."""
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         import keras
     except ModuleNotFoundError as error:
         if error.name not in ("jax", "torch", "openvino", "mlx"):
             raise
         raise ImportError(_WRONG_BACKEND.format(error.name)) from None
+    finally:
+        if was_collecting:
+            gc.enable()
     if keras.backend.backend() != "tensorflow":
         raise ImportError(_WRONG_BACKEND.format(keras.backend.backend()))
 
@@ -53,4 +60,4 @@ if _is_our_command():
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _prepare_streams()
 _keep_freed_memory()
-_check_backend()
+_import_keras()
