@@ -17,6 +17,7 @@ import keras
 import numpy as np
 
 import kseq2seq as ks
+from kseq2seq.precision import gains_from_bfloat16
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "examples"))
@@ -43,13 +44,13 @@ RATES = {
 class Worker:
     """A toolkit's process, which waits between tasks."""
 
-    def __init__(self, name, python, job):
+    def __init__(self, name, python, job, precision="float32"):
         script = HERE / "workers" / f"with_{name.replace('-', '_')}.py"
-        self.log, self.results = job.with_name(f"{name}.log"), {}
+        self.log, self.results = job.with_name(f"{name}-{precision}.log"), {}
         started = time.perf_counter()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [python, script, job],
+                [python, script, job, precision],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -109,7 +110,6 @@ def prepare(args):
         "tokenizer": keras.saving.serialize_keras_object(tokenizer),
         "vocabulary_size": tokenizer.vocabulary_size,
         "encoder_units": model.encoder.units,
-        "precision": args.precision,
         "steps": args.steps,
         "epoch_steps": len(model.dataset(train)),
         "texts": [train.sources, train.targets],
@@ -158,7 +158,6 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs/peers"))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=30, help="training steps in a round")
-    parser.add_argument("--precision", default="float32", help="ours; or mixed_bfloat16")
     parser.add_argument("--search-only", action="store_true", help="skip the training")
     args = parser.parse_args()
     rates = {task: x for task, x in RATES.items() if task != "train" or not args.search_only}
@@ -166,25 +165,35 @@ def main():
     args.out.mkdir(parents=True, exist_ok=True)
     pythons = {"kseq2seq": sys.executable} | {name: install(name, args.out) for name in INSTALLS}
     job, epoch_tokens, flops = prepare(args)
-    (args.out / "job.json").write_text(json.dumps(job))
-    workers = [Worker(name, python, args.out / "job.json") for name, python in pythons.items()]
+    job_file = args.out / "job.json"
+    job_file.write_text(json.dumps(job))
+    workers = [Worker(name, python, job_file) for name, python in pythons.items()]
     for worker in workers:
         for task in ("warm up", "greedy")[args.search_only :]:
             worker.run(task)
         del worker.results["greedy"]
+    ours = {"float32": workers[0]} if "train" in rates else {}
+    if ours and gains_from_bfloat16():
+        ours["bfloat16"] = Worker("kseq2seq", sys.executable, job_file, "mixed_bfloat16")
+        ours["bfloat16"].run("warm up")
     limits = []
     for _ in range(args.rounds):
         for task in (*rates, "one"):
             for worker in workers:
                 worker.run(task)
+        if "bfloat16" in ours:
+            ours["bfloat16"].run("train")
         limits.append(multiply_rate())
 
     print("| |", " | ".join(pythons), "| Against the best peer |\n" + "|---" * 6 + "|")
     print_row("Weights", workers, lambda w: w.run("parameters")[:1], None)
-    for task, label in rates.items():
-        print_row(label, workers, lambda w, task=task: w.rates(task), True)
-    if "train" in rates:
-        print_row("First epoch, s", workers, lambda w: [w.first_epoch(epoch_tokens)], False)
+    for precision, worker in ours.items():
+        rivals = [worker, *workers[1:]]
+        print_row(f"{RATES['train']}, {precision}", rivals, lambda w: w.rates("train"), True)
+        label = f"First epoch, {precision}, s"
+        print_row(label, rivals, lambda w: [w.first_epoch(epoch_tokens)], False)
+    for task in ("beam", "greedy"):
+        print_row(RATES[task], workers, lambda w, task=task: w.rates(task), True)
     print_row("One sentence, warm, ms", workers, lambda w: [1e3 / x for x in w.rates("one")], False)
     print_row("One sentence, cold, s", workers, lambda w: [w.cold_start], False, 1)
     print_row("Peak memory, GB", workers, lambda w: w.run("memory")[:1], False, 2)
@@ -192,7 +201,7 @@ def main():
     for task, cost in ((task, cost) for task, cost in flops.items() if task in rates):
         share = cost * median(workers[0].rates(task)) / median(limits)
         print(f"{RATES[task].split(',')[0]}: {cost / 1e6:.1f} MFLOP each, {share:.0%} of that.")
-    for worker in workers:
+    for worker in (*workers, *ours.values()):
         worker.process.kill()
 
 

@@ -22,7 +22,7 @@ tokenizer = ks.SubwordTokenizer.train(train.sources + train.targets, vocabulary_
 
 model = ks.Seq2Seq(ks.Encoder(256), ks.Decoder(256, attention=args.attention), tokenizer)
 model.summary()
-model.compile()
+model.compile(precision="auto")
 model.fit(
     train,
     validation_data=valid,

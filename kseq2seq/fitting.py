@@ -19,6 +19,7 @@ from kseq2seq.data.feeding import BATCH_SIZE, Feeder
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.optimizer import CosineAdamW
+from kseq2seq.precision import PRECISIONS, gains_from_bfloat16
 from kseq2seq.replicas import Replicas, outside_strategy
 from kseq2seq.runner import Runner
 
@@ -33,6 +34,7 @@ class TextModel(keras.Model):
     max_training_length: int
     seed: int
     _scheduled_sampling: ScheduledSampling | None = None
+    _precision: str | None = None
     _optimized_weights: str | None = None
     train_function: Any
     test_function: Any
@@ -52,6 +54,7 @@ class TextModel(keras.Model):
         self,
         optimizer: Any = None,
         *,
+        precision: str | None = None,
         run_eagerly: bool = False,
         jit_compile: bool | str = "auto",
         auto_scale_loss: bool = True,
@@ -61,6 +64,9 @@ class TextModel(keras.Model):
 
         Args:
             optimizer: By default `CosineAdamW()`.
+            precision: What training steps compute in: `"float32"`, `"mixed_bfloat16"`, or
+                `"auto"`, which takes bfloat16 on a CPU where that is faster. Validation, search
+                and exports keep the model's dtype policy, as by default training does too.
             run_eagerly: Run each step as Python, for debugging.
             jit_compile: Train with XLA, which `"auto"` does on any device.
             auto_scale_loss: Scale the loss under `mixed_float16`.
@@ -71,6 +77,7 @@ class TextModel(keras.Model):
             "the model has its own loss and step. See `label_smoothing` and `MetricCallback`.",
             **others,
         )
+        self._precision = checks.choice("precision", precision, (None, *PRECISIONS))
         with self.replicas.scope():
             super().compile(
                 CosineAdamW() if optimizer is None else optimizer,
@@ -84,7 +91,10 @@ class TextModel(keras.Model):
 
     def get_compile_config(self) -> dict[str, Any] | None:
         config = super().get_compile_config()
-        return config and config | {"optimizer_built": self.optimizer.built}
+        return config and config | {
+            "optimizer_built": self.optimizer.built,
+            "precision": self._precision,
+        }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)
@@ -269,6 +279,12 @@ class TextModel(keras.Model):
     @property
     def _feeder(self) -> Feeder:
         return Feeder(self.source_tokenizer, self.target_tokenizer, self.max_training_length)
+
+    @property
+    def _training_policy(self) -> str | None:
+        if self._precision != "auto":
+            return self._precision
+        return "mixed_bfloat16" if self.jit_compile and gains_from_bfloat16() else None
 
     def _build_optimizer(self) -> None:
         weights = repr([*map(id, self.trainable_weights)])  # Keras would track a list.

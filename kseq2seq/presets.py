@@ -11,8 +11,10 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import TOKENIZERS, smallest_subword_vocabulary
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
+from kseq2seq.precision import PRECISIONS
 
 _RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
+_FLOAT_CHECKS = {"learning_rate": checks.positive, "r_drop": checks.number}
 
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
@@ -36,6 +38,7 @@ class Settings:
     tokenize: Any = _setting(metrics.TOKENIZERS, "how BLEU splits text")
     patience: Any = _setting(int, "stop after this many epochs without a new best")
     max_training_length: Any = _setting(int, "leave out pairs with more tokens on a side")
+    precision: Any = _setting(PRECISIONS, "of training; auto takes bfloat16 where it is faster")
     seed: Any = _setting(int, "sets the split, the first weights, dropout and the batches' order")
 
     units: Any = _model_setting(int, "the width of the recurrent layers")
@@ -49,9 +52,7 @@ class Settings:
     embedding_dim: Any = _model_setting(int, "the width of the token vectors")
     dropout: Any = _model_setting(float, "the dropout rate")
     label_smoothing: Any = _model_setting(float, "the share of each label that is spread out")
-    precision: Any = _model_setting(
-        ["float32", "mixed_bfloat16"], "bfloat16 is fast only on a CPU with instructions for it"
-    )
+    r_drop: Any = _model_setting(float, "the weight of R-Drop, which doubles a step's work")
     source_tokenizer: Any = _model_setting(TOKENIZERS, "how sources are split")
     target_tokenizer: Any = _model_setting(TOKENIZERS, "how targets are split")
     vocabulary_size: Any = _model_setting(int, "the most tokens in a vocabulary")
@@ -66,7 +67,7 @@ class Settings:
             if kind is int:
                 checks.integer(name, value, *_RANGES.get(name, ()))
             elif kind is float:
-                (checks.positive if name == "learning_rate" else checks.fraction)(name, value)
+                _FLOAT_CHECKS.get(name, checks.fraction)(name, value)
             else:
                 checks.choice(name, value, (True, False) if kind is bool else kind)
 
@@ -133,12 +134,13 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         attention="multi-head",
         embedding_dim=width,
         label_smoothing=0.1,
-        precision="float32",
+        r_drop=0.0,
         source_tokenizer="subword",
         target_tokenizer="subword",
         lowercase=False,
         normalization="NFC",
     )
+    settings = settings.fill(precision="auto" if settings.batch_size >= 32 else "float32")
     if given.steps_per_epoch and not given.epochs:  # As many passes, in shorter epochs.
         steps = settings.epochs * size / settings.batch_size
         settings = replace(settings, epochs=math.ceil(steps / given.steps_per_epoch))

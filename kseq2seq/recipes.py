@@ -85,10 +85,11 @@ def train(
                 out / "valid.jsonl", "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in rows)
             )
 
+    binding = {name: value for name, value in record.items() if name != "precision"}
     checkpoint = Checkpoint(
-        out, every_minutes=every_minutes, patience=chosen.patience, settings=record
+        out, every_minutes=every_minutes, patience=chosen.patience, settings=binding
     )
-    model.compile(CosineAdamW(chosen.learning_rate))
+    model.compile(CosineAdamW(chosen.learning_rate), precision=chosen.precision)
     history = model.fit(
         prepared.train,
         validation_data=prepared.valid,
@@ -184,7 +185,7 @@ def _train_tokenizers(corpus: Corpus, settings: Settings) -> tuple[Tokenizer, To
 def _build(prepared: Plan) -> Seq2Seq:
     chosen = prepared.settings
     common = {"units": chosen.units, "cell": chosen.cell, "dropout": chosen.dropout}
-    common["dtype"] = chosen.precision
+    common["dtype"] = "float32"
     attention = None if chosen.attention == "none" else chosen.attention
     return Seq2Seq(
         Encoder(num_layers=chosen.encoder_layers, bidirectional=chosen.bidirectional, **common),
@@ -194,9 +195,10 @@ def _build(prepared: Plan) -> Seq2Seq:
         reverse_source=chosen.reverse_source,
         copy=chosen.copy,
         label_smoothing=chosen.label_smoothing,
+        r_drop=chosen.r_drop,
         max_training_length=chosen.max_training_length,
         seed=chosen.seed,
-        dtype=chosen.precision,
+        dtype="float32",
     )
 
 

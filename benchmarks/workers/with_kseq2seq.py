@@ -1,6 +1,7 @@
 """kseq2seq, through `fit` and `translate` on text, so its batching and tokenizer are timed too."""
 
 import queue
+import sys
 import threading
 
 import keras
@@ -8,14 +9,13 @@ from harness import JOB, serve
 
 import kseq2seq as ks
 
-keras.config.set_dtype_policy(JOB["precision"])
 tokenizer = keras.saving.deserialize_keras_object(JOB["tokenizer"])
 model = ks.Seq2Seq(
     ks.Encoder(JOB["encoder_units"], dropout=0.3),
     ks.Decoder(256, attention="general", dropout=0.3),
     tokenizer,
 )
-model.compile()
+model.compile(precision=sys.argv[2])
 orders, reports = queue.Queue(), queue.Queue()
 
 

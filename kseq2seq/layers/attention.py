@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.layers.loop import Nest
+from kseq2seq.layers.products import Dense
 
 Shape = tuple[int | None, ...]
 
@@ -92,8 +93,8 @@ class Attention(keras.layers.Layer):
         weights = masked_softmax(self.score(query, keys.keys), keys.mask[:, None])
         return Attended(tf.matmul(tf.cast(weights, query.dtype), keys.values), weights, state)
 
-    def _linear(self, inputs: int | None, outputs: int | None, name: str) -> keras.layers.Dense:
-        layer = keras.layers.Dense(outputs, use_bias=False, dtype=self.dtype_policy, name=name)
+    def _linear(self, inputs: int | None, outputs: int | None, name: str) -> Dense:
+        layer = Dense(outputs, use_bias=False, dtype=self.dtype_policy, name=name)
         layer.build((None, inputs))
         return layer
 

@@ -9,6 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq.layers.products import product
+
 CellState = tuple[tf.Tensor, ...]
 """`(h,)`, or `(h, c)` for an LSTM; each is `[batch, units]`."""
 
@@ -36,7 +38,7 @@ class Cell(keras.layers.Layer):
 
     def project(self, inputs: tf.Tensor) -> tf.Tensor:
         """x·W + b, for any number of steps at once."""
-        return tf.tensordot(inputs, self.read(self.kernel), 1) + self.read(self.bias)
+        return product(inputs, self.read(self.kernel)) + self.read(self.bias)
 
     def update(self, projected: tf.Tensor, recurrent: tf.Tensor, state: CellState) -> CellState:
         """The next state, from x·W + b and h·U."""

@@ -24,6 +24,7 @@ from kseq2seq.layers.loop import (
     scan,
     swap_batch_and_time,
 )
+from kseq2seq.layers.products import Dense
 from kseq2seq.layers.readout import DeepReadout
 
 
@@ -133,9 +134,7 @@ class Decoder(keras.layers.Layer):
             for depth, width in enumerate([inputs_shape[-1]] + [self.units] * (self.num_layers - 1))
         ]
         state_width = self.num_layers * self.cells[0].state_parts * self.units
-        self.bridge = keras.layers.Dense(
-            state_width, "tanh", dtype=self.dtype_policy, name="bridge"
-        )
+        self.bridge = Dense(state_width, "tanh", dtype=self.dtype_policy, name="bridge")
         self.bridge.build((None, (encoder_state_shape or memory_shape)[-1]))
 
         context_width, has_state = self._build_attention(memory_shape[-1])
@@ -147,9 +146,7 @@ class Decoder(keras.layers.Layer):
             self.feedback_kernel = self.add_weight(
                 shape=(feedback_width, self.cells[0].width), name="feedback_kernel"
             )
-        self.combine = keras.layers.Dense(
-            self.output_width, dtype=self.dtype_policy, name="combine"
-        )
+        self.combine = Dense(self.output_width, dtype=self.dtype_policy, name="combine")
         self.combine.build((None, self.units + context_width))
 
         self._lexical = bool(self.readout == "deep" and context_width and source_vectors_shape)

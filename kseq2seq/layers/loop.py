@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from kseq2seq.layers.products import transposed
+
 Nest = Any
 """A tensor, or tuples, lists and dicts of them."""
 
@@ -116,7 +118,7 @@ def _backward(
         for state, gradient in zip(tf.nest.flatten(states), upstream, strict=True)
         if state.dtype.is_floating
     ]
-    transposed = {name: tf.transpose(kernel) for name, kernel in kernels.items()}
+    backwards = {name: transposed(kernel) for name, kernel in kernels.items()}
 
     def body(time: tf.Tensor, carried: Nest) -> tuple[Nest, Nest]:
         d_state, d_constants = carried
@@ -125,7 +127,7 @@ def _backward(
         def multiply(name: str, x: tf.Tensor) -> tf.Tensor:
             def gradient(d_product: tf.Tensor) -> tf.Tensor:
                 d_products[name] = d_product
-                return tf.matmul(d_product, transposed[name])
+                return tf.matmul(d_product, backwards[name])
 
             factors[name] = x
             return tf.custom_gradient(lambda _: (_at(products[name], time), gradient))(x)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.loop import reshape_leading
+from kseq2seq.layers.products import product, transposed
 
 
 class Encoded(NamedTuple):
@@ -60,8 +61,8 @@ class OutputLayer(keras.layers.Layer):
     def call(self, vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         """`[rows, width]` to `[rows, vocabulary]`, in float32. `kernel` is the table transposed."""
         if self.projection is not None:
-            vectors = tf.matmul(vectors, self.projection)
-        logits = tf.nn.bias_add(tf.matmul(vectors, kernel), tf.convert_to_tensor(self.bias))
+            vectors = product(vectors, self.projection)
+        logits = tf.nn.bias_add(product(vectors, kernel), tf.convert_to_tensor(self.bias))
         return tf.cast(logits, tf.float32)
 
 
@@ -207,9 +208,14 @@ class Network(keras.layers.Layer):
             maximum_iterations=length,
         )[1]
 
+    def castable(self) -> list[keras.layers.Layer]:
+        """The layers that may compute in 16 bits: all but the copy gate."""
+        gate = self.copy_gate._flatten_layers() if self.copy_gate else []
+        return [layer for layer in self._flatten_layers() if layer not in gate]
+
     def _output_kernel(self) -> tf.Tensor:
         table = self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
-        return tf.transpose(tf.cast(table, self.compute_dtype))
+        return transposed(tf.cast(table, self.compute_dtype))
 
     def _logits(self, output: DecoderOutput, source_ids: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         logits = self.output_layer(output.vectors, kernel)

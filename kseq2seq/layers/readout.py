@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from kseq2seq.layers.dropout import Dropout
+from kseq2seq.layers.products import Dense
 
 
 class DeepReadout(keras.layers.Layer):
@@ -19,7 +20,7 @@ class DeepReadout(keras.layers.Layer):
 
     def __init__(self, width: int, *, lexical: bool, dropout: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        dense = partial(keras.layers.Dense, dtype=self.dtype_policy)
+        dense = partial(Dense, dtype=self.dtype_policy)
         norm = partial(keras.layers.LayerNormalization, epsilon=1e-5, dtype=self.dtype_policy)
         self.previous = dense(width, use_bias=False, name="previous")
         self.lexical = dense(width, use_bias=False, name="lexical") if lexical else None

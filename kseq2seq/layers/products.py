@@ -1,0 +1,48 @@
+"""Matrix products that keep their speed in bfloat16.
+
+XLA's CPU backend has bfloat16 kernels only for matrices that lie row by row. It folds a plain
+transposition into the product, which it then computes in float32, and every weight's gradient is
+such a product. Here transpositions go through a third axis, so that XLA carries them out.
+"""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+
+
+def product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """`x @ kernel`, for `x` with any leading axes."""
+    kernel = tf.convert_to_tensor(kernel)
+    return _row_major_product(x, kernel) if x.dtype == tf.bfloat16 else _product(x, kernel)
+
+
+def transposed(matrix: tf.Tensor) -> tf.Tensor:
+    """`tf.transpose`, as a copy."""
+    rows, columns = matrix.shape
+    return tf.reshape(tf.transpose(matrix[None], [2, 0, 1]), [columns, rows])
+
+
+class Dense(keras.layers.Dense):
+    """Keras's layer, by `product`."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        outputs = product(inputs, self.kernel)
+        if self.use_bias:
+            outputs = tf.nn.bias_add(outputs, tf.convert_to_tensor(self.bias))
+        return self.activation(outputs)
+
+
+def _product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.matmul(x, kernel) if len(x.shape) == 2 else tf.tensordot(x, kernel, 1)
+
+
+@tf.custom_gradient
+def _row_major_product(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., object]]:
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        inputs, outputs = kernel.shape
+        rows, d_rows = tf.reshape(x, [-1, inputs]), tf.reshape(upstream, [-1, outputs])
+        d_x = tf.reshape(tf.matmul(d_rows, kernel, transpose_b=True), tf.shape(x))
+        return d_x, tf.einsum("tbi,tbo->io", rows[None], d_rows[None])
+
+    return _product(x, kernel), gradient

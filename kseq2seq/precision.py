@@ -1,0 +1,31 @@
+"""Training steps in bfloat16, for a model that stays float32 and so runs well on any machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+
+PRECISIONS = ("auto", "float32", "mixed_bfloat16")
+
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def gains_from_bfloat16() -> bool:
+    """Whether training is on a CPU that has instructions for it. Only Linux tells."""
+    has_instructions = _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
+    return has_instructions and not tf.config.get_visible_devices("GPU")
+
+
+@contextmanager
+def computing_in(policy: str | None, layers: list[keras.layers.Layer]) -> Iterator[None]:
+    """Gives the layers this dtype policy for a while. None leaves them their own."""
+    before = [(layer, layer.dtype_policy) for layer in layers if policy]
+    try:
+        for layer, _ in before:
+            layer.dtype_policy = policy
+        yield
+    finally:
+        for layer, own in before:
+            layer.dtype_policy = own
