@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -14,7 +15,10 @@ from kseq2seq.layers.cells import CELLS
 from kseq2seq.precision import PRECISIONS
 
 _RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
-_FLOAT_CHECKS = {"learning_rate": checks.positive, "r_drop": checks.number}
+_FLOAT_CHECKS: dict[str, Callable[..., Any]] = {
+    "learning_rate": checks.positive,
+    "r_drop": checks.number,
+}
 
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
