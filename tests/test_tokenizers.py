@@ -75,3 +75,10 @@ def test_bad_input(kind):
         kind.train(TEXTS, vocabulary_size=10**9)
     with pytest.raises(ValueError, match="normalization"):
         kind.train(TEXTS, normalization="NFKC")
+
+
+def test_learning_subwords_prints_nothing(capfd):
+    ks.WordTokenizer(["a"])  # TensorFlow reports on its devices at its first use.
+    capfd.readouterr()
+    ks.SubwordTokenizer.train(["the cat sat on the mat"] * 10)
+    assert capfd.readouterr() == ("", "")

@@ -174,6 +174,7 @@ class SubwordTokenizer(Tokenizer):
         # Names that no text can hold, since the trainer cuts these out of what it reads.
         names: Any = {f"{name}_piece": f"\n{name}" for name in ("pad", "unk", "bos", "eos")}
         model = io.BytesIO()
+        sentencepiece.set_min_log_level(2)
         sentencepiece.SentencePieceTrainer.train(
             # SentencePiece skips long lines, so they are cut up.
             sentence_iterator=(t[i : i + 1000] for t in texts for i in range(0, len(t), 1000)),
