@@ -47,15 +47,16 @@ def test_the_cap_is_for_each_sentence_and_cuts_nothing_off():
     assert len(model.translate(texts, max_length=30)[0].split()) == 30
 
 
-@pytest.mark.parametrize("likeliest", ["</s>", "▁", "<0x0A>", "<0x20>", "<unk>", "<pad>", "<s>"])
-def test_output_is_always_one_visible_line(likeliest):
+def test_output_is_always_one_visible_line():
     model = tiny_model(tokenizer=ks.SubwordTokenizer.train(["a b c"]))
-    favour(model, **{"</s>": 20} | {likeliest: 30})
-    [found] = model.search(["a"], n_best=5)
-    for text in [h.text for h in found] + model.sample(["a"] * 5):
-        assert text.strip()
-        assert text.splitlines() == [text]
-    assert found[0].score == pytest.approx(found[0].log_prob / len(found[0].tokens), abs=1e-3)
+    tokens = ["</s>", "▁", "<0x0A>", "<0x20>", "<unk>", "<pad>", "<s>"]
+    for likeliest in tokens:  # One model, since tracing its searches is most of the work.
+        favour(model, **dict.fromkeys(tokens, 0) | {"</s>": 20} | {likeliest: 30})
+        [found] = model.search(["a"], n_best=5)
+        for text in [h.text for h in found] + model.sample(["a"] * 5):
+            assert text.strip(), likeliest
+            assert text.splitlines() == [text], likeliest
+        assert found[0].score == pytest.approx(found[0].log_prob / len(found[0].tokens), abs=1e-3)
 
 
 def test_a_wide_beam_equals_exhaustive_search():
