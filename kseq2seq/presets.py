@@ -102,7 +102,7 @@ def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
 def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
     spaced = 2 * sum(" " in target for target in corpus.targets) > len(corpus)
     return {
-        "epochs": _epochs(size, 50, at=8_000, power=0.2),
+        "epochs": _epochs(size, 50, at=8_000, power=0.5),
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
         "target_tokenizer": "word" if spaced else "character",
