@@ -99,17 +99,21 @@ def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
     return {"epochs": _epochs(size, 18, at=29_000), "metric": metric, "dropout": 0.3}
 
 
+def _translation_best(corpus: Corpus, size: int) -> dict[str, Any]:
+    return _translation(corpus, size) | {"epochs": _epochs(size, 36, at=29_000), "r_drop": 2.0}
+
+
 def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
     spaced = 2 * sum(" " in target for target in corpus.targets) > len(corpus)
-    return {
-        "epochs": _epochs(size, 50, at=8_000, power=0.5),
+    by_size = {"units": 128} if size < 30_000 else {"units": 256, "batch_size": 256}
+    return by_size | {
+        "epochs": _epochs(size, 50, at=8_000, power=0.35),
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
         "target_tokenizer": "word" if spaced else "character",
         "normalization": "NFD",
         "embedding_dim": 128,
         "encoder_layers": 2,
-        "units": 128 if size < 30_000 else 256,
         "dropout": 0.2,
     }
 
@@ -118,7 +122,12 @@ def _dialogue(corpus: Corpus, size: int) -> dict[str, Any]:
     return {"epochs": _epochs(size, 36, at=11_000), "metric": "chrf", "dropout": 0.2}
 
 
-PRESETS = {"translation": _translation, "g2p": _g2p, "dialogue": _dialogue}
+PRESETS = {
+    "translation": _translation,
+    "translation-best": _translation_best,
+    "g2p": _g2p,
+    "dialogue": _dialogue,
+}
 
 
 def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings:

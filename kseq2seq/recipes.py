@@ -53,7 +53,7 @@ def train(
         corpus: The pairs. For a `Stream`, settings and vocabularies come from a sample.
         out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
             checkpoint and, if they were split off, the validation pairs as `valid.jsonl`.
-        preset: `"translation"`, `"g2p"` or `"dialogue"`.
+        preset: `"translation"`, `"translation-best"`, `"g2p"` or `"dialogue"`.
         valid: Validation pairs. By default some are split off.
         init_from: A model or training folder to fine-tune. It fixes the shape and the tokenizers.
         every_minutes: The most time between two checkpoints.

@@ -64,6 +64,7 @@ def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
         ("translation", "a sentence of five words", "best bleu"),
         ("translation", "word", "best chrf"),
         ("translation", "다섯 낱말로 된 문장 입니다", "best chrf"),
+        ("translation-best", "word", "best chrf"),
         ("dialogue", "a sentence of five words", "best chrf"),
         ("g2p", "K AE T", "best sequence_error_rate"),
     ],
