@@ -98,6 +98,19 @@ def test_the_best_model_and_patience_carry_over(tmp_path):
     assert_same_weights(again, best)
 
 
+def test_the_same_model_resumes_after_a_callback_changed_its_learning_rate(tmp_path):
+    halving = keras.callbacks.LearningRateScheduler(lambda epoch, _: 0.01 / 2**epoch)
+    alone, model = plain("adam"), plain("adam")
+    fit(alone, tmp_path / "alone", halving)
+    with pytest.raises(Crash):
+        fit(model, tmp_path / "run", halving, at_step(model, 6, crash), every_minutes=0)
+    fit(model, tmp_path / "run", halving)
+    assert_same_weights(model, alone)
+    model.optimizer.learning_rate = 0.5
+    with pytest.raises(ValueError, match=r"learning_rate was 0\.001\d* and is now 0\.5"):
+        fit(model, tmp_path / "run", halving, epochs=4)
+
+
 def test_the_lower_loss_breaks_a_tie(tmp_path):
     losses = fit(plain(), tmp_path, scripted(0, 0, 0)).history["val_loss"]
     assert losses[2] < losses[0]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.callbacks.optimizing import AveragedWeights, CosineSchedule, is_finite
@@ -188,6 +189,11 @@ class Checkpoint(keras.callbacks.Callback):
         if not state.history:  # Nothing has been judged, so a wrong monitor may be mended.
             state.settings |= {name: settings[name] for name in ("monitor", "mode")}
         variables = self._variables() + self._meters()
+        rate = self.model.optimizer.learning_rate
+        saved = dict(zip(map(id, variables), values, strict=False))
+        if np.array_equal(saved.get(id(rate), math.nan), rate):
+            # The model that was interrupted, with its rate where a callback had put it.
+            settings = {k: v for k, v in settings.items() if not k.endswith(".learning_rate")}
         changes = state.differences(settings)
         if changes or [v.shape for v in variables] != [value.shape for value in values]:
             raise ValueError(
