@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.callbacks.optimizing import CosineSchedule
+from kseq2seq.callbacks.optimizing import CosineSchedule, TokenCheck
 from kseq2seq.callbacks.order import arrange
 from kseq2seq.callbacks.rehearsal import Rehearsal
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
@@ -214,6 +214,7 @@ class TextModel(keras.Model):
                         return self.history
             if start is None:
                 data = self._feeder.dataset(x, batch_size, training=True)
+                callbacks = [TokenCheck(), *callbacks]
             else:
                 batches.seed = None if shuffle is False else self.seed
                 data, initial_epoch = batches.stream(start), start // (steps_per_epoch or 1)

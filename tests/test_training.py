@@ -75,6 +75,15 @@ def test_every_kind_of_data_gives_the_same_loss():
     assert "val_loss" in model.fit(FEW, validation_split=0.25, verbose=0).history
 
 
+def test_a_dataset_with_nothing_to_teach_is_refused():
+    model = compiled(max_training_length=2)
+    sources, targets = ["1 2 3", "1", "2"], ["3 2 1", "", "2"]
+    strings = tf.data.Dataset.from_tensor_slices((sources, targets))
+    assert model.fit(strings, batch_size=1, verbose=0).history["loss"][0] > 0
+    with pytest.raises(ValueError, match=r"No pair of the dataset .* longer than 2 tokens"):
+        model.fit(strings.take(2), batch_size=1, validation_data=FEW, verbose=0)
+
+
 @pytest.mark.parametrize("xla", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision(policy, xla, tmp_path):

@@ -69,6 +69,23 @@ class AveragedWeights(keras.callbacks.Callback):
         self.raw = {}
 
 
+class TokenCheck(keras.callbacks.Callback):
+    """Refuses a dataset that has nothing to teach, which only a pass over it can show."""
+
+    has_tokens = False
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.has_tokens = self.has_tokens or bool(self.model.metrics[0].count.numpy())
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if not self.has_tokens:
+            raise ValueError(
+                "No pair of the dataset is left to train on: each has an empty side, or is longer "
+                f"than {self.model.max_training_length} tokens. Check the columns, or raise "
+                "`max_training_length`."
+            )
+
+
 def is_finite(model: keras.Model) -> bool:
     """Whether no weight has turned NaN or infinite."""
     return all(np.isfinite(weight.numpy()).all() for weight in model.weights)
