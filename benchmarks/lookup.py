@@ -28,12 +28,13 @@ def most_similar(queries, texts):
         (rows, counts), rarity = np.array(found).T, 1 + math.log(len(texts) / len(found))
         squares[rows] += (counts * rarity) ** 2
         index[gram] = rows, counts * rarity**2
+    lengths = np.sqrt(squares).clip(1)
     for query in queries:
         products = np.zeros(len(texts))
         for gram, count in ngrams(query).items():
             rows, weights = index.get(gram, ([], 0))
             products[rows] += count * weights
-        yield int(np.argmax(products / np.sqrt(squares).clip(1)))
+        yield int(np.argmax(products / lengths))
 
 
 parser = argparse.ArgumentParser(description=__doc__)
