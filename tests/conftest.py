@@ -25,7 +25,12 @@ def _seeded_float32():
 @pytest.fixture
 def _without_xla(monkeypatch):
     """For tests of other things: compiling takes longer than their training."""
-    monkeypatch.setattr(ks.Seq2Seq, "_compiled", lambda self, function: function)
+
+    # Not a lambda: AutoGraph can fail on one, and Python has crashed in freeing that warning.
+    def uncompiled(self, function):
+        return function
+
+    monkeypatch.setattr(ks.Seq2Seq, "_compiled", uncompiled)
 
 
 @pytest.fixture(scope="session")
