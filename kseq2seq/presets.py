@@ -100,7 +100,8 @@ def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
 
 
 def _translation_best(corpus: Corpus, size: int) -> dict[str, Any]:
-    return _translation(corpus, size) | {"epochs": _epochs(size, 36, at=29_000), "r_drop": 2.0}
+    larger = {"epochs": _epochs(size, 24, at=29_000), "encoder_layers": 2, "dropout": 0.35}
+    return _translation(corpus, size) | larger
 
 
 def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
