@@ -37,7 +37,6 @@ CHANGES = {
     "two-encoder-layers": {"encoder_layers": 2},
     "half-the-vocabulary": {"size": 3000},
     "weight-averaging": {"use_ema": True},
-    "r-drop": {"r_drop": 2.0},
 }
 
 
@@ -46,7 +45,6 @@ def trained(
     size=6000,
     precision="float32",
     use_ema=False,
-    r_drop=0.0,
     encoder_layers=1,
     decoder=ks.Decoder,
     **rest,
@@ -57,7 +55,6 @@ def trained(
         decoder(WIDTH, dropout=DROPOUT, **rest),
         ks.SubwordTokenizer.train(train.sources + train.targets, vocabulary_size=size),
         embedding_dim=WIDTH,
-        r_drop=r_drop,
     )
     model.compile(ks.CosineAdamW(use_ema=use_ema), precision=precision)
     model.fit(train, epochs=EPOCHS, callbacks=[ks.Checkpoint(folder)], verbose=2)

@@ -46,15 +46,6 @@ def masked_loss(labels: tf.Tensor, logits: tf.Tensor, label_smoothing: float = 0
     return tf.math.divide_no_nan(tf.reduce_sum(losses.objective), count_tokens(labels))
 
 
-def disagreement(labels: tf.Tensor, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """½·(KL(p‖q) + KL(q‖p)) between two sets of logits, summed over the real tokens.
-
-    That is ½·Σ (p − q)(log p − log q), where the logits serve as logarithms since Σ (p − q) = 0.
-    """
-    terms = (tf.nn.softmax(first) - tf.nn.softmax(second)) * (first - second)
-    return tf.reduce_sum(tf.where(tf.not_equal(labels, 0), tf.reduce_sum(terms, -1), 0.0)) / 2
-
-
 def count_tokens(labels: tf.Tensor) -> tf.Tensor:
     """How many labels are not padding, as a float."""
     return tf.reduce_sum(tf.cast(tf.not_equal(labels, 0), tf.float32))

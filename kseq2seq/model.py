@@ -18,7 +18,7 @@ from kseq2seq.fitting import TextModel
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.network import Network, TokenEmbedding
-from kseq2seq.losses import Perplexity, count_tokens, disagreement, token_losses
+from kseq2seq.losses import Perplexity, count_tokens, token_losses
 from kseq2seq.precision import computing_in
 from kseq2seq.replicas import outside_strategy
 from kseq2seq.translation import Translator
@@ -31,7 +31,6 @@ _OPTIONS = (
     "reverse_source",
     "copy",
     "label_smoothing",
-    "r_drop",
     "max_training_length",
     "seed",
 )
@@ -62,8 +61,6 @@ class Seq2Seq(Translator, TextModel):
         copy: Let the model copy the source tokens that it attends to, so that rare names and
             numbers come through. It needs attention and a shared tokenizer.
         label_smoothing: The share of each label that is spread over the vocabulary.
-        r_drop: Above 0, each pair is taught twice with different dropout, and the divergence of
-            the two predictions, times this, joins the gradient (Liang et al., 2021).
         max_training_length: Training leaves out pairs with more tokens on either side.
         seed: Sets the order of the batches. By default it follows `keras.utils.set_random_seed`.
     """
@@ -80,7 +77,6 @@ class Seq2Seq(Translator, TextModel):
         reverse_source: bool = False,
         copy: bool = False,
         label_smoothing: float = 0.1,
-        r_drop: float = 0.0,
         max_training_length: int = 256,
         seed: int | None = None,
         **kwargs: Any,
@@ -103,7 +99,6 @@ class Seq2Seq(Translator, TextModel):
                 "it needs attention, and one tokenizer for both sides.", copy=copy or None
             )
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
-        self.r_drop = checks.number("r_drop", r_drop)
         self.max_training_length = checks.integer(
             "max_training_length", max_training_length, 1, MAX_LENGTH
         )
@@ -275,22 +270,13 @@ class Seq2Seq(Translator, TextModel):
         weights = [weight.value for weight in self.trainable_weights]
         with computing_in(self._training_policy, self.core.castable()):
             with tf.GradientTape() as tape:
-                total, sums = self._summed_losses(source_ids, decoder_ids, labels)
-                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(total, tokens))
+                logits = self((source_ids, decoder_ids), training=True)
+                losses = token_losses(labels, logits, self.label_smoothing)
+                sums = [tf.reduce_sum(loss) for loss in losses]
+                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums[0], tokens))
             gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # Adam would count a repeated id twice in a sparse gradient.
         return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-    def _summed_losses(self, *batch: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """What training minimises, and the objective and cross-entropy that it logs; all sums."""
-        copies = 2 if self.r_drop else 1
-        source_ids, decoder_ids, labels = (tf.tile(ids, [copies, 1]) for ids in batch)
-        logits = self((source_ids, decoder_ids), training=True)
-        losses = token_losses(labels, logits, self.label_smoothing)
-        sums = [tf.reduce_sum(loss) / copies for loss in losses]
-        if not self.r_drop:
-            return sums[0], sums
-        return sums[0] + self.r_drop * disagreement(batch[2], *tf.split(logits, 2)), sums
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         self.optimizer.apply(gradients, self.trainable_weights)

@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -15,10 +14,6 @@ from kseq2seq.layers.cells import CELLS
 from kseq2seq.precision import PRECISIONS
 
 _RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
-_FLOAT_CHECKS: dict[str, Callable[..., Any]] = {
-    "learning_rate": checks.positive,
-    "r_drop": checks.number,
-}
 
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
@@ -56,7 +51,6 @@ class Settings:
     embedding_dim: Any = _model_setting(int, "the width of the token vectors")
     dropout: Any = _model_setting(float, "the dropout rate")
     label_smoothing: Any = _model_setting(float, "the share of each label that is spread out")
-    r_drop: Any = _model_setting(float, "the weight of R-Drop, which doubles a step's work")
     source_tokenizer: Any = _model_setting(TOKENIZERS, "how sources are split")
     target_tokenizer: Any = _model_setting(TOKENIZERS, "how targets are split")
     vocabulary_size: Any = _model_setting(int, "the most tokens in a vocabulary")
@@ -71,7 +65,7 @@ class Settings:
             if kind is int:
                 checks.integer(name, value, *_RANGES.get(name, ()))
             elif kind is float:
-                _FLOAT_CHECKS.get(name, checks.fraction)(name, value)
+                (checks.positive if name == "learning_rate" else checks.fraction)(name, value)
             else:
                 checks.choice(name, value, (True, False) if kind is bool else kind)
 
@@ -148,7 +142,6 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         attention="multi-head",
         embedding_dim=width,
         label_smoothing=0.1,
-        r_drop=0.0,
         source_tokenizer="subword",
         target_tokenizer="subword",
         lowercase=False,

@@ -195,7 +195,6 @@ def _build(prepared: Plan) -> Seq2Seq:
         reverse_source=chosen.reverse_source,
         copy=chosen.copy,
         label_smoothing=chosen.label_smoothing,
-        r_drop=chosen.r_drop,
         max_training_length=chosen.max_training_length,
         seed=chosen.seed,
         dtype="float32",

@@ -254,21 +254,3 @@ def test_summary_lists_the_parts(capsys):
 def test_arguments_that_cannot_apply_are_named(action, message):
     with pytest.raises(ValueError, match=message):
         action(compiled())
-
-
-def test_r_drop_adds_the_divergence_of_two_passes_to_the_gradient_but_not_to_the_logs():
-    model, twin = (compiled(keras.optimizers.SGD(1.0), dropout=0.3, r_drop=x) for x in (2.0, 0.0))
-    logged = model.fit(FEW, shuffle=False, verbose=0).history["loss"]
-    [(inputs, labels)] = twin.dataset(FEW, shuffle=False)
-    divergence = keras.losses.kl_divergence
-    with tf.GradientTape() as tape:
-        logits = twin(tuple(tf.concat([x, x], 0) for x in inputs), training=True)
-        loss = ks.masked_loss(tf.concat([labels, labels], 0), logits, 0.1)
-        p, q = tf.split(tf.nn.softmax(logits), 2)
-        total = loss + tf.reduce_mean((divergence(p, q) + divergence(q, p))[labels > 0])
-    assert total > loss + 0.01
-    gradients = [*map(tf.convert_to_tensor, tape.gradient(total, twin.trainable_weights))]
-    twin.optimizer.apply(gradients, twin.trainable_weights)
-    assert logged == pytest.approx([float(loss)], rel=1e-5)
-    for one, other in zip(model.trainable_weights, twin.trainable_weights, strict=True):
-        assert_allclose(one, other, atol=1e-4)
