@@ -14,6 +14,8 @@ INTERNAL = re.compile(
 
 def signature(value):
     """Without types, which the source has."""
+    if inspect.isclass(value) and inspect.isfunction(value.__init__):
+        value = value.__init__  # Early Python 3.11 prefers Keras's `__new__` to an inherited one.
     parameters = inspect.signature(value).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
     return re.sub(r"<[a-z -]*function (\S+)( at \w+)?>", r"\1", str(inspect.Signature(bare)))
