@@ -1,0 +1,60 @@
+"""What the guards of a release share with the program that made them."""
+
+import inspect
+import re
+
+import keras
+import tensorflow as tf
+from toys import FEW, ROOT, compiled
+
+import kseq2seq as ks
+
+FORMAT_1 = ROOT / "tests" / "format_1"
+TRAIN_FLAGS = ["--units=8", "--embedding-dim=8", "--epochs=3", "--every-minutes=0"]
+
+
+def script(folder, *callbacks):
+    """A user's training script, with dropout in and outside the decoder's loop."""
+    model = compiled(dropout=0.3, decoder={"attention": "general", "num_layers": 2})
+    stop = keras.callbacks.EarlyStopping(patience=5)
+    callbacks = [
+        ks.MetricCallback(FEW, "chrf"),
+        stop,
+        ks.Checkpoint(folder, every_minutes=0),
+        *callbacks,
+    ]
+    options = {"batch_size": 6, "epochs": 3, "callbacks": callbacks, "verbose": 0}
+    return model.fit(FEW, validation_data=FEW, **options).history
+
+
+def parameters(value):
+    """The name, kind and default of each parameter."""
+    if inspect.isclass(value) and inspect.isfunction(value.__init__):
+        value = value.__init__
+    return [
+        [
+            p.name,
+            p.kind.name,
+            None if p.default is p.empty else re.sub(" at 0x.*", "", repr(p.default)),
+        ]
+        for p in inspect.signature(value).parameters.values()
+        if p.name != "self"
+    ]
+
+
+def flags(help_text):
+    """Each flag that a command's help lists, with its choices if it has any."""
+    found = re.findall(r"(?m)(?:^  |, )(--[\w-]+)(?: \{(.*?)\})?", help_text)
+    return {flag: choices.split(",") if choices else [] for flag, choices in found}
+
+
+def signatures(folder):
+    """The type and rank of each input and output of a SavedModel."""
+
+    def described(tensors):
+        return {name: [x.dtype.name, x.shape.rank] for name, x in tensors.items()}
+
+    return {
+        name: [described(f.structured_input_signature[1]), described(f.structured_outputs)]
+        for name, f in tf.saved_model.load(folder).signatures.items()
+    }

@@ -1,0 +1,80 @@
+"""What a release promised: its files open, its runs resume, and its names still exist.
+
+The files in format_1 were written by the first release. Never write them again.
+"""
+
+import csv
+import json
+import shutil
+from functools import reduce
+
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from released import FORMAT_1, TRAIN_FLAGS, flags, parameters, script, signatures
+
+import kseq2seq as ks
+from kseq2seq.cli import main
+
+RESULTS = json.loads((FORMAT_1 / "results.json").read_text())
+SURFACE = json.loads((FORMAT_1 / "surface.json").read_text())
+
+
+@pytest.mark.parametrize("name", RESULTS["models"])
+def test_a_saved_model_opens_whole(name):
+    model, saved = ks.load(FORMAT_1 / name), RESULTS["models"][name]
+    scores = model.score(RESULTS["sources"], saved["outputs"])
+    assert [score.log_prob for score in scores] == pytest.approx(saved["log_probs"], abs=1e-3)
+    assert model.translate(RESULTS["sources"]) == saved["outputs"]
+    assert [weight.trainable for weight in model.weights] == saved["trainable"]
+
+
+def test_a_stopped_script_resumes_with_the_same_dropout(tmp_path, capsys):
+    history = script(shutil.copytree(FORMAT_1 / "stopped_script", tmp_path / "run"))
+    assert "at epoch 2, step 3" in capsys.readouterr().err
+    for name in ("loss", "val_loss"):
+        assert history[name] == pytest.approx(RESULTS["stopped_script"][name], rel=1e-4)
+
+
+@pytest.mark.usefixtures("_without_xla")
+def test_a_stopped_train_command_resumes(tmp_path, capsys):
+    out = shutil.copytree(FORMAT_1 / "stopped_command", tmp_path / "run")
+    assert main(["train", str(FORMAT_1 / "pairs.tsv"), *TRAIN_FLAGS, "--out", str(out)]) == 0
+    assert "at epoch 2, step 3" in capsys.readouterr().err
+    with open(out / "history.csv") as file:
+        losses = [float(row["loss"]) for row in csv.DictReader(file)]
+    assert losses == pytest.approx(RESULTS["stopped_command"], rel=1e-3)
+
+
+def test_every_documented_name_takes_what_it_took():
+    for path, before in SURFACE["names"].items():
+        value = reduce(getattr, path.split(".")[1:], ks)
+        if before is None:
+            assert isinstance(value, property), path
+            continue
+        now = parameters(value)
+        positional = [p for p in before if p[1] == "POSITIONAL_OR_KEYWORD"]
+        assert now[: len(positional)] == positional, path
+        assert [p for p in before if p[1] == "KEYWORD_ONLY" and p not in now] == [], path
+        assert {p[1] for p in before} & {"VAR_KEYWORD"} <= {p[1] for p in now}, path
+        required = [p for p in now if p[2] is None and not p[1].startswith("VAR")]
+        assert [p for p in required if p not in before] == [], path
+
+
+@pytest.mark.parametrize("command", SURFACE["commands"])
+def test_every_flag_and_choice_exists(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    now = flags(capsys.readouterr().out)
+    for flag, choices in SURFACE["commands"][command].items():
+        assert set(choices) <= set(now[flag]), flag
+
+
+def test_every_export_signature_exists(tmp_path):
+    model, lite = ks.load(FORMAT_1 / "subwords.keras"), SURFACE["litert"]
+    model.export(tmp_path / "served")
+    assert signatures(tmp_path / "served").items() >= SURFACE["saved_model"].items()
+    model.export(tmp_path / "lite", "litert")
+    assert {path.name for path in (tmp_path / "lite").iterdir()} >= set(lite["files"])
+    assert json.loads((tmp_path / "lite" / "text.json").read_text()).keys() >= set(lite["keys"])
+    found = Interpreter(str(tmp_path / "lite" / "model.tflite")).get_signature_list()
+    assert found.items() >= lite["signatures"].items()
