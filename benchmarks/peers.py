@@ -17,7 +17,7 @@ import keras
 import numpy as np
 
 import kseq2seq as ks
-from kseq2seq.precision import gains_from_bfloat16
+from kseq2seq.training.precision import gains_from_bfloat16
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "examples"))

@@ -8,12 +8,12 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.lines import read_parallel
+from kseq2seq.data.readers.lines import read_parallel
+from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import Stream, stream_parallel, stream_table
-from kseq2seq.data.table import read_table
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.hypotheses import Hypothesis
+from kseq2seq.inference.hypotheses import Hypothesis
 from kseq2seq.layers.attention import (
     Attention,
     BahdanauAttention,
@@ -25,12 +25,12 @@ from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.losses import masked_loss
 from kseq2seq.model import Seq2Seq
-from kseq2seq.optimizer import CosineAdamW
 from kseq2seq.recipes import train
 from kseq2seq.reports import evaluate, inspect
 from kseq2seq.search.beam import beam_search
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.storage import load
+from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.version import __version__
 
 __all__ = [

@@ -1,9 +1,12 @@
 """Argument checks, worded once. Each raises a `ValueError` that names the argument."""
 
 import math
+import os
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
+
+FilePath = str | os.PathLike[str]
 
 
 def integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> int:
@@ -78,8 +81,8 @@ def same_length(**lists: Collection[Any]) -> None:
         raise ValueError(f"Got {counts}; there must be equally many.")
 
 
-def unused(reason: str, **arguments: Any) -> None:
-    """Refuses, by name, any of `arguments` that is not None."""
+def reject_if_given(reason: str, **arguments: Any) -> None:
+    """Raises for the first of `arguments` that is not None; `reason` ends the message."""
     for name, value in arguments.items():
         if value is not None:
             raise ValueError(f"`{name}` does not apply: {reason}")

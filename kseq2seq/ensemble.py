@@ -7,9 +7,9 @@ import keras
 
 from kseq2seq import checks
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.decoding import Decoding
+from kseq2seq.inference.graphs import Decoding
+from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
-from kseq2seq.translation import Translator
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

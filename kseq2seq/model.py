@@ -9,19 +9,19 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
+from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
-from kseq2seq.data.lines import FilePath
+from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.data.vectors import read_vectors
-from kseq2seq.decoding import LENGTH_SLACK, Decoding, Member
-from kseq2seq.fitting import TextModel
+from kseq2seq.inference.graphs import LENGTH_SLACK, Decoding, Member
+from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.network import Network, TokenEmbedding
 from kseq2seq.losses import Perplexity, count_tokens, token_losses
-from kseq2seq.precision import computing_in
-from kseq2seq.replicas import outside_strategy
-from kseq2seq.translation import Translator
+from kseq2seq.training.distributed import outside_strategy
+from kseq2seq.training.fitting import TextModel
+from kseq2seq.training.precision import computing_in
 from kseq2seq.version import FORMAT_VERSION, check_format
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
@@ -95,7 +95,7 @@ class Seq2Seq(Translator, TextModel):
         self.reverse_source = checks.choice("reverse_source", reverse_source, (True, False))
         self.copy = checks.choice("copy", copy, (True, False))
         if decoder.attention is None or not self._shares_tokenizer:
-            checks.unused(
+            checks.reject_if_given(
                 "it needs attention, and one tokenizer for both sides.", copy=copy or None
             )
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)

@@ -11,7 +11,7 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import TOKENIZERS, smallest_subword_vocabulary
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
-from kseq2seq.precision import PRECISIONS
+from kseq2seq.training.precision import PRECISIONS
 
 _RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
 

@@ -12,17 +12,17 @@ import numpy as np
 from kseq2seq import checks, metrics, plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
+from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
 from kseq2seq.data.corpus import Corpus, canonical
-from kseq2seq.data.lines import FilePath
 from kseq2seq.data.stream import Pairs, Stream
 from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.optimizer import CosineAdamW
 from kseq2seq.presets import PRESETS, Settings, resolve
 from kseq2seq.storage import load, replacing
+from kseq2seq.training.optimizer import CosineAdamW
 
 
 class Plan(NamedTuple):
@@ -66,7 +66,7 @@ def train(
         prepared = plan(corpus, preset, valid, given)
         model = _build(prepared)
     else:
-        checks.unused("the model of `init_from` has fixed it.", **given.of_model())
+        checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
         model = checks.instance("init_from", load(init_from), Seq2Seq, "a training folder")
         prepared = plan(corpus, preset, valid, given.fill(learning_rate=1e-3), model)
         model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length

@@ -8,9 +8,9 @@ import numpy as np
 from kseq2seq import checks, metrics
 from kseq2seq.data.batching import checked_ids, first_lines, lengths_of, lines_where, to_ids
 from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.inference.translator import Translator
 from kseq2seq.presets import Settings
 from kseq2seq.recipes import plan
-from kseq2seq.translation import Translator
 
 _PERCENTILES = (50, 90, 99, 100)
 

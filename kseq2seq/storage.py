@@ -11,7 +11,7 @@ from typing import Any
 
 import keras
 
-from kseq2seq.data.lines import FilePath
+from kseq2seq.checks import FilePath
 
 MODEL_FILE = "model.keras"
 

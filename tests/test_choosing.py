@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from toys import FEW, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.search.consensus import pairwise_chrf
+from kseq2seq.search.mbr import pairwise_chrf
 
 
 def served(model, folder, texts, **options):

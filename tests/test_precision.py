@@ -7,8 +7,8 @@ import tensorflow as tf
 from toys import FEW, compiled, tiny_model
 
 import kseq2seq as ks
-from kseq2seq import precision
-from kseq2seq.layers.products import product, transposed
+from kseq2seq.layers.matmul import product, transposed
+from kseq2seq.training import precision
 
 
 @pytest.mark.parametrize("leading", [(5,), (3, 4)])

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from toys import digits, favour, numbers, tiny_model
 
 import kseq2seq as ks
-from kseq2seq import requests
+from kseq2seq.inference import batching
 
 UNSEEN = numbers(40, seed=7)
 
@@ -136,7 +136,7 @@ def test_one_trace_serves_every_shape(trained):
 
 
 def test_long_work_shows_progress_on_standard_error(trained, monkeypatch, capsys):
-    monkeypatch.setattr(requests, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(batching, "_SECONDS_BEFORE_PROGRESS", 0)
     trained.translate(UNSEEN.sources, batch_size=8)
     out, err = capsys.readouterr()
     assert not out

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toys import FEW, ROOT, favour, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.search.phrases import Automata
+from kseq2seq.search.constraints.matcher import Automata
 
 SPELLINGS = [b" ", b"a", b"b", b"ab", b"bab", b" a", b"aa "]
 

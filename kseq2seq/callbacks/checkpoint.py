@@ -20,12 +20,12 @@ import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.callbacks.optimizing import AveragedWeights, CosineSchedule, is_finite
-from kseq2seq.callbacks.run_state import RunState, describe
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import MetricCallback
-from kseq2seq.data.lines import FilePath
+from kseq2seq.checks import FilePath
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.storage import MODEL_FILE, locked, replacing
+from kseq2seq.training.run_state import RunState, describe
 
 STATE_FILE = "checkpoint.npz"
 HISTORY_FILE = "history.csv"
@@ -150,7 +150,9 @@ class Checkpoint(keras.callbacks.Callback):
         scored = [c.key for c in self._callbacks if isinstance(c, MetricCallback)]
         self._monitor = self.monitor or next(iter(scored + ["val_loss"] * has_validation), None)
         if self._monitor is None:
-            checks.unused("nothing is monitored. Pass `validation_data`.", patience=self.patience)
+            checks.reject_if_given(
+                "nothing is monitored. Pass `validation_data`.", patience=self.patience
+            )
             return
         named = [mode for mode, words in _MODES.items() if re.search(words, self._monitor)]
         if not (self.mode or named):

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq2seq.optimizer import CosineAdamW
+from kseq2seq.training.optimizer import CosineAdamW
 
 
 class CosineSchedule(keras.callbacks.Callback):

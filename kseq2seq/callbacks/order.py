@@ -10,8 +10,8 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.optimizing import AveragedWeights, CosineSchedule
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import MetricCallback
-from kseq2seq.optimizer import CosineAdamW
-from kseq2seq.replicas import Replicas
+from kseq2seq.training.distributed import Replicas
+from kseq2seq.training.optimizer import CosineAdamW
 
 _WRITERS = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard)
 _PLACES: list[tuple[Any, int]] = [

@@ -44,7 +44,9 @@ class ScheduledSampling(keras.callbacks.Callback):
         if isinstance(schedule, str):
             schedule = checks.choice("schedule", schedule.replace("-", "_"), _SHAPES)
         else:
-            checks.unused("`schedule` gives the probability itself.", probability=probability)
+            checks.reject_if_given(
+                "`schedule` gives the probability itself.", probability=probability
+            )
         if not (isinstance(schedule, str) or callable(schedule)):
             schedule, probability = "constant", checks.number("schedule", schedule, 0, 1)
         self.schedule: Any = schedule

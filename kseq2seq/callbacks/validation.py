@@ -50,7 +50,7 @@ class MetricCallback(keras.callbacks.Callback):
         name = name or getattr(function, "__name__", "metric").strip("<>")
         self.key = f"val_{name.removeprefix('val_')}"
         self.samples = checks.integer("samples", samples, 0)
-        checks.unused("only the best output is scored.", n_best=options.get("n_best"))
+        checks.reject_if_given("only the best output is scored.", n_best=options.get("n_best"))
         self.options = options if options.get("mbr_samples") else {"beam_size": 1} | options
         SearchOptions.of(self.options)
         self.sources, self.references = corpus.references()

@@ -12,9 +12,9 @@ from kseq2seq import checks, plots, recipes, reports
 from kseq2seq.cli.cluster import cluster
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.data.batching import MAX_LENGTH, checked_ids, to_ids
-from kseq2seq.data.lines import read_parallel
+from kseq2seq.data.readers.lines import read_parallel
+from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
-from kseq2seq.data.table import read_table
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.presets import Settings
 from kseq2seq.search.options import SearchOptions
@@ -89,7 +89,7 @@ def score(args: Namespace) -> None:
 
 def plot(args: Namespace) -> None:
     """Draw the attention of one translation, and write the translation."""
-    checks.unused("a plot shows the best output.", n_best=args.n_best)
+    checks.reject_if_given("a plot shows the best output.", n_best=args.n_best)
     model = _load(args)
     [[best]] = model.search([args.text], return_attention=True, **_given(args, SearchOptions))
     Path(args.out).parent.mkdir(parents=True, exist_ok=True)
@@ -115,7 +115,7 @@ def _read(paths: list[str], args: Namespace, stream: bool = False) -> Any:
         raise ValueError(f"PAIRS is one table or two aligned files; got {len(paths)} files.")
     if len(paths) == 2:
         if len(args.pairs) == len(getattr(args, "valid", None) or paths):
-            checks.unused("aligned files have no columns.", **layout)
+            checks.reject_if_given("aligned files have no columns.", **layout)
         corpus = (stream_parallel if stream else read_parallel)(*paths, encoding=args.encoding)
     else:
         if args.columns:

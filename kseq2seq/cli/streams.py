@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from kseq2seq.data.lines import read_lines
+from kseq2seq.data.readers.lines import read_lines
 
 _CHUNK = 1000
 

@@ -57,12 +57,12 @@ class Feeder:
         specs = tf.nest.flatten(data.element_spec) if is_tuples else []
         if len(specs) == 2 and all(spec.dtype == tf.string for spec in specs):
             if specs[0].shape.rank:
-                checks.unused("the dataset is batched already.", batch_size=batch_size)
+                checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
                 return data.map(lambda *pair: self._tokenize(*pair, training=training))
             batched = data.batch(_size(batch_size))
             return batched.map(lambda *pair: self._tokenize(*pair, training=training))
         if len(specs) == 3 and all(spec.dtype.is_integer for spec in specs):
-            checks.unused("the dataset is batched already.", batch_size=batch_size)
+            checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
             return data
         raise ValueError(
             "The data must be a Corpus(sources, targets), a tf.data.Dataset of (source, target) "

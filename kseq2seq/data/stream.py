@@ -7,9 +7,10 @@ from itertools import islice
 from typing import Any
 
 from kseq2seq import checks
+from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus, NumberedPair, gather
-from kseq2seq.data.lines import FilePath, open_parallel
-from kseq2seq.data.table import open_table
+from kseq2seq.data.readers.lines import open_parallel
+from kseq2seq.data.readers.table import open_table
 
 Shards = FilePath | Sequence[FilePath]
 

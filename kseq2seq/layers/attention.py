@@ -12,8 +12,8 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
-from kseq2seq.layers.loop import Nest
-from kseq2seq.layers.products import Dense
+from kseq2seq.layers.matmul import Dense
+from kseq2seq.layers.scan import Nest
 
 Shape = tuple[int | None, ...]
 
@@ -154,7 +154,7 @@ class LuongAttention(Attention):
         super().__init__(**kwargs)
         self.kind = checks.choice("score", score, ("dot", "general", "concat"))
         if score == "concat":
-            checks.unused("only dot and general scores are scaled.", scale=scale or None)
+            checks.reject_if_given("only dot and general scores are scaled.", scale=scale or None)
         self.scale = score != "concat" if scale is None else bool(scale)
 
     def build(self, query_shape: Shape, memory_shape: Shape) -> None:

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.layers.products import product
+from kseq2seq.layers.matmul import product
 
 CellState = tuple[tf.Tensor, ...]
 """`(h,)`, or `(h, c)` for an LSTM; each is `[batch, units]`."""

@@ -16,7 +16,9 @@ from kseq2seq.layers.attention import (
 )
 from kseq2seq.layers.cells import CELLS, CellState
 from kseq2seq.layers.dropout import Dropout
-from kseq2seq.layers.loop import (
+from kseq2seq.layers.matmul import Dense
+from kseq2seq.layers.readout import DeepReadout
+from kseq2seq.layers.scan import (
     Multiply,
     Nest,
     multiplier,
@@ -24,8 +26,6 @@ from kseq2seq.layers.loop import (
     scan,
     swap_batch_and_time,
 )
-from kseq2seq.layers.products import Dense
-from kseq2seq.layers.readout import DeepReadout
 
 
 class Source(NamedTuple):
@@ -103,7 +103,7 @@ class Decoder(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         if attention is None:
-            checks.unused("it needs `attention`.", input_feeding=input_feeding or None)
+            checks.reject_if_given("it needs `attention`.", input_feeding=input_feeding or None)
         elif not isinstance(attention, Attention):
             attention = ATTENTIONS[checks.choice("attention", attention, ATTENTIONS)]()
         if attention is not None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from kseq2seq import checks
 from kseq2seq.layers.cells import CELLS, Cell, CellState
 from kseq2seq.layers.dropout import Dropout
-from kseq2seq.layers.loop import Multiply, scan, swap_batch_and_time
+from kseq2seq.layers.scan import Multiply, scan, swap_batch_and_time
 
 
 class EncoderOutput(NamedTuple):

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
-from kseq2seq.layers.loop import reshape_leading
-from kseq2seq.layers.products import product, transposed
+from kseq2seq.layers.matmul import product, transposed
+from kseq2seq.layers.scan import reshape_leading
 
 
 class Encoded(NamedTuple):

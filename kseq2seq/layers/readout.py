@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from kseq2seq.layers.dropout import Dropout
-from kseq2seq.layers.products import Dense
+from kseq2seq.layers.matmul import Dense
 
 
 class DeepReadout(keras.layers.Layer):

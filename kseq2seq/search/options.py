@@ -91,7 +91,7 @@ class SearchOptions:
 def refuse_ranking(options: dict[str, Any], reason: str) -> None:
     """Refuses the options that only a beam can obey."""
     names = ("beam_size", "n_best", "length_penalty", "coverage_penalty", "required")
-    checks.unused(reason, **{name: options.get(name) for name in names})
+    checks.reject_if_given(reason, **{name: options.get(name) for name in names})
 
 
 def _table(name: str, value: Any, count: int | None) -> np.ndarray:

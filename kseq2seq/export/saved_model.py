@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.decoding import TEXTS, WORDING_SPECS, Decoding, Wording
+from kseq2seq.inference.graphs import TEXTS, WORDING_SPECS, Decoding, Wording
 from kseq2seq.search.options import WORDING, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
 from kseq2seq.storage import make_folder

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.search.phrases import UNREACHABLE, Automata
+from kseq2seq.search.constraints.matcher import UNREACHABLE, Automata
 from kseq2seq.search.step import IMPOSSIBLE, Nest, State, Step
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from kseq2seq.search.beam import BeamSearch, Candidates
+from kseq2seq.search.constraints.user import Requirements
 from kseq2seq.search.step import IMPOSSIBLE, Nest, top_k
-from kseq2seq.search.wording import Requirements
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,14 +14,14 @@ from kseq2seq.data.tokenizers import EOS, SOS, Tokenizer
 from kseq2seq.layers.network import Network
 from kseq2seq.losses import token_losses
 from kseq2seq.search.beam import BeamSearch
-from kseq2seq.search.consensus import expected_chrf
-from kseq2seq.search.constraints import Rules
-from kseq2seq.search.grid import GridSearch
+from kseq2seq.search.constraints.grid import GridSearch
+from kseq2seq.search.constraints.matcher import Automata
+from kseq2seq.search.constraints.rules import Rules
+from kseq2seq.search.constraints.user import Requirements, ban_phrases, force_prefixes
+from kseq2seq.search.mbr import expected_chrf
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
-from kseq2seq.search.phrases import Automata
 from kseq2seq.search.sampling import Sampler, sample
 from kseq2seq.search.step import IMPOSSIBLE, Nest, SearchResult, State
-from kseq2seq.search.wording import Requirements, ban_phrases, force_prefixes
 
 Wording = dict[str, tf.Tensor]
 """Those of `WORDING_SPECS` that are given."""
@@ -128,7 +128,7 @@ class Decoding:
         """Refuses the arguments that are on, if the first member has no attention."""
         if self.members[0].network.decoder.attention is None:
             given = {name: value or None for name, value in arguments.items()}
-            checks.unused("this model has no attention.", **given)
+            checks.reject_if_given("this model has no attention.", **given)
 
     def search(
         self, options: SearchOptions, texts: tf.Tensor, wording: Wording, bounds: Any

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from kseq2seq.layers.products import transposed
+from kseq2seq.layers.matmul import transposed
 
 Nest = Any
 """A tensor, or tuples, lists and dicts of them."""

@@ -14,7 +14,7 @@ import tensorflow as tf
 from kseq2seq import checks
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.tokenizers import as_strings
-from kseq2seq.decoding import Decoding, Wording
+from kseq2seq.inference.graphs import Decoding, Wording
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.search.step import SearchResult
 

@@ -11,17 +11,17 @@ from kseq2seq import checks
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.optimizing import CosineSchedule, TokenCheck
 from kseq2seq.callbacks.order import arrange
-from kseq2seq.callbacks.rehearsal import Rehearsal
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.data.batching import Batches
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, Feeder
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.optimizer import CosineAdamW
-from kseq2seq.precision import PRECISIONS, gains_from_bfloat16
-from kseq2seq.replicas import Replicas, outside_strategy
-from kseq2seq.runner import Runner
+from kseq2seq.training.distributed import Replicas, outside_strategy
+from kseq2seq.training.optimizer import CosineAdamW
+from kseq2seq.training.precision import PRECISIONS, gains_from_bfloat16
+from kseq2seq.training.precompile import Rehearsal
+from kseq2seq.training.step_function import Runner
 
 _HAS_TARGETS = "the data holds the targets, and every real token counts the same."
 
@@ -73,7 +73,7 @@ class TextModel(keras.Model):
         """
         if others.get("steps_per_execution") == 1:
             del others["steps_per_execution"]
-        checks.unused(
+        checks.reject_if_given(
             "the model has its own loss and step. See `label_smoothing` and `MetricCallback`.",
             **others,
         )
@@ -147,7 +147,9 @@ class TextModel(keras.Model):
         False; its order is a function of the model's `seed` and the epoch. With `steps_per_epoch`,
         each epoch goes on where the last one stopped.
         """
-        checks.unused(_HAS_TARGETS, y=y, class_weight=class_weight, sample_weight=sample_weight)
+        checks.reject_if_given(
+            _HAS_TARGETS, y=y, class_weight=class_weight, sample_weight=sample_weight
+        )
         checks.integer("epochs", epochs, 0)
         checks.integer("initial_epoch", initial_epoch, 0)
         if steps_per_epoch is not None:
@@ -158,18 +160,18 @@ class TextModel(keras.Model):
             raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
         self._build_optimizer()
         if not isinstance(x, Corpus):
-            checks.unused("it needs a Corpus.", validation_split=validation_split or None)
+            checks.reject_if_given("it needs a Corpus.", validation_split=validation_split or None)
         if not isinstance(x, Pairs):
-            checks.unused("a dataset is taken as it comes.", shuffle=shuffle or None)
+            checks.reject_if_given("a dataset is taken as it comes.", shuffle=shuffle or None)
             if self.replicas.has_workers:
                 raise ValueError("With several workers, the data must be a Corpus or a Stream.")
         if validation_split:
-            checks.unused("`validation_split` is given.", validation_data=validation_data)
+            checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
             share = checks.fraction("validation_split", validation_split)
             x, validation_data, _ = x.split(valid=share)
         validation = None
         if validation_data is None:
-            checks.unused(
+            checks.reject_if_given(
                 "there is no `validation_data`.",
                 validation_steps=validation_steps,
                 validation_batch_size=validation_batch_size,
@@ -198,7 +200,7 @@ class TextModel(keras.Model):
                         raise ValueError(
                             "With a Checkpoint, the data must be a Corpus or a Stream."
                         )
-                    checks.unused(
+                    checks.reject_if_given(
                         "`Checkpoint` resumes by itself.", initial_epoch=initial_epoch or None
                     )
                     run = {
@@ -245,7 +247,7 @@ class TextModel(keras.Model):
         **kwargs: Any,
     ) -> Any:
         """Keras's `evaluate`: the loss and the perplexity, over every pair's real tokens."""
-        checks.unused(_HAS_TARGETS, y=y, sample_weight=sample_weight)
+        checks.reject_if_given(_HAS_TARGETS, y=y, sample_weight=sample_weight)
         if not self.compiled:
             raise ValueError("Call `model.compile()` before `evaluate`.")
         data = self._feeder.dataset(x, batch_size, training=False)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
-from kseq2seq.decoding import LENGTH_SLACK, Decoding
+from kseq2seq.inference.graphs import LENGTH_SLACK, Decoding
 from kseq2seq.layers.network import Network
 from kseq2seq.storage import make_folder
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import checks
+from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
-from kseq2seq.data.lines import FilePath
 from kseq2seq.data.tokenizers import EOS, SOS, UNK, Tokenizer
-from kseq2seq.decoding import Decoding
-from kseq2seq.export import write_saved_model
-from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
-from kseq2seq.litert import write_litert
-from kseq2seq.requests import Request, check_wording, in_batches, strings_at
+from kseq2seq.export.litert import write_litert
+from kseq2seq.export.saved_model import write_saved_model
+from kseq2seq.inference.batching import Request, check_wording, in_batches, strings_at
+from kseq2seq.inference.graphs import Decoding
+from kseq2seq.inference.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ranking
 from kseq2seq.search.sampling import Sampler
@@ -41,7 +41,9 @@ class Translator:
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
     ) -> list[str]:
         """The best output for each text, by beam search. A blank text gives `""`."""
-        checks.unused("`translate` gives one output; use `search`.", n_best=options.get("n_best"))
+        checks.reject_if_given(
+            "`translate` gives one output; use `search`.", n_best=options.get("n_best")
+        )
         found = self._find(checks.texts("texts", texts), options, False, batch_size, verbose)
         return self._to_texts([best[0][0] for best in found])
 
@@ -66,7 +68,7 @@ class Translator:
         self._decoding.require_attention(return_attention=return_attention)
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples")}
-            checks.unused("exhaustive search scores every sequence.", **given)
+            checks.reject_if_given("exhaustive search scores every sequence.", **given)
         found = self._find(texts, options, exhaustive, batch_size, verbose)
         sources = [text for text, best in zip(texts, found, strict=True) for _ in best]
         outputs = [output for best in found for output in best]
@@ -95,7 +97,7 @@ class Translator:
             seed: The same call with the same seed gives the same outputs.
         """
         refuse_ranking(options, "sampling ranks nothing.")
-        checks.unused("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
+        checks.reject_if_given("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
         sampler = Sampler(temperature, top_k, 1.0 if top_p is None else top_p)
         seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
         request = self._request(checks.texts("texts", texts), options)
@@ -143,7 +145,7 @@ class Translator:
     def beam_steps(self, text: str, **options: Any) -> list[BeamStep]:
         """One beam search, step by step: which prefixes lived, and with what scores."""
         hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
-        checks.unused("the steps show a beam ranked by log probability.", **hidden)
+        checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
         request = self._request([checks.instance("text", text, str, "'Hello.'")], options)
         search, state = self._decoding.pose(request.options, *request.inputs(np.array([0])))
         beams = search.start(state)
@@ -183,12 +185,12 @@ class Translator:
                 `"litert"` is for devices, and leaves the search to its caller.
             int8: For LiteRT, store the weights in eight bits.
         """
-        checks.unused("the signatures are fixed.", input_signature=input_signature)
+        checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
         if checks.choice("format", format, FORMATS) == "litert":
-            checks.unused("the caller of a LiteRT model does the search.", **options)
+            checks.reject_if_given("the caller of a LiteRT model does the search.", **options)
             write_litert(self._decoding, Path(filepath), int8)
         else:
-            checks.unused("it needs `format=litert`.", int8=int8 or None)
+            checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
             settings = SearchOptions.of(options)
             check_wording(self._decoding, settings.wording(None))
             write_saved_model(self._decoding, Path(filepath), settings)

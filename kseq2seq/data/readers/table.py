@@ -7,9 +7,10 @@ from itertools import chain, islice
 from typing import Any
 
 from kseq2seq import checks
+from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus, NumberedPair, canonical, gather
-from kseq2seq.data.lines import FilePath, read_lines
-from kseq2seq.data.rows import JSON_OBJECTS, SAMPLE_SIZE, Row, split_rows
+from kseq2seq.data.readers.lines import read_lines
+from kseq2seq.data.readers.rows import JSON_OBJECTS, SAMPLE_SIZE, Row, split_rows
 
 _SOURCE_NAMES = "source|src|input|question|q|prompt|query|request|original|질문|원문|입력"
 _TARGET_NAMES = "target|tgt|trg|output|answer|a|response|reply|completion|답변|대답|번역문|출력"

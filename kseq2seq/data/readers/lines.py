@@ -9,9 +9,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
+from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus, NumberedPair, gather
-
-FilePath = str | os.PathLike[str]
 
 MAX_LINE_LENGTH = 100_000
 """In characters."""

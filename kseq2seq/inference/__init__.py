@@ -1,0 +1,1 @@
+"""From texts to hypotheses: tokenizing, batching, and the graphs over ids."""
