@@ -287,7 +287,7 @@ class Seq2Seq(Translator, TextModel):
         seed = [self.seed, tf.cast(self.optimizer.iterations, tf.int32)]
         own = tf.random.stateless_uniform(tf.shape(decoder_ids), seed) < probability
         own &= tf.not_equal(decoder_ids, 0)
-        mix = self._compiled(self.core.feed_back)
+        mix = self._compiled(self.core.sample_inputs)
         return tf.cond(
             tf.reduce_any(own), lambda: mix(source_ids, decoder_ids, own), lambda: decoder_ids
         )

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from toys import tiny_model
 
 import kseq2seq as ks
+from kseq2seq.layers.cells import CELLS, Cell, HiddenState
 from kseq2seq.layers.dropout import Dropout
 
 MASK = np.array([[True] * 5, [True, True, True, False, False]])
@@ -163,3 +165,37 @@ def test_local_attention_is_luongs(alignment):
         context, weights, state = attention(tf.constant(s[None, None]), keys, state)
         assert_allclose(weights[0, 0], expected, atol=1e-5)
         assert_allclose(context[0, 0], expected @ memory[0], atol=1e-5)
+
+
+class PeepholeCell(Cell):
+    """A cell with a second matrix, whose input depends on the first product, and a vector."""
+
+    def __init__(self, input_width, units, **kwargs):
+        super().__init__(input_width, units, **kwargs)
+        self.second = self.add_weight(shape=(units, units))
+        self.peephole = self.add_weight(shape=(units,))
+
+    def step(self, projected, state, multiply):
+        gate = tf.sigmoid(multiply(state.hidden, self.recurrent_kernel))
+        recurrent = multiply(gate * state.hidden, self.second) + self.peephole * state.hidden
+        return HiddenState(tf.tanh(projected + recurrent))
+
+    def step_kernels(self):
+        return [self.recurrent_kernel, self.second]
+
+
+def test_a_cell_with_weights_of_its_own_gets_their_gradients(monkeypatch):
+    monkeypatch.setitem(CELLS, "peephole", PeepholeCell)
+    part = {"cell": "peephole", "num_layers": 2}
+    model, ids = tiny_model(encoder=part, decoder=part), tf.constant([[5, 6, 7, 3]])
+
+    def gradients(training):
+        with tf.GradientTape() as tape:
+            loss = ks.masked_loss(ids, model((ids, ids), training=training))
+        return map(tf.convert_to_tensor, tape.gradient(loss, model.trainable_weights))
+
+    for fast, plain in zip(gradients(True), gradients(False), strict=True):
+        assert_allclose(fast, plain, atol=1e-5)
+    monkeypatch.setattr(PeepholeCell, "step_kernels", Cell.step_kernels)
+    with pytest.raises(ValueError, match="`step_kernels`"):
+        model((ids, ids))

@@ -7,7 +7,7 @@ import tensorflow as tf
 from toys import FEW, compiled, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.layers.matmul import product, transposed
+from kseq2seq.layers.matmul import matmul, transposed
 from kseq2seq.training import precision
 
 
@@ -19,7 +19,7 @@ def test_a_bfloat16_product_and_its_gradients_equal_the_plain_ones(leading):
     operands = [tf.cast(x, tf.bfloat16), tf.cast(table, tf.bfloat16)]
     with tf.GradientTape() as tape:
         tape.watch(operands)
-        result = product(operands[0], transposed(operands[1]))
+        result = matmul(operands[0], transposed(operands[1]))
     found = [result, *tape.gradient(result, operands, tf.cast(upstream, tf.bfloat16))]
     expected = [x @ table.T, upstream @ table, upstream.reshape(-1, 7).T @ x.reshape(-1, 6)]
     for one, other in zip(found, expected, strict=True):

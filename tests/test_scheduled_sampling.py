@@ -17,7 +17,7 @@ def test_own_predictions_are_those_of_greedy_decoding():
     model, sources = tiny_model(), tf.constant([[5, 6, 3], [7, 3, 0]])
     true = tf.constant([[2, 4, 4, 4], [2, 4, 4, 4]])
     own = tf.constant([[True] * 4, [False, False, True, False]])
-    fed = model.core.feed_back(sources, true, own).numpy()
+    fed = model.core.sample_inputs(sources, true, own).numpy()
     predicted = np.argmax(model((sources, fed))[:, :-1, 1:], -1) + 1
     assert fed.tolist() == [[2, *predicted[0]], [2, 4, predicted[1, 1], 4]]
 

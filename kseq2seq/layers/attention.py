@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.layers.matmul import Dense
-from kseq2seq.layers.scan import Nest
+from kseq2seq.layers.shapes import Nest
 
 Shape = tuple[int | None, ...]
 

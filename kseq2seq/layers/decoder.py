@@ -1,4 +1,9 @@
-"""The decoder: a whole target at once for training, or one token at a time for search."""
+"""The decoder: a whole target at once for training, or one token at a time for search.
+
+Start with `Decoder._advance`, which is one step: attend, recur, combine. The symbols are those of
+the guide: h is the encoder's memory, s the decoder's state, y the previous token's vector, α the
+attention weights, and a = Σ αᵢhᵢ the context.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,37 +21,62 @@ from kseq2seq.layers.attention import (
 )
 from kseq2seq.layers.cells import CELLS, CellState
 from kseq2seq.layers.dropout import Dropout
-from kseq2seq.layers.matmul import Dense
+from kseq2seq.layers.matmul import Dense, Multiply, add_bias, matmul
 from kseq2seq.layers.readout import DeepReadout
-from kseq2seq.layers.scan import (
-    Multiply,
-    Nest,
-    multiplier,
-    reshape_leading,
-    scan,
-    swap_batch_and_time,
-)
+from kseq2seq.layers.scan import scan
+from kseq2seq.layers.shapes import Nest, reshape_leading, swap_batch_and_time
 
 
 class Source(NamedTuple):
     """What every step reads and none changes. Parts that a decoder has no use for are `()`."""
 
     keys: Keys | tuple[()]
+    """The memory, prepared for attention."""
+
     vectors: tf.Tensor | tuple[()]
+    """`[batch, source, width]`: the source's token vectors, for the deep readout."""
+
     ids: tf.Tensor | tuple[()] = ()
-    """For a model that copies."""
+    """`[batch, source]`, for a model that copies."""
 
 
 class DecoderState(NamedTuple):
     """What one step hands to the next. Parts that a decoder has no use for are `()`."""
 
     cells: tuple[CellState, ...]
+    """The state of each layer, from the bottom up."""
+
     attention: Nest = ()
-    combined: tf.Tensor | tuple[()] = ()
-    """W·[s; context] + b, when attention runs inside the loop."""
+    """Whatever the attention carries from step to step."""
+
+    attentional_state: tf.Tensor | tuple[()] = ()
+    """`[batch, output_width]`: W·[s; a] + b, before any tanh."""
 
     weights: tf.Tensor | tuple[()] = ()
-    """The attention weights that went with it."""
+    """`[batch, source]`: the α of this step."""
+
+    @property
+    def top(self) -> tf.Tensor:
+        """s, `[batch, units]`: the output of the top layer."""
+        return self.cells[-1].hidden
+
+    @property
+    def combined(self) -> tf.Tensor | tuple[()]:
+        """Another name of `attentional_state`, which programs may rely on."""
+        return self.attentional_state
+
+
+class _StepInputs(NamedTuple):
+    """What a step is given. Dropout is drawn ahead of the loop, as factors to multiply by."""
+
+    token: tf.Tensor
+    """`[batch, gates·units]`: y·W + b, by the first cell's input weights."""
+
+    layer_dropout: tuple[tf.Tensor, ...] = ()
+    """For the input of each layer above the first."""
+
+    feeding_dropout: tuple[tf.Tensor, ...] = ()
+    """For the fed vector, if there is one."""
 
 
 class DecoderOutput(NamedTuple):
@@ -121,45 +151,134 @@ class Decoder(keras.layers.Layer):
         self.dropout = checks.fraction("dropout", dropout)
         self.drop = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
 
-    def build(
+    def call(
         self,
-        inputs_shape: Any,
-        memory_shape: Any,
-        encoder_state_shape: Any = None,
-        source_vectors_shape: Any = None,
-    ) -> None:
-        self.output_width = inputs_shape[-1] if self.readout == "deep" else self.units
-        self.cells = [
-            CELLS[self.cell](width, self.units, dtype=self.dtype_policy, name=f"cell_{depth}")
-            for depth, width in enumerate([inputs_shape[-1]] + [self.units] * (self.num_layers - 1))
-        ]
-        state_width = self.num_layers * self.cells[0].state_parts * self.units
-        self.bridge = Dense(state_width, "tanh", dtype=self.dtype_policy, name="bridge")
-        self.bridge.build((None, (encoder_state_shape or memory_shape)[-1]))
+        inputs: tf.Tensor,
+        memory: tf.Tensor,
+        mask: tf.Tensor,
+        encoder_state: tf.Tensor | None = None,
+        source_vectors: tf.Tensor | None = None,
+        training: bool = False,
+    ) -> DecoderOutput:
+        """Teacher forcing: every step reads the true previous token, so all inputs are known.
 
-        context_width, has_state = self._build_attention(memory_shape[-1])
-        self._before_cell = self.attention is not None and self.attention.before_cell
-        self._attends_in_loop = self.input_feeding or self._before_cell or has_state
-        # What enters the first cell beside the token: Bahdanau's context, and the fed vector.
-        feedback_width = context_width * self._before_cell + self.output_width * self.input_feeding
-        if feedback_width:
-            self.feedback_kernel = self.add_weight(
-                shape=(feedback_width, self.cells[0].width), name="feedback_kernel"
-            )
-        self.combine = Dense(self.output_width, dtype=self.dtype_policy, name="combine")
-        self.combine.build((None, self.units + context_width))
+        Args:
+            inputs: `[batch, target, width]`, the vectors of the true previous tokens.
+            memory: `[batch, source, width]`.
+            mask: `[batch, source]`, true at the memory's real positions.
+            encoder_state: `[batch, width]`, see `initial_state`.
+            source_vectors: The source's embeddings, for the deep readout's shortcut. Optional.
+            training: Apply dropout.
+        """
+        source = self.prepare(memory, mask, source_vectors)
+        inputs = self.drop(inputs, training=training)
+        states = scan(
+            self._advance,
+            self._inputs_of_all_steps(swap_batch_and_time(inputs), training),
+            self.initial_state(memory, mask, encoder_state),
+            constants=source.keys if self._attends_in_loop else (),
+            kernels=self._step_kernels(),
+            other_weights=self._other_step_weights(),
+            training=training,
+        )
+        # The readout treats every position alike, so it takes them as [batch·target] rows.
+        batch, length = tf.shape(inputs)[0], tf.shape(inputs)[1]
+        rows = reshape_leading((inputs, swap_batch_and_time(states)), 2, [batch * length])
+        return reshape_leading(self._read_out(*rows, source, training), 1, [batch, length])
 
-        self._lexical = bool(self.readout == "deep" and context_width and source_vectors_shape)
-        if self._lexical and source_vectors_shape[-1] != self.output_width:
-            raise ValueError("`source_vectors` must be as wide as `inputs`, or be left out.")
-        if self.readout == "deep":
-            self.deep_readout = DeepReadout(
-                self.output_width,
-                lexical=self._lexical,
-                dropout=self.dropout,
-                dtype=self.dtype_policy,
-                name="deep_readout",
-            )
+    def step(
+        self, inputs: tf.Tensor, state: DecoderState, source: Source
+    ) -> tuple[DecoderOutput, DecoderState]:
+        """Reads one token, `[batch·beam, width]`. `source` stays `[batch, ...]`, untiled."""
+        inputs = tf.cast(inputs, self.compute_dtype)
+        token = _StepInputs(self.cells[0].project(inputs))
+        state = self._advance(token, state, source.keys, matmul)
+        return self._read_out(inputs, state, source, training=False), state
+
+    def _advance(
+        self, inputs: _StepInputs, state: DecoderState, keys: Any, multiply: Multiply
+    ) -> DecoderState:
+        """One step, from the state at t − 1 to the state at t. The papers differ in the order:
+
+        Bahdanau et al. (2015)                  Luong et al. (2015)
+        attend   aₜ = attention(sₜ₋₁, h)        recur    sₜ = cell([y; s̃ₜ₋₁], sₜ₋₁)
+        recur    sₜ = cell([y; aₜ], sₜ₋₁)       attend   aₜ = attention(sₜ, h)
+        combine  s̃ₜ = tanh(W·[sₜ; aₜ])          combine  s̃ₜ = tanh(W·[sₜ; aₜ])
+
+        `multiply(x, kernel)` is x·kernel. The last tanh is left to those that read the state.
+        """
+        if self._attends_first:
+            attended = self._attend(state.top, keys, state.attention)
+            cells = self._recur(inputs, state, attended.context, multiply)
+        else:
+            cells = self._recur(inputs, state, None, multiply)
+            if not self._attends_in_loop:
+                # No later step depends on this one's attention, so `_read_out` attends and
+                # combines, which in training it does for all steps at once.
+                return DecoderState(cells)
+            attended = self._attend(cells[-1].hidden, keys, state.attention)
+        return DecoderState(
+            cells=cells,
+            attention=attended.state,
+            attentional_state=self._combine(cells[-1].hidden, attended.context, multiply),
+            weights=attended.weights,
+        )
+
+    def _attend(self, query: tf.Tensor, keys: Keys, state: Nest) -> Attended:
+        """a `[rows, width]` and α `[rows, source]`, from a query s of `[rows, units]`.
+
+        Each source has n consecutive rows, its beams or its target positions. Attention takes
+        them as `[batch, n, units]`, so that the memory need not be copied n times.
+        """
+        rows, batch = tf.shape(query)[0], tf.shape(keys.mask)[0]
+        query, state = reshape_leading((query, state), 1, [batch, rows // batch])
+        return reshape_leading(Attended(*self.attention(query, keys, state)), 2, [rows])
+
+    def _recur(
+        self,
+        inputs: _StepInputs,
+        state: DecoderState,
+        context: tf.Tensor | None,
+        multiply: Multiply,
+    ) -> tuple[CellState, ...]:
+        """The next state of each layer. The first reads y, and with it a or s̃ or both."""
+        feedback = [] if context is None else [context]
+        if self.input_feeding:
+            feedback.append(_dropped(tf.tanh(state.attentional_state), inputs.feeding_dropout, 0))
+        # [y; feedback]·[W; F] = y·W + feedback·F, and y·W is known before the loop starts.
+        projected = inputs.token  # [rows, gates·units]
+        if feedback:
+            projected += multiply(tf.concat(feedback, axis=-1), self.feedback_kernel)
+
+        cells = [self.cells[0].step(projected, state.cells[0], multiply)]
+        for depth, cell in enumerate(self.cells[1:], 1):
+            below = _dropped(cells[-1].hidden, inputs.layer_dropout, depth - 1)  # [rows, units]
+            cells.append(cell.step(cell.project(below, multiply), state.cells[depth], multiply))
+        return tuple(cells)
+
+    def _combine(self, top: tf.Tensor, context: tf.Tensor, multiply: Multiply) -> tf.Tensor:
+        """W·[s; a] + b, `[rows, output_width]`."""
+        joined = tf.concat([top, context], axis=-1)
+        return add_bias(multiply(joined, self.combine.kernel), self.combine.bias)
+
+    def _read_out(
+        self, inputs: tf.Tensor, state: DecoderState, source: Any, training: bool
+    ) -> DecoderOutput:
+        """The vectors that tokens are predicted from, `[rows, output_width]`, and their α."""
+        if self.attention is None:
+            attentional_state, weights = self.combine(state.top), None
+        elif self._attends_in_loop:
+            attentional_state, weights = state.attentional_state, state.weights
+        else:
+            context, weights, _ = self._attend(state.top, source.keys, ())
+            attentional_state = self._combine(state.top, context, matmul)
+
+        if self.readout == "tanh":
+            vectors = tf.tanh(attentional_state)
+        else:
+            words = _average(source.vectors, weights) if self._lexical else None
+            vectors = self.deep_readout(attentional_state, inputs, words, training=training)
+        return DecoderOutput(self.drop(vectors, training=training), weights)
 
     def prepare(
         self, memory: tf.Tensor, mask: tf.Tensor, source_vectors: tf.Tensor | None = None
@@ -182,71 +301,60 @@ class Decoder(keras.layers.Layer):
         if encoder_state is None:
             real = tf.cast(mask, memory.dtype)[..., None]
             encoder_state = tf.reduce_sum(memory * real, 1) / tf.maximum(tf.reduce_sum(real, 1), 1)
+        # One dense layer, the bridge, gives every part of every layer's state.
         layers = tf.split(self.bridge(encoder_state), self.num_layers, axis=-1)
-        cells = tuple(tuple(tf.split(x, self.cells[0].state_parts, axis=-1)) for x in layers)
+        State = self.cells[0].State
+        cells = tuple(State(*tf.split(layer, len(State._fields), axis=-1)) for layer in layers)
         if not self._attends_in_loop:
             return DecoderState(cells)
         return DecoderState(
-            cells,
+            cells=cells,
             attention=self.attention.initial_state(tf.cast(mask, tf.bool)),
-            combined=tf.zeros([tf.shape(mask)[0], self.output_width], self.compute_dtype),
+            attentional_state=tf.zeros([tf.shape(mask)[0], self.output_width], self.compute_dtype),
             weights=tf.zeros_like(mask, tf.float32),
         )
 
-    def call(
+    def build(
         self,
-        inputs: tf.Tensor,
-        memory: tf.Tensor,
-        mask: tf.Tensor,
-        encoder_state: tf.Tensor | None = None,
-        source_vectors: tf.Tensor | None = None,
-        training: bool = False,
-    ) -> DecoderOutput:
-        """Teacher forcing.
+        inputs_shape: Any,
+        memory_shape: Any,
+        encoder_state_shape: Any = None,
+        source_vectors_shape: Any = None,
+    ) -> None:
+        self.output_width = inputs_shape[-1] if self.readout == "deep" else self.units
+        self.cells = [
+            CELLS[self.cell](width, self.units, dtype=self.dtype_policy, name=f"cell_{depth}")
+            for depth, width in enumerate([inputs_shape[-1]] + [self.units] * (self.num_layers - 1))
+        ]
+        state_width = self.num_layers * len(self.cells[0].State._fields) * self.units
+        self.bridge = Dense(state_width, "tanh", dtype=self.dtype_policy, name="bridge")
+        self.bridge.build((None, (encoder_state_shape or memory_shape)[-1]))
 
-        Args:
-            inputs: `[batch, target, width]`, the vectors of the true previous tokens.
-            memory: `[batch, source, width]`.
-            mask: `[batch, source]`, true at the memory's real positions.
-            encoder_state: `[batch, width]`, see `initial_state`.
-            source_vectors: The source's embeddings, for the deep readout's shortcut. Optional.
-            training: Apply dropout.
-        """
-        source = self.prepare(memory, mask, source_vectors)
-        inputs = self.drop(inputs, training=training)
-        sequence = swap_batch_and_time(inputs)
-        # The attention's weights pass through the loop as tensors, to get their gradients.
-        variables = self.attention.trainable_weights if self._attends_in_loop else []
-
-        def advance(inputs: Any, state: DecoderState, constants: Any, multiply: Multiply) -> Nest:
-            (projected, dropout), (keys, biases, values) = inputs, constants
-            with keras.StatelessScope(list(zip(variables, values, strict=True))):
-                return self._advance(projected, dropout, state, keys, biases, multiply)
-
-        kernels, biases = self._loop_weights()
-        states = scan(
-            advance,
-            inputs=(self.cells[0].project(sequence), self._loop_dropout(sequence, training)),
-            state=self.initial_state(memory, mask, encoder_state),
-            constants=(
-                source.keys if self._attends_in_loop else (),
-                biases,
-                [tf.convert_to_tensor(variable.value) for variable in variables],
-            ),
-            kernels=kernels,
-            training=training,
+        context_width, has_state = self._build_attention(memory_shape[-1])
+        self._attends_first = self.attention is not None and self.attention.before_cell
+        self._attends_in_loop = self.input_feeding or self._attends_first or has_state
+        # What enters the first cell beside the token: Bahdanau's context, and the fed vector.
+        feedback_width = (
+            context_width * self._attends_first + self.output_width * self.input_feeding
         )
-        return self._read_out(inputs, swap_batch_and_time(states), source, training)
+        if feedback_width:
+            self.feedback_kernel = self.add_weight(
+                shape=(feedback_width, self.cells[0].width), name="feedback_kernel"
+            )
+        self.combine = Dense(self.output_width, dtype=self.dtype_policy, name="combine")
+        self.combine.build((None, self.units + context_width))
 
-    def step(
-        self, inputs: tf.Tensor, state: DecoderState, source: Source
-    ) -> tuple[DecoderOutput, DecoderState]:
-        """Reads one token, `[batch·beam, width]`. `source` stays `[batch, ...]`, untiled."""
-        inputs = tf.cast(inputs, self.compute_dtype)
-        kernels, biases = self._loop_weights()
-        projected = self.cells[0].project(inputs)
-        state = self._advance(projected, {}, state, source.keys, biases, multiplier(kernels))
-        return self._read_out(inputs, state, source, training=False), state
+        self._lexical = bool(self.readout == "deep" and context_width and source_vectors_shape)
+        if self._lexical and source_vectors_shape[-1] != self.output_width:
+            raise ValueError("`source_vectors` must be as wide as `inputs`, or be left out.")
+        if self.readout == "deep":
+            self.deep_readout = DeepReadout(
+                self.output_width,
+                lexical=self._lexical,
+                dropout=self.dropout,
+                dtype=self.dtype_policy,
+                name="deep_readout",
+            )
 
     def compute_mask(self, inputs: tf.Tensor, previous_mask: tf.Tensor | None) -> None:
         """Masks are passed on by hand, never attached to tensors."""
@@ -277,94 +385,44 @@ class Decoder(keras.layers.Layer):
         attended = self._attend(tf.zeros([1, self.units], self.compute_dtype), keys, state)
         return attended.context.shape[-1], bool(tf.nest.flatten(state))
 
-    def _loop_weights(self) -> tuple[dict[str, tf.Tensor], dict[str, tf.Tensor]]:
-        """The kernels and biases that `_advance` uses, by name."""
-        kernels = {f"{cell.name}/recurrent": cell.recurrent_kernel for cell in self.cells}
-        kernels |= {cell.name: cell.kernel for cell in self.cells[1:]}
-        biases = {cell.name: cell.bias for cell in self.cells[1:]}
-        if self._before_cell or self.input_feeding:
-            kernels["feedback"] = self.feedback_kernel
-        if self._attends_in_loop:
-            kernels["combine"], biases["combine"] = self.combine.kernel, self.combine.bias
-        return tf.nest.map_structure(self.cells[0].read, (kernels, biases))
-
-    def _loop_dropout(self, sequence: tf.Tensor, training: bool) -> dict[str, tf.Tensor]:
-        """Dropout factors for every step, drawn ahead because the loop must be repeatable."""
+    def _inputs_of_all_steps(self, vectors: tf.Tensor, training: bool) -> _StepInputs:
+        """From `[target, batch, width]` token vectors. Each part is `[target, batch, ...]`."""
+        tokens = self.cells[0].project(vectors)
         if not (training and self.dropout):
-            return {}
-        widths = {cell.name: self.units for cell in self.cells[1:]}
-        if self.input_feeding:
-            widths["fed"] = self.output_width
-        time, batch = tf.shape(sequence)[0], tf.shape(sequence)[1]
-        return {
-            name: self.drop(tf.ones([time, batch, width], sequence.dtype), training=True)
-            for name, width in widths.items()
-        }
+            return _StepInputs(tokens)
 
-    def _advance(
-        self,
-        projected: tf.Tensor,
-        dropout: dict[str, tf.Tensor],
-        state: DecoderState,
-        keys: Any,
-        biases: dict[str, tf.Tensor],
-        multiply: Multiply,
-    ) -> DecoderState:
-        """The part of a step that the next step depends on."""
-        feedback = []
-        if self._before_cell:
-            attended = self._attend(state.cells[-1][0], keys, state.attention)
-            feedback.append(attended.context)
-        if self.input_feeding:
-            feedback.append(tf.tanh(state.combined) * dropout.get("fed", 1))
-        if feedback:
-            projected += multiply("feedback", tf.concat(feedback, axis=-1))
+        def dropout(width: int) -> tf.Tensor:
+            shape = [tf.shape(vectors)[0], tf.shape(vectors)[1], width]
+            return self.drop(tf.ones(shape, vectors.dtype), training=True)
 
-        cells: list[CellState] = []
-        for cell, previous in zip(self.cells, state.cells, strict=True):
-            if cells:
-                below = cells[-1][0] * dropout.get(cell.name, 1)
-                projected = multiply(cell.name, below) + biases[cell.name]
-            recurrent = multiply(f"{cell.name}/recurrent", previous[0])
-            cells.append(cell.update(projected, recurrent, previous))
-        if not self._attends_in_loop:
-            return DecoderState(tuple(cells))
+        return _StepInputs(
+            tokens,
+            layer_dropout=tuple(dropout(self.units) for _ in self.cells[1:]),
+            feeding_dropout=(dropout(self.output_width),) if self.input_feeding else (),
+        )
 
-        top = cells[-1][0]
-        if not self._before_cell:
-            attended = self._attend(top, keys, state.attention)
-        combined = multiply("combine", tf.concat([top, attended.context], -1)) + biases["combine"]
-        return DecoderState(tuple(cells), attended.state, combined, attended.weights)
+    def _step_kernels(self) -> list[keras.Variable]:
+        """The matrices that `_advance` passes to `multiply`."""
+        kernels = [kernel for cell in self.cells for kernel in cell.step_kernels()]
+        kernels += [cell.kernel for cell in self.cells[1:]]
+        if self._attends_first or self.input_feeding:
+            kernels.append(self.feedback_kernel)
+        if self._attends_in_loop:
+            kernels.append(self.combine.kernel)
+        return kernels
 
-    def _read_out(
-        self, inputs: tf.Tensor, state: DecoderState, source: Any, training: bool
-    ) -> DecoderOutput:
-        """The rest of a step, which in training runs over all steps at once."""
-        leading = tf.shape(inputs)[:-1]
-        rank = len(inputs.shape) - 1
-        inputs, state = reshape_leading((inputs, state), rank, [tf.reduce_prod(leading)])
-        top = state.cells[-1][0]
-        if self.attention is None:
-            combined, weights = self.combine(top), None
-        elif self._attends_in_loop:
-            combined, weights = state.combined, state.weights
-        else:
-            context, weights, _ = self._attend(top, source.keys, ())
-            combined = self.combine(tf.concat([top, context], axis=-1))
+    def _other_step_weights(self) -> list[keras.Variable]:
+        """The other weights that `_advance` reads."""
+        weights = [weight for cell in self.cells for weight in cell.other_step_weights()]
+        weights += [cell.bias for cell in self.cells[1:]]
+        if self._attends_in_loop:
+            weights += [self.combine.bias, *self.attention.weights]
+        return weights
 
-        if self.readout == "tanh":
-            vectors = tf.tanh(combined)
-        else:
-            words = _average(source.vectors, weights) if self._lexical else None
-            vectors = self.deep_readout(combined, inputs, words, training=training)
-        output = DecoderOutput(self.drop(vectors, training=training), weights)
-        return reshape_leading(output, 1, tf.unstack(leading, rank))
 
-    def _attend(self, query: tf.Tensor, keys: Keys, state: Nest) -> Attended:
-        """Attends from `[batch·n, units]`: each source's n queries are consecutive rows."""
-        rows, batch = tf.shape(query)[0], tf.shape(keys.mask)[0]
-        query, state = reshape_leading((query, state), 1, [batch, rows // batch])
-        return reshape_leading(Attended(*self.attention(query, keys, state)), 2, [rows])
+def _dropped(x: tf.Tensor, factors: tuple[tf.Tensor, ...], index: int) -> tf.Tensor:
+    """`x` times one of the dropout factors. Outside training there are none."""
+    return x * factors[index] if factors else x
 
 
 def _average(vectors: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The encoder: source vectors in, memory and final state out."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -8,7 +9,9 @@ import tensorflow as tf
 from kseq2seq import checks
 from kseq2seq.layers.cells import CELLS, Cell, CellState
 from kseq2seq.layers.dropout import Dropout
-from kseq2seq.layers.scan import Multiply, scan, swap_batch_and_time
+from kseq2seq.layers.matmul import Multiply
+from kseq2seq.layers.scan import scan
+from kseq2seq.layers.shapes import swap_batch_and_time
 
 
 class EncoderOutput(NamedTuple):
@@ -78,7 +81,9 @@ class Encoder(keras.layers.Layer):
         vectors, real = swap_batch_and_time((inputs, tf.cast(mask, tf.bool)[..., None]))
         vectors = tf.where(real, vectors, tf.zeros_like(vectors))
         for cells in self.cells:
-            vectors, state = _read(cells, self.drop(vectors, training=training), real, training)
+            vectors, state = _run_layer(
+                cells, self.drop(vectors, training=training), real, training
+            )
         memory = swap_batch_and_time(self.drop(vectors, training=training))
         return EncoderOutput(memory, state)
 
@@ -90,10 +95,13 @@ class Encoder(keras.layers.Layer):
         return super().get_config() | {name: getattr(self, name) for name in names}
 
 
-def _read(
+def _run_layer(
     cells: list[Cell], vectors: tf.Tensor, real: tf.Tensor, training: bool
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """One layer over `[source, batch, width]`. A second cell reads backwards, in the same loop."""
+    """One layer's outputs and last state, from `[source, batch, width]` vectors.
+
+    A second cell reads backwards. It shares the loop of the first, and gets a reversed sequence.
+    """
 
     def orient(direction: int, sequence: tf.Tensor) -> tf.Tensor:
         return tf.reverse(sequence, [0]) if direction else sequence
@@ -101,10 +109,9 @@ def _read(
     def step(inputs: Any, states: list[CellState], _: Any, multiply: Multiply) -> list[CellState]:
         following = []
         for cell, (projected, is_real), state in zip(cells, inputs, states, strict=True):
-            updated = cell.update(projected, multiply(cell.name, state[0]), state)
-            following.append(
-                tuple(tf.where(is_real, new, old) for new, old in zip(updated, state, strict=True))
-            )
+            updated = cell.step(projected, state, multiply)
+            # At padding, the state stays as it was.
+            following.append(tf.nest.map_structure(partial(tf.where, is_real), updated, state))
         return following
 
     zeros = tf.zeros([tf.shape(vectors)[1], cells[0].units], vectors.dtype)
@@ -113,11 +120,11 @@ def _read(
         inputs=[
             (cell.project(orient(i, vectors)), orient(i, real)) for i, cell in enumerate(cells)
         ],
-        state=[(zeros,) * cell.state_parts for cell in cells],
-        constants=(),
-        kernels={cell.name: cell.read(cell.recurrent_kernel) for cell in cells},
+        state=[cell.State(*[zeros] * len(cell.State._fields)) for cell in cells],
+        kernels=[kernel for cell in cells for kernel in cell.step_kernels()],
+        other_weights=[weight for cell in cells for weight in cell.other_step_weights()],
         training=training,
     )
-    outputs = tf.concat([orient(i, state[0]) for i, state in enumerate(states)], axis=-1)
-    last = tf.concat([state[0][-1] for state in states], axis=-1)
+    outputs = tf.concat([orient(i, state.hidden) for i, state in enumerate(states)], axis=-1)
+    last = tf.concat([state.hidden[-1] for state in states], axis=-1)
     return outputs * tf.cast(real, outputs.dtype), last

@@ -10,27 +10,33 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
+Multiply = Callable[[tf.Tensor, keras.Variable], tf.Tensor]
+"""`multiply(x, kernel)` is `x @ kernel`: either `matmul`, or the one that `scan` hands a step."""
 
-def product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """`x @ kernel`, for `x` with any leading axes."""
-    kernel = tf.convert_to_tensor(kernel)
+
+def matmul(x: tf.Tensor, kernel: keras.Variable | tf.Tensor) -> tf.Tensor:
+    """`x @ kernel` in the type of `x`, which may have any leading axes."""
+    kernel = tf.cast(tf.convert_to_tensor(kernel), x.dtype)
     return _row_major_product(x, kernel) if x.dtype == tf.bfloat16 else _product(x, kernel)
 
 
+def add_bias(x: tf.Tensor, bias: keras.Variable) -> tf.Tensor:
+    """`x + bias` in the type of `x`."""
+    return tf.nn.bias_add(x, tf.cast(tf.convert_to_tensor(bias), x.dtype))
+
+
 def transposed(matrix: tf.Tensor) -> tf.Tensor:
-    """`tf.transpose`, as a copy."""
+    """`tf.transpose`, in a form that XLA carries out instead of folding it into a product."""
     rows, columns = matrix.shape
     return tf.reshape(tf.transpose(matrix[None], [2, 0, 1]), [columns, rows])
 
 
 class Dense(keras.layers.Dense):
-    """Keras's layer, by `product`."""
+    """Keras's dense layer, multiplying with `matmul`."""
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        outputs = product(inputs, self.kernel)
-        if self.use_bias:
-            outputs = tf.nn.bias_add(outputs, tf.convert_to_tensor(self.bias))
-        return self.activation(outputs)
+        outputs = matmul(inputs, self.kernel)
+        return self.activation(add_bias(outputs, self.bias) if self.use_bias else outputs)
 
 
 def _product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

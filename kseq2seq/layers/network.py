@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
-from kseq2seq.layers.matmul import product, transposed
-from kseq2seq.layers.scan import reshape_leading
+from kseq2seq.layers.matmul import transposed
+from kseq2seq.layers.output import CopyGate, OutputLayer
+from kseq2seq.layers.shapes import reshape_leading
 
 
 class Encoded(NamedTuple):
@@ -41,54 +42,6 @@ class TokenEmbedding(keras.layers.Layer):
         # Gathering from the variable itself would make every later read of it a copy.
         table = tf.convert_to_tensor(self.embeddings.value)
         return tf.cast(tf.gather(table, ids), self.compute_dtype) * self.scale
-
-
-class OutputLayer(keras.layers.Layer):
-    """Decoder vectors to logits, by a table of its own or by the target's embeddings."""
-
-    def __init__(
-        self, input_width: int, vocabulary_size: int, tied_width: int | None, **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self.projection = self.table = None
-        if tied_width is None:
-            self.table = self.add_weight(shape=(vocabulary_size, input_width), name="table")
-        elif tied_width != input_width:
-            self.projection = self.add_weight(shape=(input_width, tied_width), name="projection")
-        self.bias = self.add_weight(shape=(vocabulary_size,), initializer="zeros", name="bias")
-        self.built = True
-
-    def call(self, vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        """`[rows, width]` to `[rows, vocabulary]`, in float32. `kernel` is the table transposed."""
-        if self.projection is not None:
-            vectors = product(vectors, self.projection)
-        logits = tf.nn.bias_add(product(vectors, kernel), tf.convert_to_tensor(self.bias))
-        return tf.cast(logits, tf.float32)
-
-
-class CopyGate(keras.layers.Layer):
-    """The pointer-generator (See, Liu and Manning, 2017), over one shared vocabulary.
-
-    P(w) = g·softmax(logits)(w) + (1 − g)·Σ αᵢ over the source positions i that hold w, where the
-    gate g = σ(v·output + b).
-    """
-
-    def __init__(self, input_width: int, **kwargs: Any) -> None:
-        super().__init__(dtype="float32", **kwargs)
-        self.gate = keras.layers.Dense(1, "sigmoid", dtype="float32", name="gate")
-        self.gate.build((None, input_width))
-        self.built = True
-
-    def call(self, logits: tf.Tensor, output: DecoderOutput, source_ids: tf.Tensor) -> tf.Tensor:
-        """Log probabilities, `[batch·n, vocabulary]`, with `[batch, source]` ids."""
-        rows, size = tf.shape(logits)[0], logits.shape[-1]
-        sources = tf.range(rows) // (rows // tf.shape(source_ids)[0])
-        cells = tf.range(rows)[:, None] * size + tf.gather(tf.cast(source_ids, tf.int32), sources)
-        gate = self.gate(output.vectors)
-        # Local attention's weights sum to less than 1.
-        weights = tf.math.divide_no_nan(output.attention, tf.reduce_sum(output.attention, 1, True))
-        copied = tf.math.unsorted_segment_sum((1 - gate) * weights, cells, rows * size)
-        return tf.math.log(gate * tf.nn.softmax(logits) + tf.reshape(copied, [rows, size]) + 1e-20)
 
 
 class Network(keras.layers.Layer):
@@ -187,15 +140,22 @@ class Network(keras.layers.Layer):
 
         return step
 
-    def feed_back(self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, own: tf.Tensor) -> tf.Tensor:
-        """`decoder_ids` with, where `own` is true, the model's prediction from the ids before."""
+    def sample_inputs(
+        self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, use_prediction: tf.Tensor
+    ) -> tf.Tensor:
+        """The decoder's inputs under scheduled sampling, `[batch, target]`.
+
+        Where `use_prediction` is true, the true previous token gives way to the token that the
+        model predicts from the inputs before it.
+        """
         step, state, source = self.start(source_ids)
         length = tf.shape(decoder_ids)[1]
 
         def advance(time: tf.Tensor, ids: tf.Tensor, state: DecoderState) -> Any:
             log_probs, following, _ = step(ids[:, time - 1], state, source)
             predicted = tf.argmax(log_probs[:, 1:], axis=-1, output_type=tf.int32) + 1  # Not pad.
-            ids = tf.where(own & tf.equal(tf.range(length), time), predicted[:, None], ids)
+            is_replaced = use_prediction & tf.equal(tf.range(length), time)
+            ids = tf.where(is_replaced, predicted[:, None], ids)
             following = tf.nest.map_structure(
                 lambda new, old: tf.ensure_shape(new, old.shape), following, state
             )

@@ -37,13 +37,13 @@ class DeepReadout(keras.layers.Layer):
 
     def call(
         self,
-        combined: tf.Tensor,
+        attentional_state: tf.Tensor,
         previous: tf.Tensor,
         attended: tf.Tensor | None,
         training: bool = False,
     ) -> tf.Tensor:
         """All three inputs, and the result, are `[rows, width]`."""
-        z = combined + self.previous(previous)
+        z = attentional_state + self.previous(previous)
         if self.lexical is not None:
             words = tf.tanh(attended)
             z += words + tf.tanh(self.lexical(words))

@@ -1,114 +1,141 @@
 """The one recurrent loop, shared by encoder and decoder, and its gradient.
 
+`scan` means no more than this:
+
+    for x in inputs:
+        state = step(x, state, constants, matmul)
+        states.append(state)
+
+The rest of this file makes its gradient fast, and is not needed to understand the model.
 TensorFlow can differentiate a `tf.while_loop`, but it then updates each weight's gradient, and a
 copy of the whole input sequence's gradient, at every step. `scan` runs backpropagation through
 time itself: the backward loop handles one step's vectors, and each weight matrix gets its
 gradient from a single large multiplication afterwards.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import keras
 import tensorflow as tf
 
-from kseq2seq.layers.matmul import transposed
-
-Nest = Any
-"""A tensor, or tuples, lists and dicts of them."""
-
-Multiply = Callable[[str, tf.Tensor], tf.Tensor]
-"""`multiply(name, x)` is `x @ kernels[name]`."""
+from kseq2seq.layers.matmul import Multiply, transposed
+from kseq2seq.layers.shapes import Nest
 
 Step = Callable[[Nest, Nest, Nest, Multiply], Nest]
 """`step(inputs, state, constants, multiply)` gives the next state."""
 
+_TensorStep = Callable[[Nest, Nest, Nest, Callable[[tf.Tensor, int], tf.Tensor]], Nest]
+"""A step that reads no variables. It names a kernel by its position."""
+
+_KERNEL_RULE = (
+    "A cell's `step` must pass each of its `step_kernels` to `multiply` exactly once, whole. For "
+    "a second product, give the cell a second matrix and list it there."
+)
+
 
 class _Operands(NamedTuple):
+    """Every tensor that the loop depends on."""
+
     inputs: Nest
     state: Nest
     constants: Nest
-    kernels: Mapping[str, tf.Tensor]
+    kernels: dict[int, tf.Tensor]
 
 
 def scan(
     step: Step,
     inputs: Nest,
     state: Nest,
-    constants: Nest,
-    kernels: Mapping[str, tf.Tensor],
     *,
+    constants: Nest = (),
+    kernels: Sequence[keras.Variable],
+    other_weights: Sequence[keras.Variable],
     training: bool,
 ) -> Nest:
     """Applies `step` along time and returns every state, stacked as `[time, batch, ...]`.
 
     Args:
-        step: A deterministic function that multiplies by each kernel exactly once. Whatever else
-            needs a gradient must reach it through its arguments.
-        inputs: Tensors of shape `[time, batch, ...]`.
+        step: A function without randomness, since the gradient runs it again.
+        inputs: Tensors of shape `[time, batch, ...]`. The first has the type to compute in.
         state: The first state, `[batch, ...]`.
         constants: Tensors that every step sees whole.
-        kernels: The weight matrices that `step` multiplies by.
+        kernels: The matrices that `step` passes to `multiply`, each exactly once.
+        other_weights: Any other weights that `step` reads.
         training: Use the fast gradient. Otherwise the loop is plain TensorFlow, which can be
             exported, and differentiated slowly.
     """
-    operands = _Operands(inputs, state, constants, dict(kernels))
+    dtype = tf.nest.flatten(inputs)[0].dtype
+    operands = _Operands(
+        inputs,
+        state,
+        constants=(constants, [tf.convert_to_tensor(weight) for weight in other_weights]),
+        kernels={i: tf.cast(tf.convert_to_tensor(k), dtype) for i, k in enumerate(kernels)},
+    )
+    tensor_step = _without_variables(step, kernels, other_weights)
     if not training:
-        # Unread products would also get the states' shapes in LiteRT's converter.
-        return _forward(step, operands, recorded={})[0]
+        # Nothing is recorded: LiteRT's converter gives wrong shapes to arrays that are not read.
+        return _forward(tensor_step, operands, recorded={})[0]
 
     @tf.custom_gradient
     def run(*floats: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., list[tf.Tensor]]]:
         watched = _with_floats(operands, floats)
-        states, products = _forward(step, watched, recorded=watched.kernels)
-        return tf.nest.flatten(states), partial(_backward, step, watched, states, products)
+        states, products = _forward(tensor_step, watched, recorded=watched.kernels)
+        return tf.nest.flatten(states), partial(_backward, tensor_step, watched, states, products)
 
     return tf.nest.pack_sequence_as(state, tf.nest.flatten(run(*_floats(operands))))
 
 
-def multiplier(kernels: Mapping[str, tf.Tensor]) -> Multiply:
-    """The `multiply` for calling a step outside the loop."""
-    return lambda name, x: tf.matmul(x, kernels[name])
+def _without_variables(
+    step: Step, kernels: Sequence[keras.Variable], other_weights: Sequence[keras.Variable]
+) -> _TensorStep:
+    """Hands `step` its weights as tensors, which is what a custom gradient can differentiate."""
+
+    def tensor_step(inputs: Nest, state: Nest, constants: Nest, multiply: Callable) -> Nest:
+        constants, values = constants
+        unused = {id(kernel): position for position, kernel in enumerate(kernels)}
+
+        def multiply_once(x: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+            if id(kernel) not in unused:
+                raise ValueError(_KERNEL_RULE)
+            return multiply(x, unused.pop(id(kernel)))
+
+        with keras.StatelessScope(list(zip(other_weights, values, strict=True))):
+            state = step(inputs, state, constants, multiply_once)
+        if unused:
+            raise ValueError(_KERNEL_RULE)
+        return state
+
+    return tensor_step
 
 
-def swap_batch_and_time(nest: Nest) -> Nest:
-    """Exchanges the first two axes of every tensor."""
-    return tf.nest.map_structure(lambda x: tf.transpose(x, [1, 0, *range(2, len(x.shape))]), nest)
-
-
-def reshape_leading(nest: Nest, count: int, sizes: list[Any]) -> Nest:
-    """Replaces the first `count` axes of each tensor with axes of the given sizes."""
-
-    def reshape(x: tf.Tensor | None) -> tf.Tensor | None:
-        if x is None:
-            return None
-        kept = [x.shape[axis] or tf.shape(x)[axis] for axis in range(count, len(x.shape))]
-        return tf.reshape(x, [*sizes, *kept])
-
-    return tf.nest.map_structure(reshape, nest)
-
-
-def _forward(step: Step, operands: _Operands, recorded: Mapping[str, Any]) -> tuple[Nest, Nest]:
+def _forward(
+    step: _TensorStep, operands: _Operands, recorded: dict[int, tf.Tensor]
+) -> tuple[Nest, Nest]:
     """Returns all states, and all products with the `recorded` kernels."""
     inputs, first_state, constants, kernels = operands
 
     def body(time: tf.Tensor, state: Nest) -> tuple[Nest, Nest]:
         products = {}
 
-        def multiply(name: str, x: tf.Tensor) -> tf.Tensor:
-            products[name] = tf.matmul(x, kernels[name])
-            return products[name]
+        def multiply(x: tf.Tensor, kernel: int) -> tf.Tensor:
+            products[kernel] = tf.matmul(x, kernels[kernel])
+            return products[kernel]
 
         state = step(_at(inputs, time), state, constants, multiply)
-        return state, (state, {name: products[name] for name in recorded})
+        return state, (state, {kernel: products[kernel] for kernel in recorded})
 
     return _repeat(body, _length(inputs), first_state, like=(first_state, recorded))[1]
 
 
 def _backward(
-    step: Step, operands: _Operands, states: Nest, products: Nest, *upstream: tf.Tensor
+    step: _TensorStep, operands: _Operands, states: Nest, products: Nest, *upstream: tf.Tensor
 ) -> list[tf.Tensor]:
-    """Backpropagation through time. Replays each step, but looks its products up."""
+    """Backpropagation through time; `d_x` is the gradient of the loss with respect to x.
+
+    Each step is run again under a tape, with its matrix products looked up, not recomputed.
+    """
     inputs, first_state, constants, kernels = operands
     previous = tf.nest.map_structure(
         lambda first, rest: tf.concat([first[None], rest[:-1]], 0), first_state, states
@@ -118,19 +145,19 @@ def _backward(
         for state, gradient in zip(tf.nest.flatten(states), upstream, strict=True)
         if state.dtype.is_floating
     ]
-    backwards = {name: transposed(kernel) for name, kernel in kernels.items()}
+    backwards = {kernel: transposed(matrix) for kernel, matrix in kernels.items()}
 
     def body(time: tf.Tensor, carried: Nest) -> tuple[Nest, Nest]:
         d_state, d_constants = carried
         factors, d_products = {}, {}
 
-        def multiply(name: str, x: tf.Tensor) -> tf.Tensor:
+        def multiply(x: tf.Tensor, kernel: int) -> tf.Tensor:
             def gradient(d_product: tf.Tensor) -> tf.Tensor:
-                d_products[name] = d_product
-                return tf.matmul(d_product, backwards[name])
+                d_products[kernel] = d_product
+                return tf.matmul(d_product, backwards[kernel])
 
-            factors[name] = x
-            return tf.custom_gradient(lambda _: (_at(products[name], time), gradient))(x)
+            factors[kernel] = x
+            return tf.custom_gradient(lambda _: (_at(products[kernel], time), gradient))(x)
 
         arguments = (_at(inputs, time), _at(previous, time), _copy(constants))
         sources = [_floats(argument) for argument in arguments]
@@ -150,7 +177,7 @@ def _backward(
         body, _length(inputs), zeros, like=(_floats(inputs), kernels, kernels), reverse=True
     )
     d_kernels = {
-        name: tf.einsum("tbi,tbo->io", factors[name], d_products[name]) for name in kernels
+        kernel: tf.einsum("tbi,tbo->io", factors[kernel], d_products[kernel]) for kernel in kernels
     }
     return tf.nest.flatten((d_inputs, d_state, d_constants, d_kernels))
 
