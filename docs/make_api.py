@@ -8,7 +8,7 @@ import kseq2seq as ks
 
 INTERNAL = re.compile(
     r"_.*|on_.*|build|compute_mask|(get|from)_config|.*compile_config|compile_from_config|"
-    r"make_.*|session|distribute_strategy|of|traced|bounds|wording|is_bleu_blind"
+    r"make_.*|distribute_strategy|of|traced|constraints|is_bleu_blind"
 )
 
 

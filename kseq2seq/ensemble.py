@@ -7,13 +7,15 @@ import keras
 
 from kseq2seq import checks
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.inference.graphs import Decoding
+from kseq2seq.export.exporter import Exporter
+from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
+from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
-class Ensemble(Translator, keras.Model):
+class Ensemble(Translator, Exporter, keras.Model):
     """Gives each token the mean of the models' probabilities.
 
     It translates, searches, samples, scores, saves and exports like one model. Attention and
@@ -38,8 +40,10 @@ class Ensemble(Translator, keras.Model):
         self.ensembled = listed  # Keras stores the weights under this name, which sorts early.
         self.source_tokenizer = listed[0].source_tokenizer
         self.target_tokenizer = listed[0].target_tokenizer
-        members = [member for model in listed for member in model._decoding.members]
-        self._decoding = Decoding(members, self.target_tokenizer)
+        self._graphs = InferenceGraphs(
+            [EnsembleMember(model.core, model.length_ratio) for model in listed],
+            TextCodec([model.source_tokenizer for model in listed], self.target_tokenizer),
+        )
         self.built = True
 
     def fit(self, *_: Any, **__: Any) -> NoReturn:

@@ -13,7 +13,9 @@ from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.inference.graphs import LENGTH_SLACK, Decoding, Member
+from kseq2seq.export.exporter import Exporter
+from kseq2seq.inference.graphs import LENGTH_SLACK, EnsembleMember, InferenceGraphs
+from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
@@ -37,7 +39,7 @@ _OPTIONS = (
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
-class Seq2Seq(Translator, TextModel):
+class Seq2Seq(Translator, Exporter, TextModel):
     """An encoder and a decoder, with their tokenizers: text in, text out.
 
     >>> import kseq2seq as ks
@@ -121,8 +123,10 @@ class Seq2Seq(Translator, TextModel):
         )
         with outside_strategy():
             self._meters = _Meters()
-        member = Member(self.core, source_tokenizer, self.length_ratio)
-        self._decoding = Decoding([member], target_tokenizer)
+        self._graphs = InferenceGraphs(
+            [EnsembleMember(self.core, self.length_ratio)],
+            TextCodec([source_tokenizer], target_tokenizer),
+        )
         self.built = True
 
     @property

@@ -8,10 +8,12 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from toys import FEW, tiny_model
+from toys import FEW, built_search, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.inference import graphs
 from kseq2seq.search.mbr import pairwise_chrf
+from kseq2seq.search.shrinking import run_shrinking
 
 
 def served(model, folder, texts, **options):
@@ -21,9 +23,9 @@ def served(model, folder, texts, **options):
 
 
 def test_a_shrinking_batch_equals_a_whole_one(trained):
-    options, texts = ks.SearchOptions(n_best=3), tf.constant(FEW.sources)
-    search, state = trained._decoding.pose(options, texts, {}, options.bounds())
-    for shrunk, whole in zip(search.run_shrinking(state), search.run(state), strict=True):
+    search, state = built_search(trained, FEW.sources, n_best=3)
+    unshrunk = search.run(search.start(state, width=5)).best.trimmed()
+    for shrunk, whole in zip(run_shrinking(search, state), unshrunk, strict=True):
         assert_allclose(shrunk, whole, atol=1e-4)
 
 
@@ -49,16 +51,15 @@ def test_chrf_in_the_graph_is_sacrebleus(texts):
 
 def test_the_sample_most_like_the_others_is_chosen(tmp_path, monkeypatch):
     model, drawn = tiny_model(), []
-    sample = model._decoding.sample
 
-    def watched(*arguments):
-        result = sample(*arguments)
-        drawn.extend(text.decode() for text in model._decoding.detokenize(result).numpy()[0])
-        return result
+    def watched(samples, texts):
+        drawn.extend(text.decode() for text in texts.numpy()[0])
 
     with monkeypatch.context() as patch:
-        patch.setattr(model._decoding, "sample", watched)
-        model._decoding.search(ks.SearchOptions(mbr_samples=9), tf.constant(["1 2"]), {}, [0, 0])
+        patch.setattr(graphs, "choose_by_mbr", watched)
+        model._graphs.search(
+            ks.SearchOptions(mbr_samples=9), graphs.SearchInputs((tf.constant([[5, 6, 3]]),))
+        )
     gains = [np.mean([sacrebleu.sentence_chrf(h, [r]).score for r in drawn]) for h in drawn]
     texts = ["3 4 5 6", "1 2"]
     found = [best for [best] in model.search(texts, mbr_samples=9)]

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kseq2seq as ks
+from kseq2seq.search.beam import BeamSearch
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.sampling import Sampler
-from kseq2seq.search.step import top_k
+from kseq2seq.search.top_k import top_k
 
 END = 0
 
@@ -63,8 +64,9 @@ def test_a_wide_beam_and_exhaustive_search_equal_enumeration(seed, limit, penalt
     expected = enumerated(tables[0], limit, penalty)[:4]
     options = {"n_best": 4, "length_penalty": penalty}
     assert_same(search(tables, beam_size=16, max_length=tf.constant(limit), **options)[0], expected)
-    options |= {"context": tf.constant(tables), "start_id": END, "end_id": END, "max_length": limit}
-    assert_same(listed(exhaustive_search(trigram_step, tf.constant([0]), **options))[0], expected)
+    ranking = ks.SearchOptions(**options)
+    whole = BeamSearch(trigram_step, tf.constant(tables), END, END, tf.constant([limit]), ranking)
+    assert_same(listed(exhaustive_search(whole, tf.constant([0])))[0], expected)
 
 
 def test_two_tokens_give_exactly_seven_sequences():

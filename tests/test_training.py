@@ -7,9 +7,10 @@ import pytest
 import sacrebleu
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, PLAINEST, assert_same_weights, compiled, numbers, tiny_model
+from toys import FEW, PLAINEST, assert_same_weights, built_search, compiled, numbers, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.search.shrinking import run_shrinking
 
 
 def test_xla_a_graph_and_eager_steps_agree(recwarn):
@@ -92,7 +93,7 @@ def test_mixed_precision(policy, xla, tmp_path):
     model.compile(ks.CosineAdamW(0.02), jit_compile=xla)
     losses = model.fit(FEW, epochs=8, batch_size=8, verbose=0).history["loss"]
     assert losses[-1] < losses[0] < 10
-    result = model._decoding.search(ks.SearchOptions(), tf.constant(FEW.sources), {}, [0, 0])
+    result = run_shrinking(*built_search(model, FEW.sources))
     assert result.scores.dtype == tf.float32
     assert np.isfinite(result.scores).all()
     model.save(tmp_path / "model.keras")
@@ -218,7 +219,7 @@ def test_a_metric_callback_may_choose_among_samples():
 def test_the_length_cap_learns_from_training():
     model = compiled()
     model.fit(ks.Corpus(["1", "2 3"], ["4 " * 39, "5"]), verbose=0)
-    search, _ = model._decoding.pose(ks.SearchOptions(), tf.constant(["1"]), {}, [0, 0])
+    search, _ = built_search(model, ["1"])
     assert search.limits == [40]
 
 

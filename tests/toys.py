@@ -87,3 +87,9 @@ def python(*arguments, env=None, check=True, **options):
     )
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+def built_search(model, texts, **options):
+    """The search that `translate` would run, and its first state."""
+    batch = model._search_batch(texts, options)
+    return model._graphs.build_search(batch.options, batch.inputs(np.arange(len(texts))))

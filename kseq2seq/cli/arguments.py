@@ -9,7 +9,7 @@ from typing import Any
 
 from kseq2seq import metrics
 from kseq2seq.cli import commands
-from kseq2seq.inference.translator import FORMATS
+from kseq2seq.export.exporter import FORMATS
 from kseq2seq.presets import PRESETS, Settings
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.version import __version__

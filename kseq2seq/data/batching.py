@@ -169,14 +169,19 @@ def pad_ragged(ids: tf.RaggedTensor) -> tf.Tensor:
     return tf.concat([ids, tf.fill([ids.nrows(), 1], EOS)], axis=1).to_tensor(PAD)
 
 
-def decoder_ids(labels: tf.Tensor) -> tf.Tensor:
-    """What teacher forcing feeds: the labels, one step late, after sos."""
-    return tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=SOS) * tf.sign(labels)
+def shift_right(labels: tf.Tensor) -> tf.Tensor:
+    """What teacher forcing feeds the decoder: sos (2), and then each label one step late.
+
+    >>> shift_right(tf.constant([[7, 8, 3, 0]])).numpy().tolist()
+    [[2, 7, 8, 0]]
+    """
+    shifted = tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=SOS)
+    return tf.where(tf.equal(labels, PAD), PAD, shifted)
 
 
 def teacher_forced(source_ids: tf.Tensor, labels: tf.Tensor) -> Batch:
-    """Padded sources and targets as a batch."""
-    return (source_ids, decoder_ids(labels)), labels
+    """Padded sources and targets as the batch that `train_step` takes."""
+    return (source_ids, shift_right(labels)), labels
 
 
 def lines_where(corpus: Corpus, found: Any) -> list[int]:

@@ -22,10 +22,15 @@ class Spelling:
 
     Attributes:
         tokens: The bytes of each token.
+        unwritable: `[vocabulary]`, true for the tokens that have no place in an output.
+        blank: `[vocabulary]`, true for the tokens that show nothing on their own.
     """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
+        ids = np.arange(tokenizer.vocabulary_size)
+        self.unwritable = np.isin(ids, tokenizer.unwritable_ids())
+        self.blank = np.isin(ids, tokenizer.blank_ids())
         self._whole_words = isinstance(tokenizer, WordTokenizer)
         self._marked = tokenizer.normalization == "NFD" and not self._whole_words
         texts = ["", "", "", " ", *tokenizer.vocabulary[EOS + 1 :]]

@@ -10,18 +10,22 @@ import tensorflow as tf
 
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
-from kseq2seq.inference.graphs import LENGTH_SLACK, Decoding
+from kseq2seq.inference.graphs import LENGTH_SLACK, InferenceGraphs
 from kseq2seq.layers.network import Network
 from kseq2seq.storage import make_folder
 
 Tensors = dict[str, tf.Tensor]
 
 
-def write_litert(decoding: Decoding, folder: Path, int8: bool) -> None:
+def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
     """Writes `model.tflite`, `text.json` and, for subwords, `source.model` and `target.model`."""
-    if len(decoding.members) > 1:
+    if len(graphs.members) > 1:
         raise ValueError("`format=litert` does not apply to an Ensemble. Export one model.")
-    [(network, source_tokenizer, length_ratio)] = decoding.members
+    [(network, length_ratio)] = graphs.members
+    [source_tokenizer], target_tokenizer = (
+        graphs.codec.source_tokenizers,
+        graphs.codec.target_tokenizer,
+    )
     make_folder(folder)
     with tempfile.TemporaryDirectory() as saved_model:
         module = tf.Module()
@@ -34,12 +38,12 @@ def write_litert(decoding: Decoding, folder: Path, int8: bool) -> None:
         "unk": UNK,
         "sos": SOS,
         "eos": EOS,
-        "unwritable": decoding.target_tokenizer.unwritable_ids(),
+        "unwritable": target_tokenizer.unwritable_ids(),
         "max_source_length": MAX_LENGTH,
         "length_ratio": float(length_ratio.numpy()),
         "length_slack": LENGTH_SLACK,
         "source": _describe(source_tokenizer, folder / "source.model"),
-        "target": _describe(decoding.target_tokenizer, folder / "target.model"),
+        "target": _describe(target_tokenizer, folder / "target.model"),
     }
     (folder / "text.json").write_text(json.dumps(description), encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""The SavedModel: text in, text out, for a process that has only TensorFlow and its text ops."""
+"""The SavedModel: the inference graphs, wrapped in the tokenizers so that they take text."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,71 +6,103 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.inference.graphs import TEXTS, WORDING_SPECS, Decoding, Wording
-from kseq2seq.search.options import WORDING, SearchOptions
+from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
+from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
+from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
 from kseq2seq.storage import make_folder
 
+Tensors = dict[str, tf.Tensor]
 
-def write_saved_model(decoding: Decoding, path: Path, options: SearchOptions) -> None:
+_TEXT = tf.TensorSpec([None], tf.string, name="text")
+_CONSTRAINTS = Constraints(
+    prefixes=tf.TensorSpec([None], tf.string, name="prefixes"),
+    required=tf.TensorSpec([None, None], tf.string, name="required"),
+    banned=tf.TensorSpec([None, None], tf.string, name="banned"),
+)
+
+
+def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
+    graphs.codec.check(options.constraints(None))
     make_folder(path)
-    shared = {name: tf.constant(rows) for name, rows in options.wording(None).items()}
+    # Samples cannot promise a phrase.
+    accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
 
-    def search(n_best: int, text: tf.Tensor, own: Wording) -> dict[str, tf.Tensor]:
-        count, (padded, own) = tf.size(text), tf.nest.map_structure(_not_empty, (text, own))
-        wording = {name: tf.repeat(row, tf.size(padded), axis=0) for name, row in shared.items()}
-        wording = _merged(wording, own, tf.size(padded))
-        result = decoding.search(replace(options, n_best=n_best), padded, wording, options.bounds())
-        blank = tf.equal(decoding.members[0].source_tokenizer.tokenize(text).row_lengths(), 0)
-        blank_scores = tf.one_hot(0, n_best, 0.0, IMPOSSIBLE)
-        return {
-            "text": tf.where(blank[:, None], "", decoding.detokenize(result)[:count]),
-            "score": tf.where(blank[:, None], blank_scores, result.scores[:count]),
-        }
+    def guided(text: tf.Tensor, *tables: tf.Tensor) -> Tensors:
+        callers = Constraints(**dict(zip(accepted.given(), tables, strict=False)))
+        found = _search(graphs, replace(options, n_best=1), text, callers)
+        return {name: x[:, 0] for name, x in found.items()}
 
-    def guided(text: tf.Tensor, *wording: tf.Tensor) -> dict[str, tf.Tensor]:
-        own = dict(zip(specs, wording, strict=False))
-        return {name: x[:, 0] for name, x in search(1, text, own).items()}
-
-    def n_best(text: tf.Tensor) -> dict[str, tf.Tensor]:
+    def n_best(text: tf.Tensor) -> Tensors:
         count = options.n_best if options.n_best > 1 else options.beam_size
-        return search(1 if options.mbr_samples else count, text, {})
+        count = 1 if options.mbr_samples else count
+        return _search(graphs, replace(options, n_best=count), text, Constraints())
 
-    def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"embedding": decoding.encode(_not_empty(text))[: tf.size(text)]}
+    def encode(text: tf.Tensor) -> Tensors:
+        return {"embedding": graphs.encode(_source_ids(graphs, _not_empty(text)))[: tf.size(text)]}
 
-    specs = dict(WORDING_SPECS)
-    if options.mbr_samples:
-        del specs["required"]
     module = tf.Module()
-    module.resources = _resources(decoding)
-    module.serve, module.n_best, module.encode = (
-        tf.function(function, [TEXTS], autograph=False)
-        for function in (lambda text: guided(text), n_best, encode)
-    )
-    module.guided = tf.function(guided, [TEXTS, *specs.values()], autograph=False)
+    module.resources = _resources(graphs)
+    module.serve = tf.function(lambda text: guided(text), [_TEXT], autograph=False)
+    module.n_best = tf.function(n_best, [_TEXT], autograph=False)
+    module.encode = tf.function(encode, [_TEXT], autograph=False)
+    module.guided = tf.function(guided, [_TEXT, *accepted.given().values()], autograph=False)
     signatures = {name: getattr(module, name) for name in ("n_best", "guided", "encode")}
     tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
 
 
-def _merged(shared: Wording, own: Wording, count: tf.Tensor) -> Wording:
+def _search(
+    graphs: InferenceGraphs, options: SearchOptions, text: tf.Tensor, callers: Constraints
+) -> Tensors:
+    """`[batch, n_best]` texts and scores. A blank text gives a blank output with score 0."""
+    padded = _not_empty(text)
+    exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(padded), axis=0))
+    constraints = _merged(exported, callers.map(_not_empty), tf.size(padded))
+    inputs = SearchInputs(
+        sources=_source_ids(graphs, padded),
+        constraints=graphs.codec.constraint_ids(constraints),
+        min_length=options.min_length,
+        max_length=options.max_length or 0,
+    )
+    result = graphs.search(options, inputs)
+    is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
+    texts = tf.where(is_blank, "", graphs.codec.hypothesis_texts(result.ids))
+    scores = tf.where(is_blank, tf.one_hot(0, options.n_best, 0.0, IMPOSSIBLE), result.scores)
+    return {"text": texts[: tf.size(text)], "score": scores[: tf.size(text)]}
+
+
+def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
+    return tuple(_padded_ids(tokenizer, texts) for tokenizer in graphs.codec.source_tokenizers)
+
+
+def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
+    ids = tokenizer.tokenize(texts)
+    is_short = tf.reduce_all(ids.row_lengths() <= MAX_LENGTH)
+    message = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
+    with tf.control_dependencies([tf.debugging.Assert(is_short, [message])]):
+        return tf.concat([ids, tf.fill([ids.nrows(), 1], EOS)], axis=1).to_tensor(PAD)
+
+
+def _merged(exported: Constraints, callers: Constraints, count: tf.Tensor) -> Constraints:
     """A caller's phrases add to the export's, and a caller's prefix replaces the export's."""
-    merged = dict(shared)
-    for name, rows in own.items():
+    merged = exported.given()
+    for name, rows in callers.given().items():
+        limit = getattr(MAX_CHARACTERS, name)
         sizes = tf.reshape(tf.strings.length(rows, "UTF8_CHAR"), [tf.shape(rows)[0], -1])
         sizes = tf.reduce_sum(sizes, axis=1)
-        fits = tf.equal(tf.size(sizes), count) & tf.reduce_all(sizes <= WORDING[name])
-        message = f"`{name}` needs one row for each text, of at most {WORDING[name]} characters."
+        fits = tf.equal(tf.size(sizes), count) & tf.reduce_all(sizes <= limit)
+        message = f"`{name}` needs one row for each text, of at most {limit} characters."
         with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
             rows = tf.identity(rows)
-        if name not in shared:
+        if name not in merged:
             merged[name] = rows
         elif name == "prefixes":
-            merged[name] = tf.where(tf.equal(rows, ""), shared[name], rows)
+            merged[name] = tf.where(tf.equal(rows, ""), merged[name], rows)
         else:
-            merged[name] = tf.concat([shared[name], rows], axis=1)
-    return merged
+            merged[name] = tf.concat([merged[name], rows], axis=1)
+    return Constraints(**merged)
 
 
 def _not_empty(texts: tf.Tensor) -> tf.Tensor:
@@ -79,9 +111,10 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
     return tf.pad(texts, padding, constant_values="")
 
 
-def _resources(decoding: Decoding) -> list[Any]:
-    """The weights and vocabularies, without the optimizer's state."""
-    resources = [decoding.target_tokenizer.resource]
-    for network, tokenizer, length_ratio in decoding.members:
-        resources += [tokenizer.resource, *(w.value for w in (*network.weights, length_ratio))]
-    return resources
+def _resources(graphs: InferenceGraphs) -> list[Any]:
+    """The vocabularies and weights, without the optimizer's state."""
+    tokenizers = [graphs.codec.target_tokenizer, *graphs.codec.source_tokenizers]
+    weights = [
+        w for member in graphs.members for w in (*member.network.weights, member.length_ratio)
+    ]
+    return [tokenizer.resource for tokenizer in tokenizers] + [weight.value for weight in weights]

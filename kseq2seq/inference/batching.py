@@ -5,16 +5,15 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from kseq2seq import checks
-from kseq2seq.data.batching import to_ids
-from kseq2seq.data.tokenizers import as_strings
-from kseq2seq.inference.graphs import Decoding, Wording
+from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
+from kseq2seq.inference.graphs import SearchInputs
+from kseq2seq.inference.text import TextCodec, as_tensor
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.search.step import SearchResult
 
@@ -22,84 +21,94 @@ _BATCH_TOKENS = 4096
 """A batch holds about this many tokens at most, which bounds its memory."""
 
 _BATCH_BEAMS = 640
+"""A batch holds about this many prefixes at most."""
+
 _SECONDS_BEFORE_PROGRESS = 3
 
 
-class Request:
-    """Texts to find outputs for, with their `lengths` in tokens and the caller's keywords.
+class Output(NamedTuple):
+    """A hypothesis as the graphs give it."""
+
+    ids: np.ndarray
+    score: float
+
+
+class Sources:
+    """A caller's texts, tokenized once.
 
     Attributes:
-        options: The search options that the graph is traced for.
-        wording: The prefixes and phrases of each text.
-        room: The most texts in a batch.
+        ids: For each member of the ensemble, the ids of each text.
+        lengths: The most tokens that any member makes of each text.
     """
 
-    def __init__(
-        self, decoding: Decoding, texts: list[str], lengths: np.ndarray, keywords: dict[str, Any]
-    ) -> None:
-        options = SearchOptions.of(keywords)
-        self.texts, self.lengths, self.keywords = texts, lengths, keywords
-        self.options, self.wording = options.traced(), options.wording(len(texts))
-        self.bounds = options.bounds()
-        check_wording(decoding, self.wording)
-        cost = options.mbr_samples or options.beam_size  # In rows of a plain beam.
-        if "required" in self.wording:
-            phrases = self.wording["required"]
-            ids = to_ids(decoding.target_tokenizer, [" ".join(row) for row in phrases])
-            cost *= (max(map(len, ids)) + 1) * phrases.shape[1]
-        if "banned" in self.wording:
-            cost *= 1 + self.wording["banned"].shape[1] // 16
-        self.room = max(1, _BATCH_BEAMS // cost)
+    def __init__(self, codec: TextCodec, texts: list[str]) -> None:
+        self.texts = texts
+        self.ids = [to_ids(tokenizer, texts) for tokenizer in codec.source_tokenizers]
+        self.lengths = np.max([lengths_of(rows) for rows in self.ids], axis=0)
+        for index in np.flatnonzero(self.lengths > MAX_LENGTH):
+            raise ValueError(
+                f"Text {index + 1:,}, {texts[index][:30]!r}…, has {self.lengths[index]:,} tokens; "
+                f"the limit is {MAX_LENGTH}. Split it into sentences."
+            )
 
-    def inputs(self, rows: np.ndarray) -> tuple[tf.Tensor, Wording, np.ndarray]:
-        """The graph's arguments for some of the texts."""
-        wording = {name: _tensor(table[rows]) for name, table in self.wording.items()}
-        return strings_at(self.texts, rows), wording, self.bounds
+    def padded(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Some of the texts, as the graphs take them."""
+        return tuple(pad([ids[row] for row in rows]) for ids in self.ids)
 
-    def outputs(
-        self, rows: np.ndarray, result: SearchResult
-    ) -> Iterator[list[tuple[np.ndarray, float]]]:
-        """For each text the ids and score of its outputs. A blank text has an empty one."""
+
+class SearchBatch:
+    """The texts of one call and its search options, from which smaller batches are cut.
+
+    Attributes:
+        options: The options that the graph is traced for.
+        max_batch_size: The most texts to search at once. It is lower for costlier options.
+    """
+
+    def __init__(self, codec: TextCodec, texts: list[str], keywords: dict[str, Any]) -> None:
+        self.sources, self._codec, self._keywords = Sources(codec, texts), codec, keywords
+        self._given = SearchOptions.of(keywords)
+        self.options = self._given.traced()
+        self._constraints = self._given.constraints(len(texts))
+        codec.check(self._constraints)
+        self.max_batch_size = max(1, _BATCH_BEAMS // self._cost())
+
+    def inputs(self, rows: np.ndarray) -> SearchInputs:
+        """The graph's inputs for some of the texts."""
+        constraints = self._constraints.map(lambda table: as_tensor(table[rows]))
+        return SearchInputs(
+            sources=self.sources.padded(rows),
+            constraints=self._codec.constraint_ids(constraints),
+            min_length=self._given.min_length,
+            max_length=self._given.max_length or 0,
+        )
+
+    def outputs(self, rows: np.ndarray, result: SearchResult) -> Iterator[list[Output]]:
+        """The outputs of each of those texts, best first. A blank text has one, which is empty."""
         for row, *parts in zip(rows, *(part.numpy() for part in result), strict=True):
-            best = [(ids[:n], float(score)) for ids, n, score in zip(*parts, strict=True) if n]
-            if self.lengths[row] and not best:
-                given = self.keywords | {
-                    k: table[row : row + 1].tolist()[0] for k, table in self.wording.items()
-                }
+            best = [
+                Output(ids[:n], float(score)) for ids, n, score in zip(*parts, strict=True) if n
+            ]
+            if not self.sources.lengths[row]:
+                best = [Output(np.zeros(0, np.int32), 0.0)]
+            if not best:
+                own = {k: table.tolist()[row] for k, table in self._constraints.given().items()}
                 raise ValueError(
-                    f"Search found no output for {self.texts[row]!r:.60} that meets the options "
-                    f"{given!r:.300}. Relax them, or raise `beam_size` or `max_length`."
+                    f"Search found no output for {self.sources.texts[row]!r:.60} that meets the "
+                    f"options {self._keywords | own!r:.300}. Relax them, or raise `beam_size` or "
+                    "`max_length`."
                 )
-            yield best if self.lengths[row] else [(np.zeros(0, np.int32), 0.0)]
+            yield best
 
-
-def check_wording(decoding: Decoding, wording: dict[str, np.ndarray]) -> None:
-    """Refuses what no output could meet, with the reason."""
-    tokenizer = decoding.target_tokenizer
-    spelled = {
-        name: decoding.spelling.phrases(_tensor(table)).numpy().reshape(len(table), -1)
-        for name, table in wording.items()
-    }
-    for name in ("prefixes", "required") & wording.keys():
-        texts = sorted(set(wording[name].flat))
-        for text, ids in zip(texts, to_ids(tokenizer, texts), strict=True):
-            if decoding.rules.unwritable[ids].any():
-                raise ValueError(
-                    f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
-                    "Leave it out, or train with subwords."
-                )
-        for row, banned in enumerate(spelled.get("banned", ())):
-            for ban, pattern in zip(wording["banned"][row], banned, strict=True):
-                if pattern and any(pattern in phrase for phrase in spelled[name][row]):
-                    raise ValueError(
-                        f"For text {row + 1:,}, `{name}` holds {ban!r:.60}, which is `banned`. "
-                        "Drop one of the two."
-                    )
-
-
-def strings_at(texts: list[str], rows: np.ndarray) -> tf.Tensor:
-    """Some of the texts, as a tensor."""
-    return as_strings([texts[row] for row in rows])
+    def _cost(self) -> int:
+        """The work for one text, counted in the prefixes of a plain beam."""
+        cost = self.options.mbr_samples or self.options.beam_size
+        _, required, banned = self._constraints
+        if required is not None:
+            ids = to_ids(self._codec.target_tokenizer, [" ".join(row) for row in required])
+            cost *= (max(map(len, ids)) + 1) * required.shape[1]
+        if banned is not None:
+            cost *= 1 + banned.shape[1] // 16
+        return cost
 
 
 def in_batches(
@@ -141,7 +150,3 @@ def _batches(lengths: np.ndarray, batch_size: int) -> list[np.ndarray]:
         batches.append(order[:size])
         order = order[size:]
     return batches
-
-
-def _tensor(table: np.ndarray) -> tf.Tensor:
-    return tf.reshape(as_strings(list(table.flat)), table.shape)

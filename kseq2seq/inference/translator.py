@@ -1,28 +1,20 @@
-"""What a model does with text: translate, search, sample, score, encode and export."""
+"""What a model does with text: translate, search, sample, score and encode."""
 
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kseq2seq import checks
-from kseq2seq.checks import FilePath
-from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
-from kseq2seq.data.tokenizers import EOS, SOS, UNK, Tokenizer
-from kseq2seq.export.litert import write_litert
-from kseq2seq.export.saved_model import write_saved_model
-from kseq2seq.inference.batching import Request, check_wording, in_batches, strings_at
-from kseq2seq.inference.graphs import Decoding
+from kseq2seq.data.batching import lengths_of, pad, to_ids
+from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
+from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
+from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.inference.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.search.exhaustive import exhaustive_search
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ranking
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
-from kseq2seq.search.step import SearchResult
-
-FORMATS = ("tf_saved_model", "litert")
 
 
 class Translator:
@@ -35,7 +27,7 @@ class Translator:
 
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
-    _decoding: Decoding
+    _graphs: InferenceGraphs
 
     def translate(
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
@@ -44,8 +36,9 @@ class Translator:
         checks.reject_if_given(
             "`translate` gives one output; use `search`.", n_best=options.get("n_best")
         )
-        found = self._find(checks.texts("texts", texts), options, False, batch_size, verbose)
-        return self._to_texts([best[0][0] for best in found])
+        batch = self._search_batch(texts, options)
+        found = self._find(batch, batch_size, verbose)
+        return self._graphs.codec.to_texts([best[0].ids for best in found])
 
     def search(
         self,
@@ -64,16 +57,13 @@ class Translator:
             return_attention: Also give each hypothesis its attention and the source's tokens.
             exhaustive: Score every sequence up to `max_length`, instead of keeping a beam.
         """
-        texts = checks.texts("texts", texts)
-        self._decoding.require_attention(return_attention=return_attention)
+        self._graphs.require_attention(return_attention=return_attention)
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples")}
             checks.reject_if_given("exhaustive search scores every sequence.", **given)
-        found = self._find(texts, options, exhaustive, batch_size, verbose)
-        sources = [text for text, best in zip(texts, found, strict=True) for _ in best]
-        outputs = [output for best in found for output in best]
-        described = iter(self._describe(sources, outputs, return_attention, batch_size))
-        return [[next(described) for _ in best] for best in found]
+        batch = self._search_batch(texts, options)
+        found = self._find(batch, batch_size, verbose, exhaustive)
+        return self._describe(batch.sources, found, return_attention, batch_size)
 
     def sample(
         self,
@@ -100,19 +90,16 @@ class Translator:
         checks.reject_if_given("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
         sampler = Sampler(temperature, top_k, 1.0 if top_p is None else top_p)
         seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
-        request = self._request(checks.texts("texts", texts), options)
-        graph = self._decoding.graph(
-            "sample", request.options, sampler, wording=(*request.wording,)
-        )
+        batch, graphs = self._search_batch(texts, options), self._graphs
 
         def draw(rows: np.ndarray) -> Iterable[np.ndarray]:
+            # Each text has its own random numbers, so its neighbours change nothing.
             draws = [np.random.default_rng([seed, row]) for row in rows]
             noise = np.array([draw.random([1, MAX_OUTPUT_LENGTH]) for draw in draws], np.float32)
-            return [
-                best[0][0] for best in request.outputs(rows, graph(*request.inputs(rows), noise))
-            ]
+            drawn = graphs.run(graphs.sample, (batch.options, sampler), batch.inputs(rows), noise)
+            return [best[0].ids for best in batch.outputs(rows, drawn)]
 
-        return self._to_texts(in_batches(draw, request.lengths, batch_size, verbose))
+        return graphs.codec.to_texts(in_batches(draw, batch.sources.lengths, batch_size, verbose))
 
     def score(
         self,
@@ -125,34 +112,35 @@ class Translator:
         """How likely each target is. A target is a text, or a list of tokens; eos is implied."""
         sources, labels = checks.texts("sources", sources), self._labels(targets)
         checks.same_length(sources=sources, targets=labels)
-        forced = self._force(sources, labels, batch_size, verbose, attention=False)
-        return [Score(sum(log_probs), log_probs) for log_probs, _ in forced]
+        tokenized, owners = Sources(self._graphs.codec, sources), np.arange(len(sources))
+        scored = self._score_ids(tokenized, owners, labels, batch_size, verbose, attention=False)
+        return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
 
     def encode(
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True
     ) -> np.ndarray:
         """Sentence embeddings, `[n, width]`: the context vectors."""
-        texts, graph = checks.texts("texts", texts), self._decoding.graph("encode")
-        if not texts:
+        graphs = self._graphs
+        sources = Sources(graphs.codec, checks.texts("texts", texts))
+        if not sources.texts:
             return self.encode([""])[:0]
-        lengths = self._source_lengths(texts)
-        return np.stack(
-            in_batches(
-                lambda rows: graph(strings_at(texts, rows)).numpy(), lengths, batch_size, verbose
-            )
-        )
+
+        def encode(rows: np.ndarray) -> np.ndarray:
+            return graphs.run(graphs.encode, (), sources.padded(rows)).numpy()
+
+        return np.stack(in_batches(encode, sources.lengths, batch_size, verbose))
 
     def beam_steps(self, text: str, **options: Any) -> list[BeamStep]:
         """One beam search, step by step: which prefixes lived, and with what scores."""
         hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
         checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
-        request = self._request([checks.instance("text", text, str, "'Hello.'")], options)
-        search, state = self._decoding.pose(request.options, *request.inputs(np.array([0])))
+        batch = self._search_batch([checks.instance("text", text, str, "'Hello.'")], options)
+        search, state = self._graphs.build_search(batch.options, batch.inputs(np.array([0])))
         beams = search.start(state)
         steps: list[BeamStep] = []
-        while request.lengths[0] and search.is_open(beams):
+        while batch.sources.lengths[0] and search.is_open(beams):
             beams, length = search.advance(beams), len(steps) + 1
-            scale = length**request.options.length_penalty
+            scale = length**batch.options.length_penalty
             live = zip(beams.prefixes[0].numpy(), beams.log_probs[0].numpy(), strict=True)
             best = zip(*(part[0].numpy() for part in beams.best), strict=True)
             ended = [(ids, score * scale) for ids, size, score in best if size == length]
@@ -167,131 +155,78 @@ class Translator:
             steps.append(BeamStep(length, *kinds))
         return steps
 
-    def export(
-        self,
-        filepath: FilePath,
-        format: str = "tf_saved_model",
-        verbose: bool | None = None,
-        input_signature: None = None,
-        *,
-        int8: bool = False,
-        **options: Any,
-    ) -> None:
-        """Writes a folder for serving.
-
-        Args:
-            filepath: The folder.
-            format: `"tf_saved_model"` takes text and gives text, with the search options inside.
-                `"litert"` is for devices, and leaves the search to its caller.
-            int8: For LiteRT, store the weights in eight bits.
-        """
-        checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
-        if checks.choice("format", format, FORMATS) == "litert":
-            checks.reject_if_given("the caller of a LiteRT model does the search.", **options)
-            write_litert(self._decoding, Path(filepath), int8)
-        else:
-            checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
-            settings = SearchOptions.of(options)
-            check_wording(self._decoding, settings.wording(None))
-            write_saved_model(self._decoding, Path(filepath), settings)
-        if verbose is not False:
-            print(f"Exported the model to {filepath}")
+    def _search_batch(self, texts: Iterable[str], options: dict[str, Any]) -> SearchBatch:
+        return SearchBatch(self._graphs.codec, checks.texts("texts", texts), options)
 
     def _find(
-        self,
-        texts: list[str],
-        options: dict[str, Any],
-        exhaustive: bool,
-        batch_size: int,
-        verbose: bool,
-    ) -> list[list[tuple[np.ndarray, float]]]:
-        """For each text the ids and score of its best outputs. A blank text has an empty one."""
-        request = self._request(texts, options)
-        settings = request.options
+        self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
+    ) -> list[list[Output]]:
+        """The best outputs of each text."""
+        graphs = self._graphs
 
-        def enumerate_all(*inputs: Any) -> SearchResult:
-            search, state = self._decoding.pose(settings, *inputs)
-            return exhaustive_search(
-                search.step,
-                state,
-                context=search.context,
-                start_id=SOS,
-                end_id=EOS,
-                n_best=settings.n_best,
-                max_length=int(search.limits[0]),
-                length_penalty=settings.length_penalty,
-                penalty=search.penalty,
-            )
+        def find(rows: np.ndarray) -> Iterable[list[Output]]:
+            if exhaustive:
+                result = exhaustive_search(*graphs.build_search(batch.options, batch.inputs(rows)))
+            else:
+                result = graphs.run(graphs.search, (batch.options,), batch.inputs(rows))
+            return batch.outputs(rows, result)
 
-        graph = self._decoding.graph("search", settings, wording=(*request.wording,))
-        run = enumerate_all if exhaustive else graph
-        room = min(checks.integer("batch_size", batch_size), 1 if exhaustive else request.room)
-        return in_batches(
-            lambda rows: request.outputs(rows, run(*request.inputs(rows))),
-            request.lengths,
-            room,
-            verbose,
-        )
-
-    def _request(self, texts: list[str], options: dict[str, Any]) -> Request:
-        return Request(self._decoding, texts, self._source_lengths(texts), options)
+        most = 1 if exhaustive else batch.max_batch_size
+        size = min(checks.integer("batch_size", batch_size), most)
+        return in_batches(find, batch.sources.lengths, size, verbose)
 
     def _describe(
-        self,
-        sources: list[str],
-        outputs: list[tuple[np.ndarray, float]],
-        attention: bool,
-        batch_size: int,
-    ) -> list[Hypothesis]:
-        """Teacher forcing gives the details, so search need not carry them along."""
-        labels = [ids for ids, _ in outputs]
-        forced = self._force(sources, labels, batch_size, verbose=False, attention=attention)
-        source_ids = to_ids(self.source_tokenizer, sources)
-        hypotheses = []
-        for index, text in enumerate(self._to_texts(labels)):
-            (ids, score), (log_probs, weights) = outputs[index], forced[index]
-            tokens = self.target_tokenizer.to_tokens(ids)
-            finished = not tokens or bool(ids[-1] == EOS)
-            hypothesis = Hypothesis(text, tokens, score, sum(log_probs, 0.0), log_probs, finished)
-            if attention:
-                read = self.source_tokenizer.to_tokens([*source_ids[index], EOS])
-                hypothesis = replace(
-                    hypothesis, attention=weights[:, : len(read)], source_tokens=read
-                )
-            hypotheses.append(hypothesis)
-        return hypotheses
+        self, sources: Sources, found: list[list[Output]], attention: bool, batch_size: int
+    ) -> list[list[Hypothesis]]:
+        """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
+        owners = np.array([index for index, best in enumerate(found) for _ in best], int)
+        outputs = [output for best in found for output in best]
+        labels = [output.ids for output in outputs]
+        scored = self._score_ids(sources, owners, labels, batch_size, False, attention)
+        texts = self._graphs.codec.to_texts(labels)
+        described: list[list[Hypothesis]] = [[] for _ in found]
+        for owner, output, text, (log_probs, weights) in zip(
+            owners, outputs, texts, scored, strict=True
+        ):
+            read = self.source_tokenizer.to_tokens([*sources.ids[0][owner], EOS])
+            hypothesis = Hypothesis(
+                text=text,
+                tokens=self.target_tokenizer.to_tokens(output.ids),
+                score=output.score,
+                log_prob=sum(log_probs, 0.0),
+                token_log_probs=log_probs,
+                finished=not len(output.ids) or bool(output.ids[-1] == EOS),
+                attention=weights[:, : len(read)] if attention else None,
+                source_tokens=read if attention else None,
+            )
+            described[owner].append(hypothesis)
+        return described
 
-    def _force(
+    def _score_ids(
         self,
-        sources: list[str],
+        sources: Sources,
+        owners: np.ndarray,
         labels: list[np.ndarray],
         batch_size: int,
         verbose: bool,
         attention: bool,
     ) -> list[tuple[list[float], Any]]:
-        def force(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
-            graph = self._decoding.graph("force")
-            log_probs, weights = graph(strings_at(sources, rows), pad([labels[i] for i in rows]))
-            log_probs, weights = log_probs.numpy(), weights.numpy() if attention else weights
-            for index, row in enumerate(rows):
-                length = len(labels[row])
-                yield (
-                    log_probs[index, :length].tolist(),
-                    weights[index, :length] if attention else None,
-                )
+        """Token log probabilities and attention for each row of `labels`.
 
-        lengths = np.maximum(self._source_lengths(sources), lengths_of(labels))
-        return in_batches(force, lengths, batch_size, verbose)
+        `owners` holds, for each of those rows, the position of its source.
+        """
+        graphs = self._graphs
 
-    def _source_lengths(self, texts: list[str]) -> np.ndarray:
-        tokenizers = [member.source_tokenizer for member in self._decoding.members]
-        lengths = np.max([lengths_of(to_ids(tokenizer, texts)) for tokenizer in tokenizers], axis=0)
-        for index in np.flatnonzero(lengths > MAX_LENGTH):
-            raise ValueError(
-                f"Text {index + 1:,}, {texts[index][:30]!r}…, has {lengths[index]:,} tokens; the "
-                f"limit is {MAX_LENGTH}. Split it into sentences."
-            )
-        return lengths
+        def score(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
+            padded = sources.padded(owners[rows]), pad([labels[row] for row in rows])
+            log_probs, weights = graphs.run(graphs.score_targets, (), *padded)
+            log_probs, weights = log_probs.numpy(), weights.numpy() if attention else None
+            for index, length in enumerate(len(labels[row]) for row in rows):
+                own_weights = weights[index, :length] if attention else None
+                yield log_probs[index, :length].tolist(), own_weights
+
+        lengths = np.maximum(sources.lengths[owners], lengths_of(labels))
+        return in_batches(score, lengths, batch_size, verbose)
 
     def _labels(self, targets: Iterable[str | Sequence[str]]) -> list[np.ndarray]:
         """The ids of each target, with one eos."""
@@ -313,7 +248,3 @@ class Translator:
                     f"{MAX_OUTPUT_LENGTH}. Split it into sentences."
                 )
         return [np.append(row, EOS) for row in rows]
-
-    def _to_texts(self, rows: list[np.ndarray]) -> list[str]:
-        chunks = (pad(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
-        return [text.decode() for ids in chunks for text in self._decoding.join(ids).numpy()]

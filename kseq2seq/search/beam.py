@@ -1,7 +1,7 @@
-"""Beam search, for a batch, over any step function."""
+"""Beam search, for a batch, over any step function. `BeamSearch.advance` is one step of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -17,8 +17,8 @@ from kseq2seq.search.step import (
     loop,
     normalized,
     take_rows,
-    top_k,
 )
+from kseq2seq.search.top_k import top_k
 
 
 @tf.function(reduce_retracing=True, autograph=False)
@@ -64,7 +64,8 @@ def beam_search(
     if not tensors:
         raise ValueError("`state` or `context` must hold a `[batch, ...]` tensor.")
     limits = tf.broadcast_to(tf.cast(max_length, tf.int32), tf.shape(tensors[0])[:1])
-    return BeamSearch(step, context, start_id, end_id, limits, options).run(state)
+    search = BeamSearch(step, context, start_id, end_id, limits, options)
+    return search.run(search.start(state, beam_size)).best.trimmed()
 
 
 class Beams(NamedTuple):
@@ -80,6 +81,8 @@ class Beams(NamedTuple):
     """`[batch, beam]`: their summed log probabilities; −∞ for an empty place."""
 
     state: Nest
+    """The step function's state, `[batch·beam, ...]`."""
+
     best: SearchResult
     """The best sequences that have ended, which take no place in the beam."""
 
@@ -93,7 +96,11 @@ class Candidates(NamedTuple):
     """Extensions of the live prefixes; each part is `[batch, candidates]`."""
 
     log_probs: tf.Tensor
+    """Of the whole extended prefix."""
+
     parents: tf.Tensor
+    """The place in the beam of the prefix that is extended."""
+
     tokens: tf.Tensor
 
 
@@ -106,40 +113,19 @@ class BeamSearch:
     start_id: int
     end_id: int
     limits: tf.Tensor
+    """`[batch]`: the most tokens that each output may have."""
+
     options: SearchOptions
     penalty: Callable[[Nest], tf.Tensor] | None = None
     """From the state, `[rows]` of what a sequence that ends now adds to its score; at most 0."""
 
-    def run(self, state: Nest) -> SearchResult:
-        """Searches to the end. `step` always sees the whole batch, and a full beam."""
-        first = self.start(state, self.options.beam_size)
-        beams = loop(lambda now: tf.reduce_any(self.is_open(now)), self.advance, first)
-        return _trimmed(beams.best)
+    def run(self, beams: Beams, open_share: float = 0.0) -> Beams:
+        """Advances until no input is open, or no more than the given share of them."""
 
-    def run_shrinking(self, state: Nest) -> SearchResult:
-        """The same result, sooner: the first step is one prefix wide, and settled inputs leave."""
+        def goes_on(beams: Beams) -> tf.Tensor:
+            return tf.reduce_mean(tf.cast(self.is_open(beams), tf.float32)) > open_share
 
-        def stage(carried: Nest) -> Nest:
-            beams, context, limits, places, results = carried
-            search = replace(self, context=context, limits=limits)
-
-            def is_mostly_open(now: Beams) -> tf.Tensor:
-                return tf.reduce_mean(tf.cast(search.is_open(now), tf.float32)) > 7 / 8
-
-            beams = loop(is_mostly_open, search.advance, beams)
-            results = tf.nest.map_structure(
-                lambda whole, part: tf.tensor_scatter_nd_update(whole, places[:, None], part),
-                _padded(results, tf.shape(beams.best.ids)[-1]),
-                beams.best,
-            )
-            kept = tf.cast(tf.where(search.is_open(beams))[:, 0], tf.int32)
-            rows = tf.reshape(kept[:, None] * beams.width + tf.range(beams.width), [-1])
-            left = take_rows((beams._replace(state=()), context, limits, places), kept)
-            return left[0]._replace(state=take_rows(beams.state, rows)), *left[1:], results
-
-        beams = self.start(state, tf.compat.v1.placeholder_with_default(1, []))  # It may grow.
-        first = beams, self.context, self.limits, tf.range(tf.size(self.limits)), beams.best
-        return _trimmed(loop(lambda carried: tf.size(carried[2]) > 0, stage, first)[-1])
+        return loop(goes_on, self.advance, beams)
 
     def start(self, state: Nest, width: Any = 1) -> Beams:
         """One empty prefix for each input, in the first of `width` places."""
@@ -157,32 +143,46 @@ class BeamSearch:
         )
 
     def is_open(self, beams: Beams) -> tf.Tensor:
-        """`[batch]`: whether a prefix can still win, by running to the limit at no cost."""
-        most = tf.reduce_max(beams.log_probs, axis=1)
-        return normalized(most, self.limits, self.options.length_penalty) > beams.best.scores[:, -1]
+        """`[batch]`: whether a live prefix could still beat the sequences that have ended.
+
+        Its best case is to reach the length limit with no further loss of probability.
+        """
+        likeliest = tf.reduce_max(beams.log_probs, axis=1)
+        best_case = normalized(likeliest, self.limits, self.options.length_penalty)
+        return best_case > beams.best.scores[:, -1]
 
     def advance(self, beams: Beams) -> Beams:
-        """Extends each prefix by one token."""
-        step_log_probs, state = self.step(tf.reshape(beams.last, [-1]), beams.state, self.context)
-        log_probs, parents, tokens = self._candidates(
-            beams.log_probs, tf.cast(step_log_probs, tf.float32), state
-        )
-        rows = parents + beams.width * tf.range(tf.size(self.limits))[:, None]
-        sequences = tf.concat([_pick(beams.prefixes, parents), tokens[..., None]], axis=-1)
-        length = tf.shape(sequences)[-1]
-        ends = tf.equal(tokens, tf.cast(self.end_id, tf.int32)) | (length >= self.limits[:, None])
-        scores = normalized(log_probs, length, self.options.length_penalty)
-        if self.penalty is not None:
-            scores += tf.gather(self.penalty(state), rows)
+        """One step. Below, c is the number of candidates, and t the length with the new token."""
+        # 1. Ask the model for the next token of every prefix: [batch·beam, vocabulary].
+        next_log_probs, state = self.step(tf.reshape(beams.last, [-1]), beams.state, self.context)
 
-        log_probs = tf.where(ends, IMPOSSIBLE, log_probs)
-        live = self._survivors(log_probs)
+        # 2. Of each input's beam·vocabulary extensions, take the c likeliest: [batch, c].
+        log_probs, parents, tokens = self._candidates(
+            beams.log_probs, tf.cast(next_log_probs, tf.float32), state
+        )
+        prefixes = _pick(beams.prefixes, parents)  # [batch, c, t − 1]
+        sequences = tf.concat([prefixes, tokens[..., None]], axis=-1)  # [batch, c, t]
+        first_rows = beams.width * tf.range(tf.size(self.limits))[:, None]  # [batch, 1]
+        parent_rows = first_rows + parents  # [batch, c], as rows of `state`
+
+        # 3. Candidates that end here leave the beam, and compete by their normalised score.
+        length = tf.shape(sequences)[-1]
+        is_end = tf.equal(tokens, tf.cast(self.end_id, tf.int32))
+        ends = is_end | (length >= self.limits[:, None])  # [batch, c]
+        scores = normalized(log_probs, length, self.options.length_penalty)  # [batch, c]
+        if self.penalty is not None:
+            scores += tf.gather(self.penalty(state), parent_rows)
+        best = self._keep_best(beams.best, sequences, tf.where(ends, scores, IMPOSSIBLE))
+
+        # 4. The likeliest of the others are the next beam. Each takes its parent's state.
+        log_probs = tf.where(ends, IMPOSSIBLE, log_probs)  # [batch, c]
+        live = self._survivors(log_probs)  # [batch, beam], as places among the candidates
         return Beams(
-            last=_pick(tokens, live),
-            prefixes=_pick(sequences, live),
-            log_probs=_pick(log_probs, live),
-            state=take_rows(state, tf.reshape(_pick(rows, live), [-1])),
-            best=self._keep_best(beams.best, sequences, tf.where(ends, scores, IMPOSSIBLE)),
+            last=_pick(tokens, live),  # [batch, beam]
+            prefixes=_pick(sequences, live),  # [batch, beam, t]
+            log_probs=_pick(log_probs, live),  # [batch, beam]
+            state=take_rows(state, tf.reshape(_pick(parent_rows, live), [-1])),  # [batch·beam, ...]
+            best=best,  # [batch, n_best, ...]
         )
 
     @property
@@ -191,12 +191,12 @@ class BeamSearch:
         return 1 if self.options.beam_size == 1 else 2 * self.options.beam_size
 
     def _candidates(
-        self, log_probs: tf.Tensor, step_log_probs: tf.Tensor, state: Nest
+        self, log_probs: tf.Tensor, next_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
-        """The best extensions among those of all an input's prefixes."""
-        totals, places = top_k(step_log_probs, self._candidate_count, log_probs)
-        size = tf.shape(step_log_probs)[1]
-        return Candidates(totals, places // size, places % size)
+        """The best extensions by log P(prefix) + log P(token | prefix), over all prefixes."""
+        totals, places = top_k(next_log_probs, self._candidate_count, offsets=log_probs)
+        size = tf.shape(next_log_probs)[1]
+        return Candidates(log_probs=totals, parents=places // size, tokens=places % size)
 
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         """Which of the candidates live on."""
@@ -210,21 +210,13 @@ class BeamSearch:
         length = tf.shape(sequences)[-1]
         ended = SearchResult(sequences, tf.fill(tf.shape(scores), length), scores)
         ids, lengths, scores = (
-            tf.concat(pair, 1) for pair in zip(_padded(best, length), ended, strict=True)
+            tf.concat(pair, 1) for pair in zip(best.padded(length), ended, strict=True)
         )
         scores, kept = tf.math.top_k(scores, self.options.n_best)
         real = tf.cast(scores > IMPOSSIBLE, tf.int32)
         return SearchResult(_pick(ids, kept) * real[..., None], _pick(lengths, kept) * real, scores)
 
 
-def _padded(result: SearchResult, length: tf.Tensor) -> SearchResult:
-    padding = [[0, 0], [0, 0], [0, length - tf.shape(result.ids)[-1]]]
-    return result._replace(ids=tf.pad(result.ids, padding))
-
-
-def _trimmed(result: SearchResult) -> SearchResult:
-    return result._replace(ids=result.ids[:, :, : tf.maximum(tf.reduce_max(result.lengths), 0)])
-
-
 def _pick(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
+    """For each input, the values at its own indices."""
     return tf.gather(values, indices, batch_dims=1)

@@ -4,15 +4,23 @@ from functools import partial
 
 import tensorflow as tf
 
+from kseq2seq.search.step import IMPOSSIBLE, SearchResult
+
 _ORDERS = range(1, 7)
 _BETA = 2
 
 _each = partial(tf.map_fn, fn_output_signature=tf.float32, parallel_iterations=2)
 
 
-def expected_chrf(texts: tf.Tensor) -> tf.Tensor:
-    """`[batch, samples]`: each text's mean chrF against all the texts of its row."""
-    return _each(lambda row: tf.reduce_mean(pairwise_chrf(row), 1), texts)
+def choose_by_mbr(samples: SearchResult, texts: tf.Tensor) -> SearchResult:
+    """For each input the sample with the highest mean chrF against all, which is its score.
+
+    `texts`, `[batch, samples]`, are the samples as strings.
+    """
+    mean_chrf = _each(lambda row: tf.reduce_mean(pairwise_chrf(row), 1), texts)
+    scored = samples._replace(scores=tf.where(samples.lengths > 0, mean_chrf, IMPOSSIBLE))
+    best = tf.math.top_k(scored.scores).indices
+    return SearchResult(*(tf.gather(part, best, batch_dims=1) for part in scored))
 
 
 def pairwise_chrf(texts: tf.Tensor) -> tf.Tensor:

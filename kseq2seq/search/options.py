@@ -1,7 +1,8 @@
 """The search options: one list for Python, the command line and an export."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,25 @@ from kseq2seq import checks
 MAX_BEAM_SIZE = 10_000
 MAX_OUTPUT_LENGTH = 4096
 
-WORDING = {"prefixes": 4096, "required": 200, "banned": 2000}
-"""The options that may differ from input to input, and the most characters for one input."""
+
+class Constraints(NamedTuple):
+    """The options that may differ from input to input. Each is None, or has a row per input."""
+
+    prefixes: Any = None
+    required: Any = None
+    banned: Any = None
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not None, by name."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+    def map(self, function: Callable[[Any], Any]) -> "Constraints":
+        """With `function` applied to those that are given."""
+        return Constraints(**{name: function(value) for name, value in self.given().items()})
+
+
+MAX_CHARACTERS = Constraints(prefixes=4096, required=200, banned=2000)
+"""The limits for one input."""
 
 
 def _option(default: Any, kind: type, meaning: str) -> Any:
@@ -70,22 +88,20 @@ class SearchOptions:
         return cls(**{"beam_size": max(cls.beam_size, n_best), **options})
 
     def traced(self) -> "SearchOptions":
-        """What a graph is traced for. The wording and the bounds are inputs of the graph."""
-        return replace(self, min_length=0, max_length=None, **dict.fromkeys(WORDING))  # type: ignore[arg-type]
+        """The options that a graph is traced for. It takes constraints and lengths as inputs."""
+        return replace(
+            self, min_length=0, max_length=None, prefixes=None, required=None, banned=None
+        )
 
-    def bounds(self) -> np.ndarray:
-        """`min_length` and `max_length`, which is 0 if it follows the source."""
-        return np.array([self.min_length, self.max_length or 0], np.int32)
-
-    def wording(self, count: int | None) -> dict[str, np.ndarray]:
-        """The wording that is given, with a row for each input; blank texts fill short rows.
+    def constraints(self, count: int | None) -> Constraints:
+        """Arrays of texts, with a row for each input. Blank texts fill up the short rows.
 
         Args:
             count: How many inputs there are. With None there is one row, for all inputs.
         """
-        given = {name: getattr(self, name) for name in WORDING if getattr(self, name) is not None}
+        given = Constraints(self.prefixes, self.required, self.banned).given()
         tables = {name: _table(name, value, count) for name, value in given.items()}
-        return {name: table for name, table in tables.items() if any(table.flat)}
+        return Constraints(**{name: table for name, table in tables.items() if any(table.flat)})
 
 
 def refuse_ranking(options: dict[str, Any], reason: str) -> None:
@@ -110,11 +126,12 @@ def _table(name: str, value: Any, count: int | None) -> np.ndarray:
             )
         checks.same_length(texts=range(count), **{name: rows})
     table = np.full([len(rows), max([1, *map(len, rows)])], "", object)
+    limit = getattr(MAX_CHARACTERS, name)
     for line, row in zip(table, rows, strict=True):
-        if sum(map(len, row)) > WORDING[name]:
+        if sum(map(len, row)) > limit:
             raise ValueError(
                 f"`{name}` has {sum(map(len, row)):,} characters for one input; the limit is "
-                f"{WORDING[name]:,}. Keep those that matter to that input."
+                f"{limit:,}. Keep those that matter to that input."
             )
         line[: len(row)] = row
     table = np.broadcast_to(table, [1 if count is None else count, table.shape[1]])

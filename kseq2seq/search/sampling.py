@@ -6,16 +6,16 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from kseq2seq import checks
+from kseq2seq.search.beam import BeamSearch
 from kseq2seq.search.step import (
     IMPOSSIBLE,
     Nest,
     SearchResult,
-    Step,
     empty_sequences,
     loop,
     take_rows,
-    top_k,
 )
+from kseq2seq.search.top_k import top_k
 
 
 @dataclass(frozen=True)
@@ -50,43 +50,36 @@ def _locate(shares: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     return tf.minimum(tf.searchsorted(ends, points, side="right")[:, 0], tf.shape(shares)[-1] - 1)
 
 
-class _Progress(NamedTuple):
+class _Samples(NamedTuple):
+    """The samples between two steps. There are `batch·samples` rows."""
+
     last: tf.Tensor
     ids: tf.Tensor
     state: Nest
     live: tf.Tensor
 
 
-def sample(
-    step: Step,
-    state: Nest,
-    *,
-    context: Nest,
-    start_id: int,
-    end_id: int,
-    limits: tf.Tensor,
-    sampler: Sampler,
-    noise: tf.Tensor,
-) -> SearchResult:
+def sample(search: BeamSearch, state: Nest, sampler: Sampler, noise: tf.Tensor) -> SearchResult:
     """Draws sequences, from `[batch, samples, time]` uniform numbers.
 
-    The scores are 0, or −∞ for a sequence that met a dead end, where every token is banned.
+    `search` gives the step function and the limits; its beam is not used. The scores are 0, or
+    −∞ for a sequence that met a dead end, where every token is banned.
     """
     batch, samples = tf.shape(noise)[0], tf.shape(noise)[1]
-    state, limits = take_rows((state, limits), tf.range(batch * samples) // samples)
+    state, limits = take_rows((state, search.limits), tf.range(batch * samples) // samples)
 
-    def advance(now: _Progress) -> _Progress:
+    def advance(now: _Samples) -> _Samples:
         time = tf.shape(now.ids)[1]
-        log_probs, state = step(now.last, now.state, context)
+        log_probs, state = search.step(now.last, now.state, search.context)
         stuck = now.live & tf.equal(tf.reduce_max(log_probs, -1), IMPOSSIBLE)
         drawn = sampler.draw(log_probs, tf.reshape(noise[..., time], [-1]))
         last = tf.where(now.live, drawn, 0)
-        live = now.live & ~stuck & tf.not_equal(last, end_id) & (time + 1 < limits)
+        live = now.live & ~stuck & tf.not_equal(last, search.end_id) & (time + 1 < limits)
         ids = tf.where(stuck[:, None], 0, tf.concat([now.ids, last[:, None]], 1))
-        return _Progress(last, ids, state, live)
+        return _Samples(last, ids, state, live)
 
-    starts = tf.fill(tf.shape(limits), start_id)
-    first = _Progress(starts, empty_sequences(tf.size(limits)), state, limits > 0)
+    starts = tf.fill(tf.shape(limits), search.start_id)
+    first = _Samples(starts, empty_sequences(tf.size(limits)), state, limits > 0)
     ids = loop(lambda now: tf.reduce_any(now.live), advance, first).ids
     ids = tf.reshape(ids, [batch, samples, tf.shape(ids)[1]])
     lengths = tf.math.count_nonzero(ids, -1, dtype=tf.int32)

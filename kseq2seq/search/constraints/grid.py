@@ -3,32 +3,35 @@
 In a single beam, prefixes that put off an unlikely phrase would crowd out those that write it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import tensorflow as tf
 
 from kseq2seq.search.beam import BeamSearch, Candidates
-from kseq2seq.search.constraints.user import Requirements
-from kseq2seq.search.step import IMPOSSIBLE, Nest, top_k
+from kseq2seq.search.step import IMPOSSIBLE, Nest
+from kseq2seq.search.top_k import top_k
 
 
 @dataclass(frozen=True, kw_only=True)
-class GridSearch(BeamSearch):
-    """A beam search over a step function that `requirements` has wrapped."""
+class GridBeamSearch(BeamSearch):
+    """A beam search over a step function that `RequiredPhrases` constrains."""
 
-    requirements: Requirements
+    tokens_missing: Callable[[Nest], tuple[tf.Tensor, tf.Tensor]]
+    """`RequiredPhrases.tokens_missing`, from the step function's state."""
+
     beams: tf.Tensor
     """How many: one more than the most tokens that an input's phrases take."""
 
     def _candidates(
-        self, log_probs: tf.Tensor, step_log_probs: tf.Tensor, state: Nest
+        self, log_probs: tf.Tensor, next_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
         """For each beam, the best of the extensions that land in it."""
         batch, count = tf.size(self.limits), self._candidate_count
-        now, after = self.requirements.needs(state)
+        now, after = self.tokens_missing(state)
         # Tokens that bring a phrase nearer compete apart, or they would never be proposed.
         proposed = [
-            top_k(tf.where(kind, step_log_probs, IMPOSSIBLE), count)
+            top_k(tf.where(kind, next_log_probs, IMPOSSIBLE), count)
             for kind in (after < now, after >= now)
         ]
         totals, tokens = (tf.concat(parts, 1) for parts in zip(*proposed, strict=True))

@@ -16,7 +16,7 @@ _SPACE = ord(" ")
 _BLANKS = (1, _SPACE)
 
 
-class Automata(NamedTuple):
+class PhraseMatcher(NamedTuple):
     """The automata of several phrases, with their states numbered in one series."""
 
     first: tf.Tensor
@@ -32,7 +32,7 @@ class Automata(NamedTuple):
     """`[states]`: the text holds the phrase if it ends here."""
 
     @classmethod
-    def of(cls, phrases: tf.Tensor, spellings: list[bytes], end_id: int) -> "Automata":
+    def of(cls, phrases: tf.Tensor, spellings: list[bytes], end_id: int) -> "PhraseMatcher":
         """From strings of any shape. The end id's spelling also stands before the text."""
         distinct, index = tf.unique(tf.reshape(phrases, [-1]))
         sizes = tf.strings.length(distinct) + 1

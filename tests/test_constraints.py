@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from toys import FEW, ROOT, favour, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.search.constraints.matcher import Automata
+from kseq2seq.search.constraints.matcher import PhraseMatcher
 
 SPELLINGS = [b" ", b"a", b"b", b"ab", b"bab", b" a", b"aa "]
 
@@ -21,15 +21,15 @@ def test_an_automaton_finds_what_python_finds(phrase, ids):
     def squeezed(text):
         return squeezed(text.replace("  ", " ")) if "  " in text else text
 
-    automata = Automata.of(tf.constant([["bb", squeezed(phrase)]]), SPELLINGS, 0)
-    states, text = automata.first, " "
+    matcher = PhraseMatcher.of(tf.constant([["bb", squeezed(phrase)]]), SPELLINGS, 0)
+    states, text = matcher.first, " "
     for token in ids:
         states, text = (
-            automata.advance(states, tf.constant([token])),
+            matcher.advance(states, tf.constant([token])),
             text + SPELLINGS[token].decode(),
         )
-    assert bool(automata.found[states[0, 1]]) == (squeezed(phrase) in squeezed(text))
-    assert bool(automata.found_at_end[states[0, 1]]) == (squeezed(phrase) in squeezed(text + " "))
+    assert bool(matcher.found[states[0, 1]]) == (squeezed(phrase) in squeezed(text))
+    assert bool(matcher.found_at_end[states[0, 1]]) == (squeezed(phrase) in squeezed(text + " "))
 
 
 @pytest.fixture(scope="module")
@@ -128,7 +128,7 @@ def test_hangul_is_matched_by_the_syllable_also_when_it_is_split_into_letters():
     assert {text[:2] for text in outputs(prefixes="가 ")} == {"가", "가 "}
 
 
-def test_an_export_has_its_own_wording_and_takes_a_callers(tmp_path):
+def test_an_export_has_its_own_constraints_and_takes_a_callers(tmp_path):
     model = ks.load(ROOT / "tests" / "format_1" / "subwords.keras")
     model.export(tmp_path, banned=["e"], beam_size=2)
     served, texts = tf.saved_model.load(tmp_path), ["하나", "둘"]

@@ -1,0 +1,98 @@
+"""The edge of inference, where texts become ids and ids become texts."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from kseq2seq.data.batching import pad, to_ids
+from kseq2seq.data.spelling import Spelling
+from kseq2seq.data.tokenizers import Tokenizer, as_strings
+from kseq2seq.search.options import Constraints
+
+
+class ConstraintIds(NamedTuple):
+    """`Constraints` as the graphs take them. Those that are not given are None."""
+
+    prefixes: tf.Tensor | None = None
+    """`[batch, length]` ids, padded with zeros."""
+
+    cannot_follow_prefixes: tf.Tensor | None = None
+    """`[batch, vocabulary]`: the tokens that would change how each prefix ends."""
+
+    required: tf.Tensor | None = None
+    """`[batch, phrases]`, as bytes, since a phrase counts however it is split into tokens."""
+
+    banned: tf.Tensor | None = None
+
+
+class TextCodec:
+    """The tokenizers of a model or an ensemble: one for each member's sources, and the target's."""
+
+    def __init__(self, source_tokenizers: Sequence[Tokenizer], target_tokenizer: Tokenizer) -> None:
+        self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        """What the target's tokens spell."""
+        with tf.init_scope():
+            return Spelling(self.target_tokenizer)
+
+    def constraint_ids(self, constraints: Constraints) -> ConstraintIds:
+        """From string tensors. It also runs inside a graph."""
+        prefixes, required, banned = constraints
+        ids = ConstraintIds(
+            required=None if required is None else self.spelling.phrases(required),
+            banned=None if banned is None else self.spelling.phrases(banned),
+        )
+        if prefixes is None:
+            return ids
+        return ids._replace(
+            prefixes=self.target_tokenizer.tokenize(prefixes).to_tensor(),
+            cannot_follow_prefixes=self.spelling.cannot_follow(prefixes),
+        )
+
+    def check(self, constraints: Constraints) -> None:
+        """Refuses constraints that no output could meet, with the reason."""
+        spelled = constraints.map(
+            lambda table: self.spelling.phrases(as_tensor(table)).numpy().reshape(len(table), -1)
+        )
+        for name, table in constraints._replace(banned=None).given().items():
+            texts = sorted(set(table.flat))
+            for text, ids in zip(texts, to_ids(self.target_tokenizer, texts), strict=True):
+                if self.spelling.unwritable[ids].any():
+                    raise ValueError(
+                        f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
+                        "Leave it out, or train with subwords."
+                    )
+            for row, patterns in enumerate(() if spelled.banned is None else spelled.banned):
+                for ban, pattern in zip(constraints.banned[row], patterns, strict=True):
+                    if pattern and any(pattern in text for text in getattr(spelled, name)[row]):
+                        raise ValueError(
+                            f"For text {row + 1:,}, `{name}` holds {ban!r:.60}, which is `banned`. "
+                            "Drop one of the two."
+                        )
+
+    def hypothesis_texts(self, ids: tf.Tensor) -> tf.Tensor:
+        """`[batch, n]` strings from `[batch, n, length]` ids, inside a graph."""
+        batch, count, length = tf.unstack(tf.shape(ids), 3)
+        texts = self.target_tokenizer.detokenize(tf.reshape(ids, [batch * count, length]))
+        return tf.reshape(texts, [batch, count])
+
+    def to_texts(self, rows: list[np.ndarray]) -> list[str]:
+        """The text of each row of target ids."""
+        chunks = (pad(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
+        return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+
+    @cached_property
+    def _detokenize(self) -> Callable[[np.ndarray], tf.Tensor]:
+        """As a graph, since eagerly each call takes milliseconds."""
+        ids = tf.TensorSpec([None, None], tf.int32)
+        return tf.function(self.target_tokenizer.detokenize, [ids], autograph=False)
+
+
+def as_tensor(table: np.ndarray) -> tf.Tensor:
+    """An array of texts as a string tensor of its shape."""
+    return tf.reshape(as_strings(list(table.flat)), table.shape)
