@@ -1,6 +1,6 @@
 """Recurrent sequence-to-sequence models with attention, for Keras 3 on TensorFlow."""
 
-from kseq2seq import startup  # noqa: F401  # First, since it must run before Keras is imported.
+from kseq2seq import startup  # noqa: F401  # First, since it imports Keras.
 
 # isort: split
 from kseq2seq import metrics, plots

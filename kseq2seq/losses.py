@@ -17,6 +17,10 @@ class TokenLosses(NamedTuple):
     cross_entropy: tf.Tensor
     """Without it: minus the log probability of the label."""
 
+    def summed(self) -> "TokenLosses":
+        """Each loss added up over the batch."""
+        return TokenLosses(tf.reduce_sum(self.objective), tf.reduce_sum(self.cross_entropy))
+
 
 def token_losses(labels: tf.Tensor, logits: tf.Tensor, label_smoothing: float = 0.0) -> TokenLosses:
     """The loss of each token, from `[batch, target]` ids and `[batch, target, vocabulary]` logits.
@@ -59,3 +63,19 @@ class Perplexity(keras.metrics.Mean):
 
     def result(self) -> tf.Tensor:
         return tf.exp(super().result())
+
+
+class TokenMeans:
+    """An epoch's loss and perplexity, as means over tokens and not over batches.
+
+    It is a plain object so that Keras does not track the metrics, and so does not save them.
+    """
+
+    def __init__(self) -> None:
+        self.loss, self.perplexity = keras.metrics.Mean("loss"), Perplexity()
+
+    def add(self, sums: TokenLosses, tokens: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Takes a batch's summed losses and its number of tokens, and returns the logs."""
+        for metric, total in zip((self.loss, self.perplexity), sums, strict=True):
+            metric.update_state(tf.math.divide_no_nan(total, tokens), sample_weight=tokens)
+        return {"loss": self.loss.result(), "perplexity": self.perplexity.result()}

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -12,7 +13,7 @@ from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.readers.vectors import read_vectors
-from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.data.tokenizers import PAD, Tokenizer
 from kseq2seq.export.exporter import Exporter
 from kseq2seq.inference.graphs import LENGTH_SLACK, EnsembleMember, InferenceGraphs
 from kseq2seq.inference.text import TextCodec
@@ -20,10 +21,11 @@ from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.network import Network, TokenEmbedding
-from kseq2seq.losses import Perplexity, count_tokens, token_losses
+from kseq2seq.losses import TokenLosses, TokenMeans, count_tokens, token_losses
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
-from kseq2seq.training.precision import computing_in
+from kseq2seq.training.precision import computing_in, training_policy
+from kseq2seq.training.step_function import with_xla
 from kseq2seq.version import FORMAT_VERSION, check_format
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
@@ -105,7 +107,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             "max_training_length", max_training_length, 1, MAX_LENGTH
         )
         self.seed = random.getrandbits(31) if seed is None else checks.integer("seed", seed, 0)
-        # Keras stores a weight under the first attribute that leads to it: `core` sorts early.
+        # A saved file holds each weight under the first attribute, by the alphabet, that leads to
+        # it. `core` comes before `decoder` and `layers`, which keeps those paths stable.
         self.core = Network(
             encoder,
             decoder,
@@ -122,7 +125,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
             shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
         )
         with outside_strategy():
-            self._meters = _Meters()
+            self._means = TokenMeans()
         self._graphs = InferenceGraphs(
             [EnsembleMember(self.core, self.length_ratio)],
             TextCodec([source_tokenizer], target_tokenizer),
@@ -159,15 +162,81 @@ class Seq2Seq(Translator, Exporter, TextModel):
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
-        return [self._meters.loss, self._meters.perplexity]
+        return [self._means.loss, self._means.perplexity]
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False) -> tf.Tensor:
         """`(source_ids, decoder_ids)` to `[batch, target, vocabulary]` logits."""
         source_ids, decoder_ids = inputs
         return self.core(source_ids, decoder_ids, training=training)[0]
 
+    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        """One update by teacher forcing: each position is given the true token before it.
+
+        So the decoder's input is the target shifted right by one place (`shift_right`), and at
+        each position it must predict the next token. For the target `a b c`:
+
+            decoder_ids   <s>   a    b    c     <pad>
+            labels        a     b    c    </s>  <pad>
+        """
+        (source_ids, decoder_ids), labels = data  # [batch, source]; [batch, target] twice
+        if self.scheduled_sampling is not None:
+            decoder_ids = self._mix_in_predictions(source_ids, decoder_ids)
+        tokens = count_tokens(labels)
+        gradients_of = partial(with_xla(self._gradients, self.jit_compile), tokens=tokens)
+        sums, gradients = self.replicas.sum(gradients_of, source_ids, decoder_ids, labels)
+        # The update is compiled apart, so that a new shape of batch does not compile it again.
+        # XLA cannot write to the variables of several devices.
+        with_xla(self._update, self.jit_compile and self.replicas.local_count == 1)(gradients)
+        self._note_lengths(source_ids, labels)
+        return self._means.add(sums, tokens)
+
+    def _gradients(
+        self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, labels: tf.Tensor, tokens: tf.Tensor
+    ) -> tuple[TokenLosses, list[tf.Tensor]]:
+        """The summed losses, and the gradients of the mean loss over the batch's `tokens`."""
+        weights = [weight.value for weight in self.trainable_weights]
+        with computing_in(training_policy(self.precision, self.jit_compile), self.core.castable()):
+            with tf.GradientTape() as tape:
+                logits = self((source_ids, decoder_ids), training=True)  # [batch, target, vocab]
+                sums = token_losses(labels, logits, self.label_smoothing).summed()
+                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums.objective, tokens))
+            gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+        # An embedding's gradient is made dense, or Adam would count a repeated id twice.
+        return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+    def _update(self, gradients: list[tf.Tensor]) -> None:
+        self.optimizer.apply(gradients, self.trainable_weights)
+
+    def _mix_in_predictions(self, source_ids: tf.Tensor, decoder_ids: tf.Tensor) -> tf.Tensor:
+        """Scheduled sampling: replaces some true tokens by the model's own predictions."""
+        probability = self.scheduled_sampling.variable  # type: ignore[union-attr]
+        seed = [self.seed, tf.cast(self.optimizer.iterations, tf.int32)]
+        use_prediction = tf.random.stateless_uniform(tf.shape(decoder_ids), seed) < probability
+        use_prediction &= tf.not_equal(decoder_ids, PAD)
+        sample_inputs = with_xla(self.core.sample_inputs, self.jit_compile)
+        return tf.cond(
+            tf.reduce_any(use_prediction),
+            lambda: sample_inputs(source_ids, decoder_ids, use_prediction),
+            lambda: decoder_ids,
+        )
+
+    def _note_lengths(self, source_ids: tf.Tensor, labels: tf.Tensor) -> None:
+        """Raises the length ratio until search's default cap would let each target through."""
+        sources, targets = (
+            tf.math.count_nonzero(ids, 1, dtype=tf.float32) for ids in (source_ids, labels)
+        )
+        needed = tf.reduce_max(tf.math.divide_no_nan(targets - LENGTH_SLACK, sources))
+        typical = tf.math.divide_no_nan(tf.reduce_sum(targets), tf.reduce_sum(sources))
+        self.length_ratio.assign(tf.reduce_max([self.length_ratio.value, needed, typical]))
+
+    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        """The same loss, without dropout or an update."""
+        inputs, labels = data
+        sums = token_losses(labels, self(inputs), self.label_smoothing).summed()
+        return self._means.add(sums, count_tokens(labels))
+
     def summary(self, *, print_fn: Callable[[str], Any] = print, **_: Any) -> None:
-        """Prints each part, what it is, and how many weights it has. It has one layout."""
+        """Prints each part, what it is, and its count of weights. Layout options are ignored."""
         encoder, decoder, width = self.encoder, self.decoder, self.embedding_dim
         ways = "bidirectional" if encoder.bidirectional else "forward"
         kind = "no attention" if decoder.attention is None else type(decoder.attention).__name__
@@ -186,31 +255,6 @@ class Seq2Seq(Translator, Exporter, TextModel):
         print_fn(f'Model: "{self.name}"')
         for name, note, count in rows:
             print_fn(f"  {name:18}{note:52}{count:12,}")
-
-    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        """Teacher forcing, and one update by the mean loss of the batch's real tokens."""
-        (source_ids, decoder_ids), labels = data
-        if self._scheduled_sampling is not None:
-            decoder_ids = self._mix_in_predictions(source_ids, decoder_ids)
-        tokens = count_tokens(labels)
-        sums, gradients = self.replicas.sum(
-            lambda *rows: self._compiled(self._gradients)(*rows, tokens),
-            source_ids,
-            decoder_ids,
-            labels,
-        )
-        # Compiled apart, so that a new shape of batch does not compile the optimizer again.
-        # XLA cannot write to the variables of several devices.
-        update = self._compiled(self._update) if self.replicas.local_count == 1 else self._update
-        update(gradients)
-        self._note_lengths(source_ids, labels)
-        return self._meters.add(sums, tokens)
-
-    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        """The same loss, without dropout or an update."""
-        inputs, labels = data
-        losses = token_losses(labels, self(inputs), self.label_smoothing)
-        return self._meters.add([*map(tf.reduce_sum, losses)], count_tokens(labels))
 
     def load_embeddings(
         self, path: FilePath, *, side: str = "source", freeze: bool = False, encoding: str = "utf-8"
@@ -266,54 +310,3 @@ class Seq2Seq(Translator, Exporter, TextModel):
     @property
     def _shares_tokenizer(self) -> bool:
         return self.target_tokenizer is self.source_tokenizer
-
-    def _gradients(
-        self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, labels: tf.Tensor, tokens: tf.Tensor
-    ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-        """The summed objective and cross-entropy, and the gradients of the mean objective."""
-        weights = [weight.value for weight in self.trainable_weights]
-        with computing_in(self._training_policy, self.core.castable()):
-            with tf.GradientTape() as tape:
-                logits = self((source_ids, decoder_ids), training=True)
-                losses = token_losses(labels, logits, self.label_smoothing)
-                sums = [tf.reduce_sum(loss) for loss in losses]
-                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums[0], tokens))
-            gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
-        # Adam would count a repeated id twice in a sparse gradient.
-        return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-    def _update(self, gradients: list[tf.Tensor]) -> None:
-        self.optimizer.apply(gradients, self.trainable_weights)
-
-    def _mix_in_predictions(self, source_ids: tf.Tensor, decoder_ids: tf.Tensor) -> tf.Tensor:
-        """Scheduled sampling. A first pass picks the inputs, which then are taught as usual."""
-        probability = self._scheduled_sampling.variable  # type: ignore[union-attr]
-        seed = [self.seed, tf.cast(self.optimizer.iterations, tf.int32)]
-        own = tf.random.stateless_uniform(tf.shape(decoder_ids), seed) < probability
-        own &= tf.not_equal(decoder_ids, 0)
-        mix = self._compiled(self.core.sample_inputs)
-        return tf.cond(
-            tf.reduce_any(own), lambda: mix(source_ids, decoder_ids, own), lambda: decoder_ids
-        )
-
-    def _note_lengths(self, source_ids: tf.Tensor, labels: tf.Tensor) -> None:
-        """Raises the length ratio until search's default cap would let each target through."""
-        sources, targets = (
-            tf.math.count_nonzero(ids, 1, dtype=tf.float32) for ids in (source_ids, labels)
-        )
-        needed = tf.reduce_max(tf.math.divide_no_nan(targets - LENGTH_SLACK, sources))
-        typical = tf.math.divide_no_nan(tf.reduce_sum(targets), tf.reduce_sum(sources))
-        self.length_ratio.assign(tf.reduce_max([self.length_ratio.value, needed, typical]))
-
-
-class _Meters:
-    """Means over tokens, not over batches. Kept from Keras's tracking, so they are not saved."""
-
-    def __init__(self) -> None:
-        self.loss, self.perplexity = keras.metrics.Mean("loss"), Perplexity()
-
-    def add(self, sums: list[tf.Tensor], tokens: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Takes a batch's summed objective and cross-entropy, and returns the logs."""
-        for meter, total in zip((self.loss, self.perplexity), sums, strict=True):
-            meter.update_state(tf.math.divide_no_nan(total, tokens), sample_weight=tokens)
-        return {"loss": self.loss.result(), "perplexity": self.perplexity.result()}

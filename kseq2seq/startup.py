@@ -1,48 +1,25 @@
-"""What must happen before Keras and TensorFlow are imported."""
+"""Imports Keras, and checks that it runs on TensorFlow."""
 
-import ctypes
 import gc
 import os
-import platform
-import sys
-from pathlib import Path
 
 _WRONG_BACKEND = (
     "kseq2seq needs Keras's TensorFlow backend, not {!r}. "
     "Set KERAS_BACKEND=tensorflow in the environment before Keras is imported."
 )
-
-
-def _is_our_command() -> bool:
-    program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
-    return Path(program).name == "kseq2seq"
-
-
-def _prepare_streams() -> None:
-    """Output in UTF-8, and without the logs of TensorFlow's C++, which no setting fully stops."""
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
-        sys.stderr = os.fdopen(os.dup(2), "w", 1, encoding="utf-8", errors="backslashreplace")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
-def _keep_freed_memory() -> None:
-    """Has glibc reuse large blocks, unless the environment configures it.
-
-    XLA allocates its scratch space anew for every step. By default the system maps and clears
-    those pages each time, which takes a quarter of the step.
-    """
-    is_configured = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
-    if platform.libc_ver()[0] == "glibc" and not is_configured:
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # From malloc.h.
-        for option, value in ((trim_threshold, 2**30), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 
 
 def _import_keras() -> None:
-    """With the garbage collector paused, which would add a fifth to the time and find little."""
-    was_collecting = gc.isenabled()
+    """Two things are changed for the time of the import, and then put back.
+
+    The garbage collector pauses, since it would add a fifth to the time and find little. And
+    TensorFlow, which reads its log level only as it loads, is asked for warnings and errors alone,
+    unless the user has chosen a level.
+    """
+    was_collecting, has_log_level = gc.isenabled(), _LOG_LEVEL in os.environ
     gc.disable()
+    os.environ.setdefault(_LOG_LEVEL, "1")
     try:
         import keras
     except ModuleNotFoundError as error:
@@ -52,12 +29,10 @@ def _import_keras() -> None:
     finally:
         if was_collecting:
             gc.enable()
+        if not has_log_level:
+            del os.environ[_LOG_LEVEL]
     if keras.backend.backend() != "tensorflow":
         raise ImportError(_WRONG_BACKEND.format(keras.backend.backend()))
 
 
-if _is_our_command():
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    _prepare_streams()
-_keep_freed_memory()
 _import_keras()

@@ -27,10 +27,10 @@ def _without_xla(monkeypatch):
     """For tests of other things: compiling takes longer than their training."""
 
     # Not a lambda: AutoGraph can fail on one, and Python has crashed in freeing that warning.
-    def uncompiled(self, function):
+    def uncompiled(function, is_on):
         return function
 
-    monkeypatch.setattr(ks.Seq2Seq, "_compiled", uncompiled)
+    monkeypatch.setattr("kseq2seq.model.with_xla", uncompiled)
 
 
 @pytest.fixture(scope="session")

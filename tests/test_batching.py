@@ -10,8 +10,8 @@ from kseq2seq.data.spool import Spool
 def rows_of(dataset):
     return [
         (tuple(source[source > 0]), tuple(target[target > 0]))
-        for (sources, _), labels in dataset.as_numpy_iterator()
-        for source, target in zip(sources, labels, strict=True)
+        for (sources, _), labels in dataset
+        for source, target in zip(np.array(sources), np.array(labels), strict=True)
         if target.any()
     ]
 
@@ -26,7 +26,7 @@ def test_each_epoch_has_every_pair_in_a_new_order_and_few_shapes():
     expected = [((*s, 3), (*t, 3)) for s, t in zip(sources, targets, strict=True)]
     assert sorted(first) == sorted(second) == expected
     assert first != second
-    assert rows_of(batches.stream(len(batches)).take(len(batches))) == second
+    assert rows_of(batches.take(len(batches), None)) == second
     shapes = [(*source.shape, labels.shape[1]) for (source, _), labels in dataset]
     assert len(shapes) == len(dataset)
     assert 1 < len(set(shapes)) <= 6

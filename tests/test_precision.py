@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from toys import FEW, compiled, tiny_model
+from toys import FEW, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.layers.matmul import matmul, transposed
@@ -41,7 +41,7 @@ def test_bfloat16_steps_follow_float32_ones_and_leave_the_model_float32(options,
     assert 1e-4 < error < 0.05
     assert {layer.compute_dtype for layer in model._flatten_layers()} == {"float32"}
     model.save(tmp_path / "model.keras")
-    assert ks.load(tmp_path)._training_policy == "mixed_bfloat16"
+    assert ks.load(tmp_path).precision == "mixed_bfloat16"
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,7 @@ def test_bfloat16_steps_follow_float32_ones_and_leave_the_model_float32(options,
 def test_auto_takes_bfloat16_only_where_it_is_fast(flags, xla, expected, write, monkeypatch):
     monkeypatch.setattr(precision, "_CPU_INFO", write("cpuinfo", f"flags : {flags}\n"))
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
-    model = compiled()
-    model.compile(precision="auto", jit_compile=xla)
-    assert model._training_policy == expected
+    assert precision.training_policy("auto", xla) == expected
 
 
 @pytest.mark.skipif(not precision.gains_from_bfloat16(), reason="needs bfloat16 instructions")
@@ -67,7 +65,7 @@ def test_xla_gives_every_weight_product_to_its_bfloat16_kernels():
     model = tiny_model(units=128, embedding_dim=128, tokenizer=words)
     model.compile(precision="auto")
     ids = tf.ones([64, 4], tf.int32)
-    step = model._compiled(model._gradients)
+    step = tf.function(model._gradients, jit_compile=True)
     program = step.experimental_get_compiler_ir(ids, ids, ids, 1.0)("optimized_hlo")
     products = [
         (block.startswith("%fused"), kind)

@@ -1,1 +1,1 @@
-"""Keras callbacks: metrics on validation data, schedules, and resuming."""
+"""The Keras callbacks that users pass to `fit`."""

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 
 from kseq2seq import checks, metrics
-from kseq2seq.callbacks.optimizing import is_finite
 from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.search.options import SearchOptions
@@ -97,3 +97,8 @@ class BLEUCallback(MetricCallback):
         super().__init__(corpus, bleu, **options)
         if metrics.is_bleu_blind(corpus.targets, tokenize):
             warnings.warn(metrics.BLEU_IS_BLIND, stacklevel=2)
+
+
+def is_finite(model: keras.Model) -> bool:
+    """Whether no weight has turned NaN or infinite."""
+    return all(np.isfinite(weight.numpy()).all() for weight in model.weights)

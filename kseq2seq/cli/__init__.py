@@ -7,12 +7,18 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from kseq2seq.cli import process
 from kseq2seq.cli.arguments import parse, with_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit status."""
+    """Runs one command, and returns its exit status.
+
+    Without `argv` this is the program itself, which reads `sys.argv` and sets up its process.
+    """
     args = parse(argv)
+    if argv is None:
+        process.prepare()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -3,7 +3,7 @@
 import itertools
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -69,43 +69,48 @@ class Batches:
             self.buckets.append(
                 _Bucket(members, count, (math.ceil(len(members) / count), *lengths))
             )
+        self.steps = sum(bucket.batches for bucket in self.buckets)
 
     def __len__(self) -> int:
-        return sum(bucket.batches for bucket in self.buckets)
+        return self.steps
 
     def checksum(self) -> int:
-        """Of the rows' lengths and the number of batches."""
+        """A number that depends on the rows' lengths and on how many batches there are."""
         return zlib.crc32(np.append(self.sources.lengths(), self.targets.lengths()).data, len(self))
 
     def shapes(self, start: int, stop: int) -> set[Shape]:
-        """Those of the batches numbered from `start` up to `stop`."""
+        """The shapes of the batches numbered from `start` up to `stop`."""
         numbers = range(start, min(stop, start + 2 * len(self)))  # So many hold a whole epoch.
         return {self._place(number)[0].shape for number in numbers}
 
     def dataset(self) -> tf.data.Dataset:
-        """One epoch; each pass over it is the next one."""
+        """One epoch as a dataset. Each pass over it gives the next epoch."""
         starts = itertools.count(0, len(self))
-        start = tf.data.Dataset.range(1).map(
-            lambda _: tf.reshape(tf.numpy_function(lambda: next(starts), [], tf.int64), [])
-        )
-        numbers = start.flat_map(lambda first: tf.data.Dataset.range(first, first + len(self)))
-        return self._fetch(numbers).apply(tf.data.experimental.assert_cardinality(len(self)))
 
-    def stream(self, start: int) -> tf.data.Dataset:
-        """Epoch after epoch without end, from batch number `start`."""
-        return self._fetch(tf.data.Dataset.counter(start))
+        def numbers(_: tf.Tensor) -> tf.data.Dataset:
+            first = tf.reshape(tf.numpy_function(lambda: next(starts), [], tf.int64), [])
+            return tf.data.Dataset.range(first, first + len(self))
 
-    def _fetch(self, numbers: tf.data.Dataset) -> tf.data.Dataset:
         # Not `from_generator`: it changes malloc's settings for the whole process, for the worse.
         def fetch(number: tf.Tensor) -> Batch:
-            padded = tf.numpy_function(self._batch, [number], [tf.int32, tf.int32])
+            padded = tf.numpy_function(self._padded, [number], [tf.int32, tf.int32])
             return teacher_forced(*(tf.ensure_shape(ids, [None, None]) for ids in padded))
 
         options = tf.data.Options()  # Prefetching would log alarms while XLA compiles.
         options.experimental_optimization.inject_prefetch = False
-        return numbers.map(fetch).with_options(options)
+        batches = tf.data.Dataset.range(1).flat_map(numbers).map(fetch).with_options(options)
+        return batches.apply(tf.data.experimental.assert_cardinality(len(self)))
 
-    def _batch(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+    def take(self, start: int, count: int | None) -> Iterator[Batch]:
+        """`count` batches, or else one epoch's, from number `start`. Epochs follow each other."""
+        numbers = range(start, start + (count or len(self)))
+        return (teacher_forced(*self._padded(number)) for number in numbers)
+
+    def for_evaluation(self, steps: int | None) -> Iterator[Batch]:
+        """All the batches, or `steps` of them."""
+        return self.take(0, min(steps or len(self), len(self)))
+
+    def _padded(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Sources and targets. Rows of padding fill a batch up to its bucket's shape."""
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
@@ -119,7 +124,7 @@ class Batches:
         return self._plan(epoch)[index]
 
     def _draw_plan(self, epoch: int) -> list[tuple[_Bucket, np.ndarray]]:
-        """Every pair once."""
+        """The batches of one epoch, each as its bucket and its rows. Every pair comes once."""
         random = np.random.default_rng([self.seed or 0, epoch])
         order: Any = np.array if self.seed is None else random.permutation
         plan = [
@@ -164,11 +169,6 @@ def pad(rows: Sequence[np.ndarray], shape: tuple[int, int] | None = None) -> np.
     return matrix
 
 
-def pad_ragged(ids: tf.RaggedTensor) -> tf.Tensor:
-    """`pad`, inside the graph."""
-    return tf.concat([ids, tf.fill([ids.nrows(), 1], EOS)], axis=1).to_tensor(PAD)
-
-
 def shift_right(labels: tf.Tensor) -> tf.Tensor:
     """What teacher forcing feeds the decoder: sos (2), and then each label one step late.
 
@@ -190,7 +190,7 @@ def lines_where(corpus: Corpus, found: Any) -> list[int]:
 
 
 def first_lines(lines: Sequence[int]) -> str:
-    """The first few, in words."""
+    """The first few line numbers, for a message."""
     return (
         f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{', …' * (len(lines) > 5)}"
     )

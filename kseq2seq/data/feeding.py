@@ -2,8 +2,9 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress, count, islice
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,26 @@ class Feeder:
     target_tokenizer: Tokenizer
     max_training_length: int
 
-    def batches(
-        self, pairs: Pairs, batch_size: int | None, *, training: bool, seed: int | None = None
-    ) -> Batches:
+    def source(self, data: Any, batch_size: int | None, *, training: bool) -> "BatchSource":
+        """The batches of a corpus, a stream, a dataset of string pairs or a dataset of batches."""
+        if isinstance(data, Pairs):
+            return self.batches(data, batch_size, training=training)
+        is_tuples = isinstance(data, tf.data.Dataset) and isinstance(data.element_spec, tuple)
+        specs = tf.nest.flatten(data.element_spec) if is_tuples else []
+        is_text = len(specs) == 2 and all(spec.dtype == tf.string for spec in specs)
+        is_ids = len(specs) == 3 and all(spec.dtype.is_integer for spec in specs)
+        if not (is_text or is_ids):
+            raise ValueError(
+                "The data must be a Corpus(sources, targets), a tf.data.Dataset of (source, "
+                f"target) strings, or the batches of model.dataset(corpus); got {data!r:.80}."
+            )
+        if is_text and not specs[0].shape.rank:
+            data = data.batch(_size(batch_size))
+        else:
+            checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
+        return DatasetBatches(data, self, training)
+
+    def batches(self, pairs: Pairs, batch_size: int | None, *, training: bool) -> Batches:
         """The batches of a corpus or a stream, which is read once."""
         if not isinstance(pairs, Stream):
             checks.instance("corpus", pairs, Corpus, "read_table(path)")
@@ -47,27 +65,15 @@ class Feeder:
             for spool, rows in zip(spools, ids, strict=True):
                 spool.extend(rows)
         _report(left_out, is_any_kept=len(spools[0]) > 0)
-        return Batches(*spools, batch_size=size, seed=seed)
+        return Batches(*spools, batch_size=size, seed=None)
 
-    def dataset(self, data: Any, batch_size: int | None, *, training: bool) -> tf.data.Dataset:
-        """Pairs, a dataset of string pairs or a dataset of batches, as the last of those."""
-        if isinstance(data, Pairs):
-            return self.batches(data, batch_size, training=training).dataset()
-        is_tuples = isinstance(data, tf.data.Dataset) and isinstance(data.element_spec, tuple)
-        specs = tf.nest.flatten(data.element_spec) if is_tuples else []
-        if len(specs) == 2 and all(spec.dtype == tf.string for spec in specs):
-            if specs[0].shape.rank:
-                checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
-                return data.map(lambda *pair: self._tokenize(*pair, training=training))
-            batched = data.batch(_size(batch_size))
-            return batched.map(lambda *pair: self._tokenize(*pair, training=training))
-        if len(specs) == 3 and all(spec.dtype.is_integer for spec in specs):
-            checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
-            return data
-        raise ValueError(
-            "The data must be a Corpus(sources, targets), a tf.data.Dataset of (source, target) "
-            f"strings, or the batches of model.dataset(corpus); got {data!r:.80}."
-        )
+    def one_batch(self, corpus: Corpus, *, training: bool) -> Batch:
+        """All these pairs as one batch, padded to one of a few widths."""
+        unreported: _LeftOut = defaultdict(lambda: defaultdict(list))
+        sides = self._trainable_ids(corpus, unreported) if training else self._all_ids(corpus)
+        longest = max(map(len, chain(*sides)), default=0)
+        shape = len(corpus), next(width for width in _WIDTHS if width > longest)
+        return batching.teacher_forced(*(batching.pad(rows, shape) for rows in sides))
 
     def _sides(self, corpus: Corpus) -> list[tuple[Tokenizer, list[str]]]:
         return [(self.source_tokenizer, corpus.sources), (self.target_tokenizer, corpus.targets)]
@@ -86,20 +92,53 @@ class Feeder:
                 left_out[corpus.origin][fault] += batching.lines_where(corpus, found)
         return [[*compress(rows, ~empty & ~overlong)] for rows in ids]
 
-    def _tokenize(self, sources: tf.Tensor, targets: tf.Tensor, *, training: bool) -> Batch:
-        sides = self.source_tokenizer.tokenize(sources), self.target_tokenizer.tokenize(targets)
-        lengths = tf.stack([ids.row_lengths() for ids in sides])
-        if training:
-            kept = tf.reduce_all((lengths > 0) & (lengths <= self.max_training_length), axis=0)
-            sides = tuple(tf.ragged.boolean_mask(ids, kept) for ids in sides)
-        padded = [batching.pad_ragged(ids) for ids in sides]
-        longest = tf.maximum(*(tf.shape(ids)[1] for ids in padded))
-        message = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it up."
-        with tf.control_dependencies([tf.debugging.Assert(longest <= _WIDTHS[-1], [message])]):
-            width = tf.reduce_min(tf.boolean_mask(_WIDTHS, longest <= _WIDTHS))
-        shape = tf.stack([tf.size(sources), width])
-        filled = (tf.pad(x, tf.stack([[0, 0], shape - tf.shape(x)], axis=1)) for x in padded)
-        return batching.teacher_forced(*(tf.ensure_shape(x, [None, None]) for x in filled))
+
+class DatasetBatches:
+    """The batches of a user's `tf.data.Dataset`, in its own order.
+
+    A dataset may be endless, or differ at each pass, so it cannot be sorted into buckets as a
+    corpus is. Its texts go through the same `Feeder`, one batch at a time.
+    """
+
+    def __init__(self, dataset: tf.data.Dataset, feeder: Feeder, training: bool) -> None:
+        self._dataset, self._feeder, self._training = dataset, feeder, training
+        self._endless = chain.from_iterable(self._not_empty(self._one_pass()) for _ in count())
+        cardinality = int(dataset.cardinality())
+        self.steps = cardinality if cardinality > 0 else None
+        """How many batches a pass has, if that is known."""
+
+    def take(self, start: int, count: int | None) -> Iterator[Batch]:
+        """The next `count` batches, or else one whole pass. A dataset cannot jump to `start`."""
+        is_whole_pass = count in (None, self.steps)
+        return self._not_empty(self._one_pass() if is_whole_pass else islice(self._endless, count))
+
+    def for_evaluation(self, steps: int | None) -> Iterator[Batch]:
+        """All the batches, or the first `steps`."""
+        return self._not_empty(islice(self._one_pass(), steps))
+
+    def _one_pass(self) -> Iterator[Batch]:
+        for batch in self._dataset.as_numpy_iterator():
+            if len(tf.nest.flatten(batch)) == 2:
+                texts = ([text.decode(errors="replace") for text in side] for side in batch)
+                corpus = Corpus(*texts, origin="a batch of the dataset")
+                batch = self._feeder.one_batch(corpus, training=self._training)
+            yield batch
+
+    def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Refuses batches that hold no token, which only a pass over them can show."""
+        tokens = 0
+        for batch in batches:
+            tokens += int(np.count_nonzero(tf.nest.flatten(batch)[-1]))
+            yield batch
+        if not tokens:
+            raise ValueError(
+                "No pair of the dataset is left: it is empty, or each pair has an empty side or "
+                f"is longer than {self._feeder.max_training_length} tokens. Check the columns, or "
+                "raise `max_training_length`."
+            )
+
+
+BatchSource = Batches | DatasetBatches
 
 
 def _report(left_out: _LeftOut, is_any_kept: bool) -> None:

@@ -220,7 +220,7 @@ class Translator:
         def score(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
             padded = sources.padded(owners[rows]), pad([labels[row] for row in rows])
             log_probs, weights = graphs.run(graphs.score_targets, (), *padded)
-            log_probs, weights = log_probs.numpy(), weights.numpy() if attention else None
+            log_probs, weights = log_probs.numpy(), weights.numpy() if attention else weights
             for index, length in enumerate(len(labels[row]) for row in rows):
                 own_weights = weights[index, :length] if attention else None
                 yield log_probs[index, :length].tolist(), own_weights

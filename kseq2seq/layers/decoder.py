@@ -183,8 +183,8 @@ class Decoder(keras.layers.Layer):
         )
         # The readout treats every position alike, so it takes them as [batch·target] rows.
         batch, length = tf.shape(inputs)[0], tf.shape(inputs)[1]
-        rows = reshape_leading((inputs, swap_batch_and_time(states)), 2, [batch * length])
-        return reshape_leading(self._read_out(*rows, source, training), 1, [batch, length])
+        inputs, states = reshape_leading((inputs, swap_batch_and_time(states)), 2, [batch * length])
+        return reshape_leading(self._read_out(inputs, states, source, training), 1, [batch, length])
 
     def step(
         self, inputs: tf.Tensor, state: DecoderState, source: Source

@@ -1,15 +1,17 @@
 """One training step, shared among the replicas of a `tf.distribute` strategy.
 
-Every worker runs the same loop over the same batches, and only the gradients are divided. So
-Keras's loop and the optimizer need not know of the strategy. That matters twice: Keras's `fit`
-fails with several workers, and its optimizers clip each replica's gradient before the sum.
+Every worker runs the same loop over the same batches, and only the work on the gradients is
+divided. So the loop and the optimizer need not know of the strategy. That also gives the update of
+one device, where Keras's optimizers would clip each replica's gradient before the sum.
 """
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from numbers import Real
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -17,7 +19,7 @@ _MIRRORED = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredSt
 
 
 class Replicas:
-    """Those of the strategy in whose scope this is made. Without one, there is one replica.
+    """The replicas of the strategy in whose scope this is made. Without one, there is one.
 
     Attributes:
         has_workers: Whether other processes take part.
@@ -61,9 +63,24 @@ class Replicas:
         row = np.array([numbers], np.float64)
         return self._gather(row).numpy() if self.has_workers else row
 
+    def wait_for_all(self) -> None:
+        """Returns once every worker has come this far."""
+        self.gather(0)
+
     def _gather_rows(self, row: tf.Tensor) -> tf.Tensor:
-        places = tf.range(self.count)[:, None]  # Each replica is dealt its own.
-        return self.sum(lambda own: tf.where(tf.equal(places, own), row, 0), places)
+        # `sum` gives each replica one row of `places`, which is its own index. Each puts its
+        # numbers into that row of a table of zeros, so the sum holds everyone's.
+        places = tf.range(self.count)[:, None]
+        return self.sum(lambda index: tf.where(tf.equal(places, index), row, 0), places)
+
+
+class BroadcastLogs(keras.callbacks.Callback):
+    """Gives every worker the chief's logs, since different processors may round differently."""
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        names = sorted(name for name, value in logs.items() if isinstance(value, Real))
+        chiefs = self.model.replicas.gather(*(logs[name] for name in names))[0]
+        logs.update(zip(names, chiefs.tolist(), strict=True))
 
 
 @contextmanager

@@ -1,43 +1,44 @@
 """Keras's `compile`, `fit` and `evaluate`, taught to take text."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from kseq2seq import checks
-from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.callbacks.optimizing import CosineSchedule, TokenCheck
-from kseq2seq.callbacks.order import arrange
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.data.batching import Batches
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.feeding import BATCH_SIZE, Feeder
+from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.training import run
 from kseq2seq.training.distributed import Replicas, outside_strategy
 from kseq2seq.training.optimizer import CosineAdamW
-from kseq2seq.training.precision import PRECISIONS, gains_from_bfloat16
-from kseq2seq.training.precompile import Rehearsal
-from kseq2seq.training.step_function import Runner
+from kseq2seq.training.precision import PRECISIONS
+from kseq2seq.training.step_function import StepFunction
 
 _HAS_TARGETS = "the data holds the targets, and every real token counts the same."
 
 
 class TextModel(keras.Model):
-    """The base of `Seq2Seq`: it turns text into batches, and leaves the loop to Keras."""
+    """The base of `Seq2Seq`. It checks arguments and turns text into batches; `Run` trains.
+
+    A subclass sets the first four attributes below. Its `train_step` obeys the last three.
+    """
 
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     max_training_length: int
     seed: int
-    _scheduled_sampling: ScheduledSampling | None = None
-    _precision: str | None = None
-    _optimized_weights: str | None = None
+
+    replicas: Replicas
+    precision: str | None = None
+    scheduled_sampling: ScheduledSampling | None = None
+
     train_function: Any
     test_function: Any
+    _optimized_weights: str | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         with outside_strategy():
@@ -46,7 +47,7 @@ class TextModel(keras.Model):
 
     @property
     def distribute_strategy(self) -> tf.distribute.Strategy:
-        """What Keras's loop sees: the default. The model's own strategy is `replicas.strategy`."""
+        """The default strategy, for Keras's `predict`. The model's is `replicas.strategy`."""
         with outside_strategy():
             return tf.distribute.get_strategy()
 
@@ -77,7 +78,7 @@ class TextModel(keras.Model):
             "the model has its own loss and step. See `label_smoothing` and `MetricCallback`.",
             **others,
         )
-        self._precision = checks.choice("precision", precision, (None, *PRECISIONS))
+        self.precision = checks.choice("precision", precision, (None, *PRECISIONS))
         with self.replicas.scope():
             super().compile(
                 CosineAdamW() if optimizer is None else optimizer,
@@ -93,7 +94,7 @@ class TextModel(keras.Model):
         config = super().get_compile_config()
         return config and config | {
             "optimizer_built": self.optimizer.built,
-            "precision": self._precision,
+            "precision": self.precision,
         }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
@@ -119,8 +120,9 @@ class TextModel(keras.Model):
             shuffle: Give each pass a new order.
             training: Leave out empty and overlong pairs.
         """
-        seed = self.seed if shuffle else None
-        return self._feeder.batches(corpus, batch_size, training=training, seed=seed).dataset()
+        batches = self._feeder.batches(corpus, batch_size, training=training)
+        batches.seed = self.seed if shuffle else None
+        return batches.dataset()
 
     def fit(
         self,
@@ -150,91 +152,34 @@ class TextModel(keras.Model):
         checks.reject_if_given(
             _HAS_TARGETS, y=y, class_weight=class_weight, sample_weight=sample_weight
         )
-        checks.integer("epochs", epochs, 0)
-        checks.integer("initial_epoch", initial_epoch, 0)
+        self._check_can_train()
+        if validation_split:
+            x, validation_data = _split(x, validation_split, validation_data)
+        training = self._training_batches(x, batch_size, shuffle)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
-        if not self.compiled:
-            raise ValueError("Call `model.compile()` before `fit`.")
-        if not self.trainable_weights:
-            raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
-        self._build_optimizer()
-        if not isinstance(x, Corpus):
-            checks.reject_if_given("it needs a Corpus.", validation_split=validation_split or None)
-        if not isinstance(x, Pairs):
-            checks.reject_if_given("a dataset is taken as it comes.", shuffle=shuffle or None)
-            if self.replicas.has_workers:
-                raise ValueError("With several workers, the data must be a Corpus or a Stream.")
-        if validation_split:
-            checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
-            share = checks.fraction("validation_split", validation_split)
-            x, validation_data, _ = x.split(valid=share)
-        validation = None
-        if validation_data is None:
-            checks.reject_if_given(
-                "there is no `validation_data`.",
-                validation_steps=validation_steps,
-                validation_batch_size=validation_batch_size,
-            )
-        else:
-            inherited = batch_size if isinstance(validation_data, Pairs) else None
-            size = validation_batch_size or inherited
-            validation = self._feeder.dataset(validation_data, size, training=False)
-
-        callbacks = arrange(callbacks, self.optimizer, self.replicas)
-        sampling = next((c for c in callbacks if isinstance(c, ScheduledSampling)), None)
-        if sampling is not self._scheduled_sampling:
-            self._scheduled_sampling, self.train_function = sampling, None
-        with outside_strategy(), ExitStack() as stack:
-            start = None
-            if isinstance(x, Pairs):
-                batches = self._feeder.batches(x, batch_size, training=True)
-                self._agree_on_data(batches)
-                steps_per_epoch = steps_per_epoch or len(batches)
-                start = initial_epoch * steps_per_epoch
-            for callback in callbacks:
-                if isinstance(callback, CosineSchedule):
-                    stack.callback(callback.restore_peak)
-                if isinstance(callback, Checkpoint):
-                    if not isinstance(x, Pairs):
-                        raise ValueError(
-                            "With a Checkpoint, the data must be a Corpus or a Stream."
-                        )
-                    checks.reject_if_given(
-                        "`Checkpoint` resumes by itself.", initial_epoch=initial_epoch or None
-                    )
-                    run = {
-                        "training data": x,
-                        "validation data": validation_data,
-                        "batch_size": batch_size or BATCH_SIZE,
-                        "shuffle": shuffle is not False,
-                        "steps_per_epoch": steps_per_epoch,
-                        "validation_freq": validation_freq,
-                    }
-                    start = stack.enter_context(callback.session(self, callbacks, epochs, run))
-                    if start is None:
-                        return self.history
-            if start is None:
-                data = self._feeder.dataset(x, batch_size, training=True)
-                callbacks = [TokenCheck(), *callbacks]
-            else:
-                batches.seed = None if shuffle is False else self.seed
-                data, initial_epoch = batches.stream(start), start // (steps_per_epoch or 1)
-                if self.jit_compile and self.replicas.strategy is None:
-                    shapes = batches.shapes(start, epochs * (steps_per_epoch or 1))
-                    callbacks = [*callbacks, Rehearsal(shapes)]
-            return super().fit(
-                data,
-                epochs=epochs,
-                verbose=verbose,
-                callbacks=callbacks,
-                validation_data=validation,
-                shuffle=False,
-                initial_epoch=initial_epoch,
-                steps_per_epoch=steps_per_epoch,
-                validation_steps=validation_steps,
-                validation_freq=validation_freq,
-            )
+        plan = run.FitPlan(
+            training=training,
+            validation=self._validation_batches(
+                validation_data, batch_size, validation_batch_size, validation_steps
+            ),
+            epochs=checks.integer("epochs", epochs, 0),
+            initial_epoch=checks.integer("initial_epoch", initial_epoch, 0),
+            steps_per_epoch=steps_per_epoch or training.steps,
+            validation_steps=validation_steps,
+            validation_freq=validation_freq,
+            verbose=verbose,
+            identity={
+                "training data": x,
+                "validation data": validation_data,
+                "batch_size": batch_size or BATCH_SIZE,
+                "shuffle": shuffle is not False,
+                "steps_per_epoch": steps_per_epoch or training.steps,
+                "validation_freq": validation_freq,
+            },
+        )
+        with outside_strategy():
+            return run.Run(self, plan, callbacks).train()
 
     def evaluate(
         self,
@@ -243,16 +188,20 @@ class TextModel(keras.Model):
         batch_size: int | None = None,
         verbose: int | str = "auto",
         sample_weight: None = None,
-        *args: Any,
-        **kwargs: Any,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
     ) -> Any:
         """Keras's `evaluate`: the loss and the perplexity, over every pair's real tokens."""
         checks.reject_if_given(_HAS_TARGETS, y=y, sample_weight=sample_weight)
         if not self.compiled:
             raise ValueError("Call `model.compile()` before `evaluate`.")
-        data = self._feeder.dataset(x, batch_size, training=False)
+        batches = self._feeder.source(x, batch_size, training=False)
+        params = {"verbose": verbose, "epochs": 1, "steps": steps or batches.steps}
+        hooks = keras.callbacks.CallbackList(callbacks, False, verbose != 0, self, **params)
         with outside_strategy():
-            return super().evaluate(data, None, None, verbose, None, *args, **kwargs)
+            scores = run.evaluate(self, batches, steps, hooks)
+        return scores if return_dict else list(scores.values())
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         """Keras's `predict`: logits, from `(source_ids, decoder_ids)`."""
@@ -271,26 +220,54 @@ class TextModel(keras.Model):
         """Traces `train_step` once for all shapes. The step hands its own parts to XLA."""
         if force or self.train_function is None:
             self._build_optimizer()
-            self.train_function = Runner(self, self.train_step)
-        self.train_function.steps_to_skip = 0  # An interrupted `fit` may have left some.
+            self.train_function = StepFunction(self.train_step, self.run_eagerly)
 
     def make_test_function(self, force: bool = False) -> None:
         """Without XLA: validation is too short to repay a compilation for each shape."""
         if force or self.test_function is None:
-            self.test_function = Runner(self, self.test_step)
+            self.test_function = StepFunction(self.test_step, self.run_eagerly)
+
+    def use_scheduled_sampling(self, callback: ScheduledSampling | None) -> None:
+        """For a run: says which callback, if any, `train_step` takes its probability from."""
+        if callback is not self.scheduled_sampling:
+            self.scheduled_sampling, self.train_function = callback, None
 
     @property
     def _feeder(self) -> Feeder:
         return Feeder(self.source_tokenizer, self.target_tokenizer, self.max_training_length)
 
-    @property
-    def _training_policy(self) -> str | None:
-        if self._precision != "auto":
-            return self._precision
-        return "mixed_bfloat16" if self.jit_compile and gains_from_bfloat16() else None
+    def _check_can_train(self) -> None:
+        if not self.compiled:
+            raise ValueError("Call `model.compile()` before `fit`.")
+        if not self.trainable_weights:
+            raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
+        self._build_optimizer()
+
+    def _training_batches(
+        self, data: Any, batch_size: int | None, shuffle: bool | None
+    ) -> BatchSource:
+        batches = self._feeder.source(data, batch_size, training=True)
+        if isinstance(batches, Batches):
+            self._agree_on_data(batches)
+            return batches
+        checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
+        if self.replicas.has_workers:
+            raise ValueError("With several workers, the data must be a Corpus or a Stream.")
+        return batches
+
+    def _validation_batches(
+        self, data: Any, batch_size: int | None, own_batch_size: int | None, steps: int | None
+    ) -> BatchSource | None:
+        if data is None:
+            given = {"validation_steps": steps, "validation_batch_size": own_batch_size}
+            checks.reject_if_given("there is no `validation_data`.", **given)
+            return None
+        inherited = batch_size if isinstance(data, Pairs) else None
+        return self._feeder.source(data, own_batch_size or inherited, training=False)
 
     def _build_optimizer(self) -> None:
-        weights = repr([*map(id, self.trainable_weights)])  # Keras would track a list.
+        # The weights' identities are kept as a string, since Keras would track a list.
+        weights = repr([*map(id, self.trainable_weights)])
         if not self.optimizer.built:
             with self.replicas.scope():
                 self.optimizer.build(self.trainable_weights)
@@ -301,23 +278,24 @@ class TextModel(keras.Model):
             )
         self._optimized_weights = weights
 
-    def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function` under XLA, if that is on."""
-        return (
-            tf.function(function, jit_compile=True, autograph=False)
-            if self.jit_compile
-            else function
-        )
-
     def _agree_on_data(self, batches: Batches) -> None:
-        """Each worker deals itself rows of the same batches, so all need one corpus and seed."""
-        seeds, checksums = self.replicas.gather(self.seed, batches.checksum()).T
+        """Each worker takes its rows from the same batches, so all need one corpus and one seed."""
+        with outside_strategy():
+            seeds, checksums = self.replicas.gather(self.seed, batches.checksum()).T
         if len(set(checksums)) > 1:
             raise ValueError(
                 "The workers have different batches. Give each the whole corpus, with the same "
                 "tokenizers and `batch_size`; they divide it among themselves."
             )
         self.seed = int(seeds[0])
+
+
+def _split(data: Any, share: float, validation_data: Any) -> tuple[Corpus, Corpus]:
+    """The training and validation pairs that `validation_split` asks for."""
+    if not isinstance(data, Corpus):
+        checks.reject_if_given("only a Corpus can be split.", validation_split=share)
+    checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
+    return data.split(valid=checks.fraction("validation_split", share))[:2]
 
 
 def _is_text(value: Any) -> bool:

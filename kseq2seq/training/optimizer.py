@@ -1,9 +1,12 @@
-"""The optimizer that a bare `model.compile()` picks."""
+"""The optimizer that a bare `model.compile()` picks, its schedule, and weight averaging."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
+import numpy as np
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
@@ -37,10 +40,11 @@ class CosineAdamW(keras.optimizers.AdamW):
             **kwargs,
         )
         self.warmup_steps = warmup_steps
-        self._spare = super().exclude_from_weight_decay  # Keras would track a list of variables.
+        # The user's exclusions are kept in a function, since Keras would save a list of variables.
+        self._spare = super().exclude_from_weight_decay
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
-        """Spares these too, beside the vectors."""
+        """Spares these from weight decay, as well as the biases and other vectors."""
         exclude = super().exclude_from_weight_decay
         exclude(var_list, var_names)
         self._spare = lambda vectors: exclude([*vectors, *(var_list or ())], var_names)
@@ -59,3 +63,52 @@ class CosineAdamW(keras.optimizers.AdamW):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"warmup_steps": self.warmup_steps}
+
+
+def cosine_optimizer(optimizer: Any) -> CosineAdamW | None:
+    """The optimizer, or the one inside its loss scaling, if that is a `CosineAdamW`."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    return inner if isinstance(inner, CosineAdamW) else None
+
+
+@contextmanager
+def scheduled_rate(optimizer: Any, step: int, total: float) -> Iterator[None]:
+    """Gives a `CosineAdamW` the rate of one step. Between steps, callbacks see and set its peak."""
+    if (cosine := cosine_optimizer(optimizer)) is None:
+        yield
+        return
+    peak = float(cosine.learning_rate.numpy())
+    cosine.learning_rate = peak * cosine.share_of_peak(step, total)
+    try:
+        yield
+    finally:
+        cosine.learning_rate = peak
+
+
+class WeightAverage:
+    """Under `use_ema`, puts the optimizer's moving average into the model between two epochs.
+
+    So the weights that are scored are the ones that are saved, which Keras's `SwapEMAWeights`
+    does not ensure. Without `use_ema` it does nothing.
+    """
+
+    def __init__(self, model: keras.Model) -> None:
+        self._optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+        self._variables = model.trainable_variables if self._optimizer.use_ema else []
+        self._raw: dict[int, np.ndarray] = {}
+
+    def swap_in(self) -> None:
+        """Sets the raw weights aside, and gives the model their average."""
+        self._raw = {id(variable): variable.numpy() for variable in self._variables}
+        if self._variables:
+            self._optimizer.finalize_variable_values(self._variables)
+
+    def swap_out(self) -> None:
+        """Gives the model its raw weights back."""
+        for variable in self._variables:
+            variable.assign(self.raw_value(variable))
+        self._raw = {}
+
+    def raw_value(self, variable: keras.Variable) -> np.ndarray:
+        """The value that training would go on from."""
+        return self._raw[id(variable)] if id(variable) in self._raw else variable.numpy()

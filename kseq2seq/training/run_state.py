@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from kseq2seq.callbacks.checkpoint import Scoreboard
 from kseq2seq.data.stream import Pairs
 from kseq2seq.storage import replacing
 from kseq2seq.version import FORMAT_VERSION, check_format
 
+STATE_FILE = "checkpoint.npz"
 
-@dataclass
-class RunState:
+
+@dataclass(kw_only=True)
+class RunState(Scoreboard):
     """Everything but the variables."""
 
     settings: dict[str, Any]
+    """What must be the same for the run to resume."""
+
     seed: int
     step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)
-    best: float | None = None
-    best_epoch: int | None = None
-    waited: int = 0
-    stopped_early: bool = False
     counters: dict[str, dict[str, float]] = field(default_factory=dict)
     """Those of Keras's own callbacks, which reset theirs when training begins."""
 
@@ -51,7 +51,7 @@ class RunState:
         return cls(**header), values
 
     def differences(self, settings: dict[str, Any]) -> list[str]:
-        """How `settings` depart from the run's, in words. Ones that it never knew are passed."""
+        """How `settings` depart from the run's, in words. One that it never had is allowed."""
         return [
             f"{name} was {self.settings[name]} and is now {value}"
             for name, value in settings.items()

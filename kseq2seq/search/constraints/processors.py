@@ -32,7 +32,7 @@ class LogitsProcessor(Protocol):
         """What it remembers of each row, `[batch, ...]`. Search moves it along with the beams."""
 
     def __call__(
-        self, log_probs: tf.Tensor, state: Nest, progress: Progress
+        self, log_probs: tf.Tensor, state: Nest, progress: Progress, /
     ) -> tuple[tf.Tensor, Nest]:
         """The `[rows, vocabulary]` log probabilities with its bans, and its next state."""
 

@@ -1,0 +1,34 @@
+"""Ctrl-C and SIGTERM, held back until the run has been saved."""
+
+import signal
+import threading
+from typing import Any, NoReturn
+
+
+class DeferredSignals:
+    """While this is entered, the first signal is only noted. A second one acts at once.
+
+    Attributes:
+        received: The signal's number, or 0.
+    """
+
+    received = 0
+
+    def __enter__(self) -> "DeferredSignals":
+        is_main = threading.current_thread() is threading.main_thread()  # Others get no signals.
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        self._handlers = {number: signal.signal(number, self._note) for number in numbers}
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _note(self, number: Any, _: Any) -> None:
+        self.received = number
+        signal.signal(number, self._handlers[number])
+
+
+def obey(number: int) -> NoReturn:
+    """Ends the program as this signal would have."""
+    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
