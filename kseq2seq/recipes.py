@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from kseq2seq import checks, metrics, plots
+from kseq2seq.allocator import keep_freed_memory
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
 from kseq2seq.checks import FilePath
@@ -60,6 +61,7 @@ def train(
         verbose: As for `fit`.
         **settings: Any of the fields of `presets.Settings`, to overrule the preset.
     """
+    keep_freed_memory()
     out, given = Path(out), Settings.of(settings).fill(seed=0)
     keras.utils.set_random_seed(given.seed)
     if init_from is None:

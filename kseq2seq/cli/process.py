@@ -7,7 +7,7 @@ import tempfile
 
 import tensorflow as tf
 
-from kseq2seq.training.allocator import keep_freed_memory
+from kseq2seq.allocator import keep_freed_memory
 
 _NO_DRIVER = re.compile(r"cuInit.*\(303\)")
 """How TensorFlow reports, as an error, that the machine has no NVIDIA driver."""

@@ -13,6 +13,7 @@ import tensorflow as tf
 import tensorflow_text
 
 from kseq2seq import checks
+from kseq2seq.allocator import keep_freed_memory
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
@@ -62,6 +63,7 @@ class Tokenizer(keras.layers.Layer):
             normalization: `"NFC"`; `"NFD"`, which splits Hangul into letters and accents from
                 theirs, while output is still NFC; or None.
         """
+        keep_freed_memory()
         size = cls.default_size if vocabulary_size is None else vocabulary_size
         size = checks.integer("vocabulary_size", size, len(SPECIAL_TOKENS) + 1, MAX_VOCABULARY_SIZE)
         tensor = as_strings(checks.texts("texts", texts))

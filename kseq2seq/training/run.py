@@ -13,12 +13,12 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
+from kseq2seq.allocator import keep_freed_memory
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
-from kseq2seq.training.allocator import keep_freed_memory
 from kseq2seq.training.distributed import BroadcastLogs
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
 from kseq2seq.training.precompile import precompile
