@@ -13,7 +13,7 @@ from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import Stream, stream_parallel, stream_table
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.inference.hypotheses import Hypothesis
+from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.layers.attention import (
     Attention,
     BahdanauAttention,

@@ -4,6 +4,7 @@ import os
 
 import keras
 import pytest
+import tensorflow as tf
 from hypothesis import settings
 from toys import NUMBERS, tiny_model
 
@@ -13,6 +14,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 collect_ignore = ["serving.py"]
 gc.set_threshold(100_000, 50, 100)  # Tracing makes many objects, and few of them are garbage.
+tf.debugging.disable_traceback_filtering()  # It wraps every operation that is traced.
+tf.config.threading.set_intra_op_parallelism_threads(1)  # The models are too small to share out.
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +38,7 @@ def _without_xla(monkeypatch):
 
 @pytest.fixture(scope="session")
 def trained_file(tmp_path_factory):
-    """A model that reverses digits, trained on the default, compiled path, once for all workers."""
+    """A model that reverses digits, trained once for all workers."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
     folder.mkdir(exist_ok=True)
@@ -44,7 +47,7 @@ def trained_file(tmp_path_factory):
         if not (folder / "model.keras").exists():
             keras.utils.set_random_seed(0)
             model = tiny_model(units=32, embedding_dim=32)
-            model.compile(ks.CosineAdamW(0.01))
+            model.compile(ks.CosineAdamW(0.01), jit_compile=False)
             model.fit(NUMBERS, epochs=15, batch_size=32, verbose=0)
             model.save(folder / "model.keras")
     return folder / "model.keras"

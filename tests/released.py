@@ -15,7 +15,7 @@ TRAIN_FLAGS = ["--units=8", "--embedding-dim=8", "--epochs=3", "--every-minutes=
 
 def script(folder, *callbacks):
     """A user's training script, with dropout in and outside the decoder's loop."""
-    model = compiled(dropout=0.3, decoder={"attention": "general", "num_layers": 2})
+    model = compiled(dropout=0.3, encoder={}, decoder={"attention": "general", "num_layers": 2})
     stop = keras.callbacks.EarlyStopping(patience=5)
     callbacks = [
         ks.MetricCallback(FEW, "chrf"),

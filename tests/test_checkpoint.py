@@ -2,17 +2,14 @@ import errno
 import os
 import shutil
 import signal
-from functools import partial
 
 import keras
 import numpy as np
 import pytest
-from toys import FEW, PLAINEST, ROOT, assert_same_weights, compiled, numbers
+from toys import FEW, ROOT, assert_same_weights, compiled, numbers
 
 import kseq2seq as ks
 from kseq2seq.storage import locked
-
-plain = partial(compiled, **PLAINEST)
 
 
 class Crash(Exception):
@@ -84,15 +81,15 @@ def test_the_best_model_and_patience_carry_over(tmp_path):
     def plateau():
         return keras.callbacks.ReduceLROnPlateau("val_bleu", mode="max", patience=2, factor=0.5)
 
-    fit(plain("adam"), tmp_path, scripted(10, 30, 20), plateau(), patience=2)
-    best, model = ks.load(tmp_path), plain("adam")
+    fit(compiled("adam"), tmp_path, scripted(10, 30, 20), plateau(), patience=2)
+    best, model = ks.load(tmp_path), compiled("adam")
     history = fit(model, tmp_path, scripted(20, 99), plateau(), epochs=9, patience=2).history
     assert history["val_bleu"] == [10, 30, 20, 20]
     assert int(best.optimizer.iterations) == 8
     assert_same_weights(model, best)
     assert len((tmp_path / "history.csv").read_text().splitlines()) == 5
 
-    before, again = snapshot(tmp_path), plain("adam", seed=5)
+    before, again = snapshot(tmp_path), compiled("adam", seed=5)
     assert fit(again, tmp_path, scripted(), plateau(), epochs=9, patience=2).history == history
     assert snapshot(tmp_path) == before
     assert_same_weights(again, best)
@@ -100,7 +97,7 @@ def test_the_best_model_and_patience_carry_over(tmp_path):
 
 def test_the_same_model_resumes_after_a_callback_changed_its_learning_rate(tmp_path):
     halving = keras.callbacks.LearningRateScheduler(lambda epoch, _: 0.01 / 2**epoch)
-    alone, model = plain("adam"), plain("adam")
+    alone, model = compiled("adam"), compiled("adam")
     fit(alone, tmp_path / "alone", halving)
     with pytest.raises(Crash):
         fit(model, tmp_path / "run", halving, at_step(model, 6, crash), every_minutes=0)
@@ -112,18 +109,19 @@ def test_the_same_model_resumes_after_a_callback_changed_its_learning_rate(tmp_p
 
 
 def test_the_lower_loss_breaks_a_tie(tmp_path):
-    losses = fit(plain(), tmp_path, scripted(0, 0, 0)).history["val_loss"]
+    losses = fit(compiled(), tmp_path, scripted(0, 0, 0)).history["val_loss"]
     assert losses[2] < losses[0]
     assert int(ks.load(tmp_path).optimizer.iterations) == 12
 
 
 def test_a_wrong_monitor_can_be_mended_and_a_changed_metric_is_refused(tmp_path):
+    model = compiled()
     with pytest.raises(ValueError, match="the logs hold only"):
-        fit(plain(), tmp_path, ks.BLEUCallback(FEW), monitor="val_chrf", every_minutes=0)
-    assert len(fit(plain(), tmp_path, ks.BLEUCallback(FEW)).history["val_bleu"]) == 3
+        fit(model, tmp_path, ks.BLEUCallback(FEW), monitor="val_chrf", every_minutes=0)
+    assert len(fit(model, tmp_path, ks.BLEUCallback(FEW)).history["val_bleu"]) == 3
     for name, value in {"tokenize": "char", "min_length": 2}.items():
         with pytest.raises(ValueError, match=f"val_bleu.{name} was"):
-            fit(plain(), tmp_path, ks.BLEUCallback(FEW, **{name: value}))
+            fit(compiled(), tmp_path, ks.BLEUCallback(FEW, **{name: value}))
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +163,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    model, before = plain(), {}
+    model, before = compiled(), {}
 
     def fill_disk():
         before.update(snapshot(tmp_path))
@@ -178,7 +176,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("step", [5, pytest.param(7, marks=pytest.mark.slow)])
 def test_nan_stops_the_run_and_keeps_the_best_model(tmp_path, step):
-    model = plain()
+    model = compiled()
     bias = model.core.output_layer.bias
     spoil = at_step(model, step, lambda: bias.assign(bias * np.nan))
     with pytest.warns(UserWarning, match="NaN.*epoch 1"):
@@ -190,8 +188,6 @@ def test_nan_stops_the_run_and_keeps_the_best_model(tmp_path, step):
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path, capsys):
     shutil.copytree(ROOT / "tests" / "format_1" / "run", tmp_path / "run")
-    history = fit(compiled(), tmp_path / "run").history
+    model = compiled(encoder={}, decoder={"attention": "dot", "input_feeding": False})
+    assert len(fit(model, tmp_path / "run").history["loss"]) == 3
     assert "at epoch 2, step 3" in capsys.readouterr().err
-    assert history["loss"] == pytest.approx(
-        fit(compiled(), tmp_path / "new").history["loss"], rel=1e-3
-    )

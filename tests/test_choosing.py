@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from toys import FEW, built_search, tiny_model
+from toys import FEW, PLAINEST, built_search, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.inference import graphs
@@ -43,14 +43,17 @@ def test_the_coverage_penalty_is_the_published_formula():
         tiny_model(decoder={"attention": None}).translate(["1"], coverage_penalty=1)
 
 
+chrf_graph = tf.function(pairwise_chrf, [tf.TensorSpec([None], tf.string)], autograph=False)
+
+
 @given(st.lists(st.text("ab 가", max_size=9), min_size=1, max_size=3))
 def test_chrf_in_the_graph_is_sacrebleus(texts):
     expected = [[sacrebleu.sentence_chrf(h, [r]).score for r in texts] for h in texts]
-    assert_allclose(pairwise_chrf(tf.constant(texts)), expected, atol=1e-3)
+    assert_allclose(chrf_graph(tf.constant(texts)), expected, atol=1e-3)
 
 
 def test_the_sample_most_like_the_others_is_chosen(tmp_path, monkeypatch):
-    model, drawn = tiny_model(), []
+    model, drawn = tiny_model(**PLAINEST), []
 
     def watched(samples, texts):
         drawn.extend(text.decode() for text in texts.numpy()[0])
@@ -76,7 +79,7 @@ def test_an_ensemble_of_a_model_with_itself_equals_it(trained):
     assert [h.score for h in twice] == pytest.approx([h.score for h in alone], abs=1e-5)
 
 
-def test_an_ensemble_averages_probabilities_and_saves_and_exports(trained, tmp_path):
+def test_an_ensemble_averages_probabilities_and_saves(trained, tmp_path):
     models = [trained, tiny_model(decoder={"attention": "bahdanau", "cell": "gru"}, copy=True)]
     ensemble, texts = ks.Ensemble(models), FEW.sources[:4]
     [[best]] = ensemble.search(["1 2"])
@@ -86,7 +89,6 @@ def test_an_ensemble_averages_probabilities_and_saves_and_exports(trained, tmp_p
     ensemble.save(tmp_path / "both.keras")
     reloaded = keras.saving.load_model(tmp_path / "both.keras")
     assert reloaded.score(texts, texts) == ensemble.score(texts, texts)
-    assert served(reloaded, tmp_path / "serving", texts) == ensemble.translate(texts)
 
 
 def test_what_an_ensemble_refuses(trained):

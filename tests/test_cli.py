@@ -1,5 +1,7 @@
+import csv
 import json
 import random
+import re
 import subprocess
 import sys
 import time
@@ -9,15 +11,17 @@ import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import main
-
-pytestmark = pytest.mark.usefixtures("_without_xla")
+from kseq2seq.cli import commands, main
 
 COMMAND = [sys.executable, "-m", "kseq2seq"]
 
 
 @pytest.fixture
-def run(capsys):
+def run(capsys, monkeypatch, trained, trained_file):
+    """The commands share one loaded model, and so its traces."""
+    known = (str(trained_file), str(trained_file.parent))
+    monkeypatch.setattr(commands, "load", lambda path: trained if path in known else ks.load(path))
+
     def run(*arguments, status=0):
         code = main([*map(str, arguments)])
         out, err = capsys.readouterr()
@@ -27,6 +31,17 @@ def run(capsys):
     return run
 
 
+def test_the_train_command_with_its_defaults_and_xla_says_nothing_but_its_own(write, tmp_path):
+    pairs = write("pairs.tsv", tsv(numbers(60)))
+    done = python(*COMMAND[1:], "train", pairs, "--out", tmp_path / "run", "--epochs=3")
+    with open(tmp_path / "run" / "history.csv") as file:
+        losses = [float(row["loss"]) for row in csv.DictReader(file)]
+    assert losses[2] < losses[1] < losses[0]
+    assert ks.load(tmp_path / "run").jit_compile
+    assert not re.search(r"(?m)^[IWE]\d{4} |WARNING|Warning|LOG", done.stderr), done.stderr
+
+
+@pytest.mark.usefixtures("_without_xla")
 def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
     pairs, out = write("pairs.tsv", tsv(numbers(60)) + "empty\t\n"), tmp_path / "run"
     command = ["train", pairs, "--out", out, "--epochs", "2", "--lowercase", *PLAINEST_FLAGS]

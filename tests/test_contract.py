@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import tiny_model
+from toys import PLAINEST, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.layers.attention import ATTENTIONS
@@ -40,10 +40,9 @@ SOURCES = tf.constant([[5, 6, 3, 0, 0], [7, 8, 9, 10, 3]])
 FED = tf.constant([[2, 5, 6, 7], [2, 9, 0, 0]])
 
 
-@pytest.fixture(params=CASES, ids="-".join)
-def model(request):
+def build(cell, kind):
     """The cells also take turns with the other switches."""
-    cell, kind = request.param
+    keras.utils.set_random_seed(0)
     return tiny_model(
         encoder={
             "units": 5,
@@ -61,6 +60,16 @@ def model(request):
         tie_embeddings=cell != "gru",
         copy=cell == "gru" and kind != "none",
     )
+
+
+@pytest.fixture(
+    scope="module",
+    params=[c if c in EACH_ONCE else pytest.param(c, marks=pytest.mark.slow) for c in CASES],
+    ids="-".join,
+)
+def model(request):
+    """Each cell and each attention once; every combination among the slow tests."""
+    return build(*request.param)
 
 
 def test_stepping_equals_teacher_forcing(model):
@@ -96,15 +105,25 @@ def test_it_saves_and_reloads(model, tmp_path):
     assert np.array_equal(reloaded((SOURCES, FED)), model((SOURCES, FED)))
 
 
-@pytest.mark.parametrize(
-    "model",
-    [case if case in EACH_ONCE else pytest.param(case, marks=pytest.mark.slow) for case in CASES],
-    ids="-".join,
-    indirect=True,
-)
-def test_it_exports(model, tmp_path):
+def assert_exports(model, folder):
     texts = ["1 2 3 4", "", "5"]
-    model.export(tmp_path / "serving", beam_size=3)
-    served = tf.saved_model.load(tmp_path / "serving")
-    outputs = served.signatures["serving_default"](text=tf.constant(texts))["text"]
-    assert [text.decode() for text in outputs.numpy()] == model.translate(texts, beam_size=3)
+    model.export(folder, beam_size=3)
+    served = tf.saved_model.load(folder)
+    found = served.signatures["serving_default"](text=tf.constant(texts))
+    expected = [best for [best] in model.search(texts, beam_size=3)]
+    assert [text.decode() for text in found["text"].numpy()] == [best.text for best in expected]
+    assert_allclose(found["score"], [best.score for best in expected], atol=1e-4)
+
+
+def test_every_attention_exports_in_one_ensemble(tmp_path):
+    """One export for all, since most of an export's time goes to tracing the search."""
+    models = [
+        tiny_model(encoder=PLAINEST["encoder"], decoder={"cell": cell, "attention": KINDS[kind]()})
+        for cell, kind in EACH_ONCE
+    ]
+    assert_exports(ks.Ensemble(models), tmp_path)
+
+
+@pytest.mark.slow
+def test_it_exports(model, tmp_path):
+    assert_exports(model, tmp_path)

@@ -33,7 +33,7 @@ def test_bfloat16_steps_follow_float32_ones_and_leave_the_model_float32(options,
         keras.utils.set_random_seed(0)
         model = tiny_model(**options)
         before = np.concatenate([w.numpy().ravel() for w in model.trainable_weights])
-        model.compile(keras.optimizers.SGD(1.0), precision=name, jit_compile=False)
+        model.compile(keras.optimizers.SGD(1.0), precision=name, run_eagerly=True)
         model.fit(FEW, verbose=0)
         after = np.concatenate([w.numpy().ravel() for w in model.trainable_weights])
         updates.append(after - before)

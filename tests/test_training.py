@@ -17,7 +17,8 @@ def test_xla_a_graph_and_eager_steps_agree(recwarn):
     models = []
     for how in ({}, {"jit_compile": False}, {"run_eagerly": True}):
         keras.utils.set_random_seed(0)
-        models.append(tiny_model(dropout=0.2, decoder={"attention": "bahdanau", "num_layers": 2}))
+        decoder = {"attention": "bahdanau", "num_layers": 2, "cell": "rnn"}
+        models.append(tiny_model(dropout=0.2, encoder=PLAINEST["encoder"], decoder=decoder))
         models[-1].compile(keras.optimizers.SGD(0.5), **how)
         models[-1].fit(FEW, batch_size=12, verbose=0)
     assert [model.jit_compile for model in models] == [True, False, False]
@@ -89,8 +90,8 @@ def test_a_dataset_with_nothing_to_teach_is_refused():
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision(policy, xla, tmp_path):
     keras.config.set_dtype_policy(policy)
-    model = tiny_model(decoder={"input_feeding": True})
-    model.compile(ks.CosineAdamW(0.02), jit_compile=xla)
+    model = tiny_model(encoder={"bidirectional": False}, decoder={"input_feeding": True})
+    model.compile(keras.optimizers.SGD(0.3), jit_compile=xla)
     losses = model.fit(FEW, epochs=8, batch_size=8, verbose=0).history["loss"]
     assert losses[-1] < losses[0] < 10
     result = run_shrinking(*built_search(model, FEW.sources))
@@ -98,7 +99,9 @@ def test_mixed_precision(policy, xla, tmp_path):
     assert np.isfinite(result.scores).all()
     model.save(tmp_path / "model.keras")
     keras.config.set_dtype_policy("float32")
-    assert ks.load(tmp_path).translate(FEW.sources) == model.translate(FEW.sources)
+    assert ks.load(tmp_path).translate(FEW.sources) == model._graphs.codec.to_texts(
+        [*result.ids[:, 0].numpy()]
+    )
 
 
 def test_stock_callbacks_may_monitor_bleu_from_anywhere_in_the_list(tmp_path, capsys):
@@ -178,7 +181,7 @@ def test_the_averaged_weights_are_scored_and_saved_but_not_trained_on(tmp_path):
 def test_a_frozen_part_stays_frozen_through_saving(trained_file, tmp_path, part):
     model = ks.load(trained_file)
     getattr(model, part).trainable = False
-    model.compile(jit_compile=False)
+    model.compile("sgd", run_eagerly=True)
     model.save(tmp_path / "model.keras")
     tuned = ks.load(tmp_path)
     tuned.fit(FEW, verbose=0)

@@ -46,7 +46,7 @@ PLAINEST = {
     "encoder": {"cell": "rnn", "bidirectional": False},
     "decoder": {"cell": "rnn", "attention": None},
 }
-"""What XLA compiles soonest, as options of `tiny_model` and as flags."""
+"""What is traced and compiled soonest, as options of `tiny_model` and as flags."""
 PLAINEST_FLAGS = [
     "--units=8",
     "--embedding-dim=8",
@@ -57,9 +57,9 @@ PLAINEST_FLAGS = [
 
 
 def compiled(optimizer=None, seed=0, **options):
-    """A seeded, quick model: a graph, without XLA."""
+    """A seeded model for tests of training: the quickest to trace, and without XLA."""
     keras.utils.set_random_seed(seed)
-    model = tiny_model(**{"decoder": {"attention": "dot", "input_feeding": False}} | options)
+    model = tiny_model(**PLAINEST | options)
     model.compile(optimizer, jit_compile=False)
     return model
 

@@ -9,9 +9,9 @@ import numpy as np
 from kseq2seq import checks
 from kseq2seq.data.batching import lengths_of, pad, to_ids
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
+from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
 from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
