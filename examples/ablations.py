@@ -69,7 +69,11 @@ def table(systems):
         )
         interval = "" if own is first else "{:+.1f} to {:+.1f}".format(*found.interval)
         length = np.mean([len(output.split()) for output in own])
-        rows.append(f"| {name} | {found.first:.1f} | {interval} | {length:.2f} |")
+        # The metric stops at 100, so beyond it neither the rate nor the interval is known.
+        rate, interval = (
+            ("100 or more", "") if found.first >= 100 else (f"{found.first:.1f}", interval)
+        )
+        rows.append(f"| {name} | {rate} | {interval} | {length:.2f} |")
     return "\n".join(rows)
 
 
