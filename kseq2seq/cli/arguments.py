@@ -9,6 +9,7 @@ from typing import Any
 
 from kseq2seq import metrics
 from kseq2seq.cli import commands
+from kseq2seq.cli.reading import add_encoding, add_pairs
 from kseq2seq.export.exporter import FORMATS
 from kseq2seq.presets import PRESETS, Settings
 from kseq2seq.search.options import SearchOptions
@@ -30,9 +31,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             add(sub)
         return sub
 
-    command(commands.inspect, _pairs, _training)
+    command(commands.inspect, add_pairs, _training)
 
-    train = command(commands.train, _pairs, _training)
+    train = command(commands.train, add_pairs, _training)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")
     train.add_argument("--stream", action="store_true", help="keep the pairs out of memory")
     train.add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
@@ -40,16 +41,16 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--every-minutes", type=float, default=5, metavar="N", help="time between checkpoints"
     )
 
-    translate = command(commands.translate, _model, _encoding, _search)
+    translate = command(commands.translate, _model, add_encoding, _search)
     translate.add_argument("file", nargs="?", metavar="FILE", help="by default, standard input")
 
-    evaluate = command(commands.evaluate, _model, _pairs, _search)
+    evaluate = command(commands.evaluate, _model, add_pairs, _search)
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
     evaluate.add_argument(
         "--tokenize", default="13a", choices=metrics.TOKENIZERS, help="how BLEU splits text"
     )
 
-    command(commands.score, _model, _pairs)
+    command(commands.score, _model, add_pairs)
 
     plot = command(commands.plot, _model, _search)
     plot.add_argument("text", metavar="TEXT")
@@ -97,27 +98,6 @@ def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
 def _model(parser: argparse.ArgumentParser) -> None:
     meaning = "a .keras file or a training folder; several make an ensemble"
     parser.add_argument("models", nargs="+", metavar="MODEL", help=meaning)
-
-
-def _encoding(parser: Any) -> None:
-    parser.add_argument("--encoding", default="utf-8", help="such as cp949; by default utf-8")
-
-
-def _pairs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pairs", nargs="+", metavar="PAIRS", help="a table, or two aligned files")
-    group = parser.add_argument_group("reading pairs")
-    group.add_argument(
-        "--columns",
-        nargs="+",
-        metavar="COLUMN",
-        help="the source's and the target's name or 0-based position: `Q A`, or `1,3`",
-    )
-    group.add_argument("--delimiter", help=r"what separates the columns; \t is a tab")
-    group.add_argument(
-        "--header", action=argparse.BooleanOptionalAction, help="the first row names the columns"
-    )
-    group.add_argument("--swap", action="store_true", help="exchange sources and targets")
-    _encoding(group)
 
 
 def _training(parser: argparse.ArgumentParser) -> None:

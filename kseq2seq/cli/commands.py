@@ -10,11 +10,9 @@ from typing import Any
 
 from kseq2seq import checks, plots, recipes, reports
 from kseq2seq.cli.cluster import cluster
+from kseq2seq.cli.reading import read_pairs
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.data.batching import MAX_LENGTH, checked_ids, to_ids
-from kseq2seq.data.readers.lines import read_parallel
-from kseq2seq.data.readers.table import read_table
-from kseq2seq.data.stream import stream_parallel, stream_table
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.presets import Settings
 from kseq2seq.search.options import SearchOptions
@@ -23,7 +21,7 @@ from kseq2seq.storage import load
 
 def inspect(args: Namespace) -> None:
     """Say what training would see."""
-    corpus = _read(args.pairs, args)
+    corpus = read_pairs(args.pairs, args)
     _print_table(reports.inspect(corpus, **_training_arguments(args)))
     print("\nfirst rows")
     for source, target in corpus.select(range(min(5, len(corpus)))):
@@ -34,7 +32,7 @@ def train(args: Namespace) -> None:
     """Train a model, or resume training it."""
     with redirect_stdout(sys.stderr), cluster():
         recipes.train(
-            _read(args.pairs, args, stream=args.stream),
+            read_pairs(args.pairs, args, stream=args.stream),
             args.out,
             init_from=args.init_from,
             every_minutes=args.every_minutes,
@@ -67,7 +65,7 @@ def translate(args: Namespace) -> None:
 
 def evaluate(args: Namespace) -> None:
     """Score a model's outputs against the targets."""
-    corpus, options = _read(args.pairs, args), _given(args, SearchOptions)
+    corpus, options = read_pairs(args.pairs, args), _given(args, SearchOptions)
     report = reports.evaluate(_load(args), corpus, tokenize=args.tokenize, **options)
     if args.json:
         print(json.dumps(report))
@@ -81,7 +79,7 @@ def evaluate(args: Namespace) -> None:
 
 def score(args: Namespace) -> None:
     """Write the log probability of each target, one to a line."""
-    corpus, model = _read(args.pairs, args), _load(args)
+    corpus, model = read_pairs(args.pairs, args), _load(args)
     checked_ids(model.source_tokenizer, corpus.sources, corpus)
     for result in model.score(corpus.sources, corpus.targets):
         print(f"{result.log_prob:.4f}")
@@ -109,28 +107,8 @@ def _load(args: Namespace) -> Any:
     return Ensemble(models) if len(models) > 1 else models[0]
 
 
-def _read(paths: list[str], args: Namespace, stream: bool = False) -> Any:
-    layout = {"columns": args.columns, "delimiter": args.delimiter, "header": args.header}
-    if len(paths) > 2:
-        raise ValueError(f"PAIRS is one table or two aligned files; got {len(paths)} files.")
-    if len(paths) == 2:
-        if len(args.pairs) == len(getattr(args, "valid", None) or paths):
-            checks.reject_if_given("aligned files have no columns.", **layout)
-        corpus = (stream_parallel if stream else read_parallel)(*paths, encoding=args.encoding)
-    else:
-        if args.columns:
-            names = args.columns[0].split(",") if len(args.columns) == 1 else args.columns
-            layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
-        if args.delimiter:
-            layout["delimiter"] = args.delimiter.replace(r"\t", "\t")
-        corpus = (stream_table if stream else read_table)(
-            paths[0], encoding=args.encoding, **layout
-        )
-    return corpus.swap() if args.swap else corpus
-
-
 def _training_arguments(args: Namespace) -> dict[str, Any]:
-    valid = _read(args.valid, args) if args.valid else None
+    valid = read_pairs(args.valid, args) if args.valid else None
     return {"preset": args.preset, "valid": valid, **_given(args, Settings)}
 
 

@@ -1,0 +1,50 @@
+"""The arguments that name files of pairs, and the reading of those files."""
+
+import argparse
+from typing import Any
+
+from kseq2seq import checks
+from kseq2seq.data.readers.lines import read_parallel
+from kseq2seq.data.readers.table import read_table
+from kseq2seq.data.stream import stream_parallel, stream_table
+
+
+def add_encoding(parser: Any) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="such as cp949; by default utf-8")
+
+
+def add_pairs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pairs", nargs="+", metavar="PAIRS", help="a table, or two aligned files")
+    group = parser.add_argument_group("reading pairs")
+    group.add_argument(
+        "--columns",
+        nargs="+",
+        metavar="COLUMN",
+        help="the source's and the target's name or 0-based position: `Q A`, or `1,3`",
+    )
+    group.add_argument("--delimiter", help=r"what separates the columns; \t is a tab")
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="the first row names the columns"
+    )
+    group.add_argument("--swap", action="store_true", help="exchange sources and targets")
+    add_encoding(group)
+
+
+def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False) -> Any:
+    layout = {"columns": args.columns, "delimiter": args.delimiter, "header": args.header}
+    if len(paths) > 2:
+        raise ValueError(f"PAIRS is one table or two aligned files; got {len(paths)} files.")
+    if len(paths) == 2:
+        if len(args.pairs) == len(getattr(args, "valid", None) or paths):
+            checks.reject_if_given("aligned files have no columns.", **layout)
+        corpus = (stream_parallel if stream else read_parallel)(*paths, encoding=args.encoding)
+    else:
+        if args.columns:
+            names = args.columns[0].split(",") if len(args.columns) == 1 else args.columns
+            layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
+        if args.delimiter:
+            layout["delimiter"] = args.delimiter.replace(r"\t", "\t")
+        corpus = (stream_table if stream else read_table)(
+            paths[0], encoding=args.encoding, **layout
+        )
+    return corpus.swap() if args.swap else corpus
