@@ -1,15 +1,20 @@
 """Aligned pairs of texts."""
 
+import copy
 import random
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple, SupportsIndex, overload
 
 from kseq2seq import checks
 
 NumberedPair = tuple[int, str, str]
 """A pair's line, source and target."""
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a character as UTF-16 stores it. A `str` can hold one, but no UTF-8 text can."""
 
 
 class References(NamedTuple):
@@ -35,12 +40,20 @@ class Corpus:
     (3, '가.')
     >>> corpus.references()
     References(sources=['Hi.', 'Go.'], targets=[['안녕.', '안녕하세요.'], ['가.']])
+    >>> corpus[1], (corpus[:1] + corpus[2:]).targets
+    (('Go.', '가.'), ['안녕.', '안녕하세요.'])
 
     Args:
-        sources: The inputs.
+        sources: The inputs, as a list, a NumPy array or a pandas column of text.
         targets: As many outputs.
         lines: For messages, the line that each pair starts on. By default 1, 2, 3 and so on.
         origin: For messages, where the pairs come from and how they were read.
+
+    Attributes:
+        reading: How the pairs were read, as a dictionary that JSON can hold: `files`, `format`,
+            `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding` and `swapped`.
+            A corpus that was made in memory has only `swapped`.
+        notes: Sentences that say what the reader chose where the file was ambiguous.
     """
 
     def __init__(
@@ -51,17 +64,42 @@ class Corpus:
         lines: Sequence[int] | None = None,
         origin: str = "the corpus",
     ) -> None:
-        self.sources = checks.texts("sources", sources)
-        self.targets = checks.texts("targets", targets)
+        self.sources = _plain_texts("sources", sources)
+        self.targets = _plain_texts("targets", targets)
         checks.same_length(sources=self.sources, targets=self.targets)
         self.lines = range(1, len(self) + 1) if lines is None else lines
         self.origin = origin
+        self.reading: dict[str, Any] = {"swapped": False}
+        self.notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.sources)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         return zip(self.sources, self.targets, strict=True)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> tuple[str, str]: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Corpus": ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> "tuple[str, str] | Corpus":
+        if isinstance(index, slice):
+            return self.select(range(len(self))[index])
+        return self.sources[index], self.targets[index]
+
+    def __add__(self, other: "Corpus") -> "Corpus":
+        if not isinstance(other, Corpus):
+            return NotImplemented
+        # Pairs from a file keep their lines. Those that were only counted are counted anew.
+        are_counted = isinstance(self.lines, range) and isinstance(other.lines, range)
+        lines = range(1, len(self) + len(other) + 1) if are_counted else [*self.lines, *other.lines]
+        joined = self._with_pairs(self.sources + other.sources, self.targets + other.targets, lines)
+        joined.origin = " and ".join(dict.fromkeys([self.origin, other.origin]))
+        joined.reading = _shared_reading(self.reading, other.reading)
+        joined.notes = tuple(dict.fromkeys(self.notes + other.notes))
+        return joined
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Corpus) and list(self) == list(other)
@@ -71,16 +109,17 @@ class Corpus:
 
     def swap(self) -> "Corpus":
         """The same pairs, from target to source."""
-        return Corpus(self.targets, self.sources, lines=self.lines, origin=self.origin)
+        swapped = self._with_pairs(list(self.targets), list(self.sources), self.lines)
+        swapped.reading["swapped"] = not self.reading["swapped"]
+        return swapped
 
     def select(self, indices: Iterable[int]) -> "Corpus":
         """The pairs at the given 0-based positions."""
         chosen = list(indices)
-        return Corpus(
+        return self._with_pairs(
             [self.sources[i] for i in chosen],
             [self.targets[i] for i in chosen],
-            lines=[self.lines[i] for i in chosen],
-            origin=self.origin,
+            [self.lines[i] for i in chosen],
         )
 
     def without(self, held_out: "Corpus") -> "Corpus":
@@ -121,6 +160,13 @@ class Corpus:
             [[self.targets[i] for i in group] for group in groups],
         )
 
+    def _with_pairs(self, sources: list[str], targets: list[str], lines: Sequence[int]) -> "Corpus":
+        """A corpus of texts that are checked already, with this one's origin, reading and notes."""
+        corpus = copy.copy(self)
+        corpus.sources, corpus.targets, corpus.lines = sources, targets, lines
+        corpus.reading = dict(self.reading)
+        return corpus
+
     def _groups(self) -> list[list[int]]:
         groups: dict[str, list[int]] = {}
         for index, source in enumerate(self.sources):
@@ -143,6 +189,39 @@ def gather(origin: str, pairs: Iterable[NumberedPair]) -> Corpus:
 def canonical(text: str) -> str:
     """The form in which two texts count as equal: NFC, with single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def _plain_texts(name: str, values: Any) -> list[str]:
+    """The texts of a list, an array or a pandas column, each as a plain `str`."""
+    if getattr(values, "ndim", 1) != 1:  # Iterating over a DataFrame would give its column names.
+        raise ValueError(
+            f"`{name}` must be one column of texts; got the shape {values.shape}. "
+            'Choose a column, such as frame["source"] or array[:, 0].'
+        )
+    if isinstance(values, Iterable) and not isinstance(values, str | bytes):
+        values = list(values)
+        for index, value in enumerate(values):
+            if isinstance(value, str):
+                if SURROGATE.search(value):
+                    raise ValueError(
+                        f"`{name}[{index}]` holds half of a character: {value!r:.60}. "
+                        "Mend the text, or leave the pair out."
+                    )
+            elif str(value) in ("None", "nan", "<NA>"):
+                raise ValueError(
+                    f"`{name}[{index}]` is missing ({value}). Leave such rows out, as "
+                    'frame.dropna() does. If the file has a text such as "NA" there, read it with '
+                    "read_table, or with keep_default_na=False in pandas."
+                )
+    return [str(text) for text in checks.texts(name, values)]
+
+
+def _shared_reading(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """The files of both readings, and the other entries on which they agree."""
+    shared = {key: value for key, value in first.items() if (key, value) in second.items()}
+    if files := first.get("files", []) + second.get("files", []):
+        shared["files"] = list(dict.fromkeys(files))
+    return shared | {"swapped": first["swapped"] and second["swapped"]}
 
 
 def _take(groups: list[list[int]], size: int) -> tuple[list[list[int]], list[list[int]]]:
