@@ -60,6 +60,20 @@ def test_an_index_gives_a_pair_and_a_slice_a_corpus(write):
         corpus[3]
 
 
+def test_a_sum_holds_the_pairs_and_files_of_both(write):
+    paths = write("a.tsv", "Q\tA\na\tx\n"), write("b.csv", "Q,A\n\nb,y\n")
+    first, second = map(ks.read_table, paths)
+    both = first + second
+    assert (list(both), both.lines) == ([("a", "x"), ("b", "y")], [2, 3])
+    assert both.origin == f"{first.origin} and {second.origin}"
+    assert (both.reading["files"], both.reading["columns"]) == ([*map(str, paths)], [0, 1])
+    assert "delimiter" not in both.reading
+    assert (first[:1] + first[1:]).reading == first.reading
+    assert list((corpus_of("ab") + corpus_of("c")).lines) == [1, 2, 3]
+    with pytest.raises(TypeError):
+        first + [("b", "y")]
+
+
 @pytest.mark.parametrize("dtype", [str, object, np.dtypes.StringDType()])
 def test_arrays_become_plain_strings(dtype):
     corpus = ks.Corpus(np.array(["a", "가"], dtype), np.array(["b", "nan"], dtype))

@@ -4,17 +4,21 @@ import argparse
 from typing import Any
 
 from kseq2seq import checks
+from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
 
 
 def add_encoding(parser: Any) -> None:
+    """Adds --encoding to a parser or to one of its groups."""
     parser.add_argument("--encoding", default="utf-8", help="such as cp949; by default utf-8")
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pairs", nargs="+", metavar="PAIRS", help="a table, or two aligned files")
+    """Adds PAIRS and the flags that say how to read them."""
+    meaning = "a table, or two aligned files; - is standard input"
+    parser.add_argument("pairs", nargs="+", metavar="PAIRS", help=meaning)
     group = parser.add_argument_group("reading pairs")
     group.add_argument(
         "--columns",
@@ -26,16 +30,25 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="the first row names the columns"
     )
+    group.add_argument(
+        "--quoting",
+        action=argparse.BooleanOptionalAction,
+        help="quotes wrap cells, as a spreadsheet writes them, and are not part of the text",
+    )
     group.add_argument("--swap", action="store_true", help="exchange sources and targets")
     add_encoding(group)
 
 
 def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False) -> Any:
-    layout = {"columns": args.columns, "delimiter": args.delimiter, "header": args.header}
+    """The corpus or stream in `paths`, which are PAIRS or those of --valid, as the flags say."""
+    layout = {name: getattr(args, name) for name in ("columns", "delimiter", "header", "quoting")}
+    valid = getattr(args, "valid", None) or []
+    if STANDARD_INPUT in args.pairs and STANDARD_INPUT in valid:
+        raise ValueError("Standard input can be read only once. Give --valid a file.")
     if len(paths) > 2:
         raise ValueError(f"PAIRS is one table or two aligned files; got {len(paths)} files.")
     if len(paths) == 2:
-        if len(args.pairs) == len(getattr(args, "valid", None) or paths):
+        if len(args.pairs) == len(valid or paths):
             checks.reject_if_given("aligned files have no columns.", **layout)
         corpus = (stream_parallel if stream else read_parallel)(*paths, encoding=args.encoding)
     else:

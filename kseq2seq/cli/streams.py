@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_lines
 
 _CHUNK = 1000
@@ -12,14 +13,14 @@ _CHUNK = 1000
 
 def chunks_of_lines(path: str | None, encoding: str) -> Iterator[list[str]]:
     """The lines that have arrived, a bounded number at a time. It never waits for a full chunk."""
-    is_stdin = path in (None, "-")
-    if is_stdin and sys.stdin.isatty():
+    file = STANDARD_INPUT if path is None else path
+    if file == STANDARD_INPUT and sys.stdin.isatty():
         print("Type a line and press Enter. Ctrl-D ends.", file=sys.stderr)
     arrived: queue.Queue[str | ValueError | None] = queue.Queue(_CHUNK)
 
     def read() -> None:
         try:
-            for line in read_lines(None if is_stdin else path, encoding):
+            for line in read_lines(file, encoding):
                 arrived.put(line)
             arrived.put(None)
         except ValueError as error:

@@ -179,11 +179,15 @@ class Corpus:
         return max(round(checks.fraction(name, size) * len(self)), int(size > 0))
 
 
-def gather(origin: str, pairs: Iterable[NumberedPair]) -> Corpus:
+def gather(
+    pairs: Iterable[NumberedPair], origin: str, reading: dict[str, Any], notes: tuple[str, ...]
+) -> Corpus:
     """What a reader yields, as a corpus."""
     listed = list(pairs)
     lines, sources, targets = ([pair[part] for pair in listed] for part in (0, 1, 2))
-    return Corpus(sources, targets, lines=lines, origin=origin)  # type: ignore[arg-type]
+    corpus = Corpus(sources, targets, lines=lines, origin=origin)  # type: ignore[arg-type]
+    corpus.reading, corpus.notes = dict(reading), notes
+    return corpus
 
 
 def canonical(text: str) -> str:

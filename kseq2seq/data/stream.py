@@ -8,8 +8,10 @@ from typing import Any
 
 from kseq2seq import checks
 from kseq2seq.checks import FilePath
-from kseq2seq.data.corpus import Corpus, NumberedPair, gather
+from kseq2seq.data.corpus import Corpus, gather
+from kseq2seq.data.readers.files import is_pipe, name_of
 from kseq2seq.data.readers.lines import open_parallel
+from kseq2seq.data.readers.reader import Reader
 from kseq2seq.data.readers.table import open_table
 
 Shards = FilePath | Sequence[FilePath]
@@ -21,10 +23,14 @@ class Stream:
     """Pairs that are read from their files at each pass. `fit` takes it in place of a `Corpus`.
 
     `stream_table` and `stream_parallel` make one. `len` counts the pairs, which takes a pass.
+    `reading` and `notes` are those of a `Corpus`. With several shards, `reading` lists every file
+    and describes the first.
     """
 
     def __init__(self, read: Callable[[], Iterator[Corpus]], origin: str) -> None:
         self._read, self.origin = read, origin
+        self.reading: dict[str, Any] = {"swapped": False}
+        self.notes: tuple[str, ...] = ()
         self._count: int | None = None
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
@@ -46,12 +52,14 @@ class Stream:
 
     def swap(self) -> "Stream":
         """The same pairs, from target to source."""
-        return Stream(lambda: map(Corpus.swap, self.chunks()), self.origin)
+        swapped = self._with_each_chunk(Corpus.swap)
+        swapped.reading["swapped"] = not self.reading["swapped"]
+        return swapped
 
     def without(self, held_out: Corpus) -> "Stream":
         """The pairs whose sources are not among those of `held_out`."""
         checks.instance("held_out", held_out, Corpus, "stream.sample(1000)")
-        return Stream(lambda: (chunk.without(held_out) for chunk in self.chunks()), self.origin)
+        return self._with_each_chunk(lambda chunk: chunk.without(held_out))
 
     def sample(self, count: int = 100_000, *, seed: int = 0) -> Corpus:
         """At most `count` pairs, each as likely as any other: for a vocabulary, or validation."""
@@ -66,7 +74,13 @@ class Stream:
         for index, pair in enumerate(pairs, count):
             if (place := draw.randrange(index + 1)) < count:
                 kept[place] = index, pair
-        return gather(self.origin, (pair for _, pair in sorted(kept)))
+        return gather((pair for _, pair in sorted(kept)), self.origin, self.reading, self.notes)
+
+    def _with_each_chunk(self, change: Callable[[Corpus], Corpus]) -> "Stream":
+        """A stream of the changed chunks, with this one's origin, reading and notes."""
+        stream = Stream(lambda: map(change, self.chunks()), self.origin)
+        stream.reading, stream.notes = dict(self.reading), self.notes
+        return stream
 
 
 Pairs = Corpus | Stream
@@ -78,36 +92,46 @@ def stream_table(
     columns: Sequence[str] | Sequence[int] | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
+    quoting: bool | None = None,
     encoding: str = "utf-8",
 ) -> Stream:
     """`read_table` as a `Stream`. `path` may be a list of shards; each is a table of its own."""
     shards = _listed("path", path)
-    return _stream(lambda: (open_table(p, columns, delimiter, header, encoding) for p in shards))
+    return _stream([open_table(p, columns, delimiter, header, quoting, encoding) for p in shards])
 
 
 def stream_parallel(source_path: Shards, target_path: Shards, *, encoding: str = "utf-8") -> Stream:
     """`read_parallel` as a `Stream`. Each side may be a list of shards, aligned one by one."""
     sources, targets = _listed("source_path", source_path), _listed("target_path", target_path)
     checks.same_length(source_path=sources, target_path=targets)
-    shards = list(zip(sources, targets, strict=True))
-    return _stream(lambda: (open_parallel(*paths, encoding) for paths in shards))
+    return _stream(
+        [open_parallel(*paths, encoding) for paths in zip(sources, targets, strict=True)]
+    )
 
 
-def _stream(open_shards: Callable[[], Iterator[tuple[str, Iterator[NumberedPair]]]]) -> Stream:
+def _stream(shards: list[Reader]) -> Stream:
     def read() -> Iterator[Corpus]:
-        for origin, pairs in open_shards():
-            while chunk := gather(origin, islice(pairs, _CHUNK_SIZE)):
+        for shard in shards:
+            pairs = shard.pairs()
+            while chunk := shard.gather(islice(pairs, _CHUNK_SIZE)):
                 yield chunk
 
-    origins = []
-    for origin, pairs in open_shards():
-        next(pairs, None)  # A wrong path or layout shows now, not in the middle of a pass.
-        origins.append(origin)
-    return Stream(read, origins[0] + " and further shards" * (len(origins) > 1))
+    for shard in shards:
+        next(shard.pairs(), None)  # A wrong path or layout shows now, not in the middle of a pass.
+    stream = Stream(read, shards[0].origin + " and further shards" * (len(shards) > 1))
+    files = [file for shard in shards for file in shard.reading["files"]]
+    stream.reading = shards[0].reading | {"files": files}
+    stream.notes = tuple(note for shard in shards for note in shard.notes)
+    return stream
 
 
 def _listed(name: str, paths: Any) -> list[FilePath]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise ValueError(f"`{name}` is an empty list. Name at least one file.")
+    for path in filter(is_pipe, listed):
+        raise ValueError(
+            f"{name_of(path)} is a pipe, which can be read only once, and a stream reads its files "
+            "at every pass. Save it to a file, or read it into memory instead of streaming it."
+        )
     return listed

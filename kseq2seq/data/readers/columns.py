@@ -1,0 +1,123 @@
+"""Which columns of a table are the source and the target, and what is lost with the others."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from kseq2seq.data.readers.header import ID_NAMES, NUMBER, key_of, named_sides
+from kseq2seq.data.readers.rows import Row, Table, column
+
+_ID = re.compile(rf"{NUMBER.pattern}|[A-Za-z_:-]+\d[\w:-]*|[0-9a-f-]{{16,}}")
+_DATE = re.compile(r"\d{1,4}([-/.] ?)\d{1,2}\1\d{1,4}\.?([T ][\d:.+Z -]+([AP]M)?)?|\d\d?(:\d\d)+")
+_LABEL_NAMES = re.compile(
+    r"(\w+[ _.-])?(category|class|label|type|topic|domain|genre|split|lang|language|locale|"
+    r"speaker|author|date|time|timestamp|url|file)|분류|구분|분야|날짜"
+)
+
+
+def choose_columns(
+    columns: Sequence[Any] | None, table: Table, names: list[str], sample: list[Row], name: str
+) -> list[int]:
+    """The positions of the source and the target in the file `name`."""
+    keys = [key_of(cell) for cell in names]
+    shown = names or sample[0].cells
+    listing = ", ".join(f"{index}: {cell!r:.30}" for index, cell in enumerate(shown[:20]))
+    remedy = (
+        f"Its columns are {listing}. Choose the source and the target, by name or position, with "
+        "`columns` (--columns SOURCE TARGET)."
+    )
+    if all(len(row.cells) < 2 for row in sample):
+        raise ValueError(
+            f"{name}, line {sample[0].line:,}: there is only one column ({table.description}). "
+            "Give each row a source and a target, or name another separator with `delimiter`."
+        )
+    if columns is None:
+        if table.sides:
+            return table.sides
+        if table.format == "tmx":
+            raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
+        if doubt := _doubt_about_first_two(keys, sample):
+            raise ValueError(f"In {name}, {doubt}. {remedy}")
+        return [0, 1]
+    if isinstance(columns[0], str):
+        found = [_positions(key_of(wanted), keys) for wanted in columns]
+        for wanted, positions in zip(columns, found, strict=True):
+            if len(positions) != 1:
+                count = len(positions) or "no"
+                raise ValueError(f"{name} has {count} columns named {wanted!r}. {remedy}")
+        return [positions[0] for positions in found]
+    for position in columns:
+        if not 0 <= position < max(len(row.cells) for row in sample):
+            raise ValueError(f"{name} has no column {position}. {remedy}")
+    return list(columns)
+
+
+def find_telling_column(rows: list[Row], chosen: list[int]) -> int | None:
+    """A further column that says which of several targets a source gets, as grammatical tags do.
+
+    Its values recur, unlike attributions, and they are not numbers, such as scores or classes.
+    """
+    sources, targets = (column(rows, index) for index in chosen)
+    for index in range(len(rows[0].cells)):
+        values = column(rows, index)
+        distinct = set(values)
+        if index in chosen or len(distinct) > 0.8 * len(rows):
+            continue
+        if all(map(NUMBER.fullmatch, distinct - {""})):
+            continue
+        # Each further target of a source is a choice that the source alone cannot make.
+        choices = _count_further(sources, targets)
+        choices_left = _count_further(list(zip(sources, values, strict=True)), targets)
+        if choices >= 2 and choices_left <= 0.1 * choices:
+            return index
+    return None
+
+
+def _count_further(inputs: Sequence[Any], targets: list[str]) -> int:
+    """How many different targets the inputs have beyond the first of each."""
+    return len(set(zip(inputs, targets, strict=True))) - len(set(inputs))
+
+
+def _positions(wanted: str, keys: list[str]) -> list[int]:
+    """The columns of that name. If there are none, `en` also finds `translation.en` or `en-us`."""
+    longer = re.compile(rf".+\.{re.escape(wanted)}|{re.escape(wanted)}-[a-z]{{2,4}}")
+    exact = [index for index, key in enumerate(keys) if key == wanted]
+    return exact or [index for index, key in enumerate(keys) if longer.fullmatch(key)]
+
+
+def _doubt_about_first_two(keys: list[str], sample: list[Row]) -> str | None:
+    """Why the first two columns may not be source and target."""
+    columns = [column(sample, index) for index in range(len(sample[0].cells))]
+    filled = [
+        index for index in range(len(columns)) if any(any(r.cells[index:][:1]) for r in sample)
+    ]
+    texts = [index for index, cells in enumerate(columns) if _holds_varied_text(cells)]
+    sides = named_sides(keys)
+    for index in (0, 1) if filled and filled[-1] > 1 else ():
+        cells, key = columns[index], "".join(keys[index : index + 1])
+        if index not in filled:
+            return f"column {index} is empty"
+        if re.fullmatch(rf"(\w+[ _.-])?({ID_NAMES})", key) or all(map(_ID.fullmatch, cells)):
+            return f"column {index} looks like an id, not text"
+        # A date or a label can be a side of a pair, so it is doubted only if texts could be meant.
+        others = [other for other in texts if other != index]
+        later = [columns[other] for other in others if other > index]
+        if sides or len(others) < 2:
+            continue
+        if len(later) >= 2 and all(map(_DATE.fullmatch, cells)):
+            return f"column {index} looks like a date, not text"
+        is_repeated_word = len(set(cells)) <= max(1, len(cells) // 5) < len(cells)
+        labels_sentences = not _holds_sentences(cells) and sum(map(_holds_sentences, later)) >= 2
+        if _LABEL_NAMES.fullmatch(key) or (is_repeated_word and labels_sentences):
+            return f"column {index} looks like a label, not text"
+    if sides not in (None, [0, 1]):
+        return "the header's names say that source and target are not the first two columns"
+    return None
+
+
+def _holds_varied_text(cells: list[str]) -> bool:
+    return 2 * len({cell for cell in cells if cell and not NUMBER.fullmatch(cell)}) > len(cells)
+
+
+def _holds_sentences(cells: list[str]) -> bool:
+    return 2 * sum(bool(re.search(r"\s|[.!?。！？]$", cell)) for cell in cells) > len(cells)

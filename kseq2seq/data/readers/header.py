@@ -1,0 +1,140 @@
+"""Which row of a table, if any, names its columns."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from kseq2seq.data.corpus import canonical
+from kseq2seq.data.readers.rows import Row, column
+
+ID_NAMES = "id|idx|index|no|번호"
+NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
+
+_SOURCE_NAMES = "source|src|input|question|q|prompt|query|request|original|질문|원문|입력"
+_TARGET_NAMES = "target|tgt|trg|output|answer|a|response|reply|completion|답변|대답|번역문|출력"
+_LANGUAGES = (
+    "english|korean|german|french|spanish|japanese|chinese|russian|portuguese|italian|dutch|"
+    "vietnamese|arabic|hindi|turkish|polish|한국어|영어|일본어|중국어"
+)
+_OTHER_NAMES = (
+    "text|sentence|phrase|word|spelling|graphemes?|phonemes?|phones|pronunciation|ipa|translation|"
+    "reference|label|user|bot|col|column|lang|language|en|eng|ko|kor|kr|de|deu|fr|fra|es|spa|ja|"
+    "jpn|zh|ru|pt|it|nl|vi|ar|article|summary|headline|correct|incorrect|corrected|"
+    "한글|번역|문장|단어|발음|답"
+)
+_NAME = f"({_SOURCE_NAMES}|{_TARGET_NAMES}|{ID_NAMES}|{_LANGUAGES}|{_OTHER_NAMES})s?"
+_COLUMN_NAME = re.compile(rf"(# ?)?{_NAME}([ _./-]?({_NAME}|\d+)){{0,2}}( ?\(.*\))?")
+_ANY_NAME = re.compile(r"(# ?)?([\w()/-]+( [\w()/-]+){0,2})?")
+_SYLLABLES = re.compile(r"[a-z]{1,2}( [a-z]{1,2})+")  # Sounds, though each part is a name.
+_SENTENCE_ENDS = tuple(".!?…。！？")
+
+
+class Header(NamedTuple):
+    """The names of a table's columns, which are none if it has no header."""
+
+    names: list[str]
+    line: int = 0
+    """The pairs start below this line."""
+    is_certain: bool = False
+    """Whether the names cannot be a pair. Only then are later rows that repeat them dropped."""
+    notes: tuple[str, ...] = ()
+
+
+def find_header(
+    sample: list[Row], columns: Sequence[Any] | None, header: bool | None, name: str
+) -> Header:
+    """The header among the first rows of the file `name`, given the options of `read_table`."""
+    if header is False or not sample:
+        return Header([])
+    wanted = {key_of(column) for column in columns or () if isinstance(column, str)}
+    for index, row in enumerate(sample[:10]):
+        keys = [key_of(cell) for cell in row.cells]
+        if wanted and wanted <= set(keys):
+            return Header(row.cells, row.line, is_certain=True)
+        if sum(map(bool, keys)) > 1 and not wanted:  # A title fills one cell.
+            below = sample[index + 1 :]
+            if header or len(_usual_names(keys)) >= 2 or _tops_numbers(keys, below):
+                # Someone may ask for a header only to be rid of the comments above the first pair.
+                if (header and row.line == 1) or _cannot_be_pair(keys, below):
+                    return Header(row.cells, row.line, is_certain=True)
+                note = (
+                    f"{_shown(row, name)} was taken for the header. If it is a pair, pass "
+                    "`header=False` (--no-header)."
+                )
+                return Header(row.cells, row.line, is_certain=bool(header), notes=(note,))
+            if len(keys) == len(sample[-1].cells) and all(keys[:2]):  # Else it may be a title too.
+                break
+    first = sample[0]
+    if wanted or header:
+        return Header(first.cells, first.line, is_certain=True)
+    if _may_be_header([key_of(cell) for cell in first.cells], sample[1:]):
+        note = (
+            f"{_shown(first, name)} was taken for a pair. If it is the header, pass "
+            "`header=True` (--header)."
+        )
+        return Header([], notes=(note,))
+    return Header([])
+
+
+def key_of(cell: Any) -> str:
+    """The form in which two names of a column count as equal."""
+    return canonical(str(cell)).casefold()
+
+
+def named_sides(keys: list[str]) -> list[int] | None:
+    """The first columns that are named like a source and like a target, if there are both."""
+    sides = [
+        [index for index, key in enumerate(keys) if re.fullmatch(names, key)]
+        for names in (_SOURCE_NAMES, _TARGET_NAMES)
+    ]
+    return [side[0] for side in sides] if all(sides) else None
+
+
+def _usual_names(keys: list[str]) -> set[str]:
+    return {key for key in keys if _COLUMN_NAME.fullmatch(key) and not _SYLLABLES.fullmatch(key)}
+
+
+def _tops_numbers(keys: list[str], below: list[Row]) -> bool:
+    return len(below) >= 2 and any(
+        all(map(NUMBER.fullmatch, column(below, index)))
+        and not re.search(r"\d", key)
+        and (key or index == 0)
+        for index, key in enumerate(keys)
+    )
+
+
+def _cannot_be_pair(keys: list[str], below: list[Row]) -> bool:
+    """Whether a row that looks like a header is surely one. `it` and `es` may be two words."""
+    if named_sides(keys) or sum(bool(re.search(_LANGUAGES, key)) for key in {*keys}) >= 2:
+        return True
+    if len(keys) > 2 and _tops_numbers(keys, below):
+        return True
+    count = len(_usual_names(keys))
+    return count > 2 or (count == 2 and _stands_out(keys, below))
+
+
+def _may_be_header(keys: list[str], below: list[Row]) -> bool:
+    """Whether a first row that is read as a pair could be a header of unusual names."""
+    if not keys or not all(map(_ANY_NAME.fullmatch, keys)):
+        return False
+    has_usual_name = any(len(key) > 2 for key in _usual_names(keys))
+    return has_usual_name or keys[0].startswith("# ") or _stands_out(keys, below)
+
+
+def _stands_out(keys: list[str], below: list[Row]) -> bool:
+    """Whether some cell of a row is of another shape than two thirds of those below it."""
+    return bool(below) and any(
+        3 * sum(_shape(cell) != _shape(key) for cell in column(below, index) if cell)
+        >= 2 * len(below)
+        for index, key in enumerate(keys)
+    )
+
+
+def _shape(text: str) -> tuple[bool, bool, bool]:
+    """Whether a text has several words, ends like a sentence, and starts in the Latin script."""
+    return " " in text, text.endswith(_SENTENCE_ENDS), text[:1] < "\u0370"
+
+
+def _shown(row: Row, name: str) -> str:
+    cells = ", ".join(f"{cell!r:.30}" for cell in row.cells[:4])
+    return f"Line {row.line:,} of {name} ({cells})"

@@ -1,0 +1,151 @@
+"""Which row is the header and which columns are the pair, and what a corpus says about that."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import kseq2seq as ks
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+INPUTS = Path(__file__).parent / "inputs"
+
+
+def table(rows):
+    return "".join("\t".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "doubt", "columns", "pair"),
+    [
+        ("date_first.csv", "a date", ("english", "korean"), ("Hi.", "안녕.")),
+        ("category_first.csv", "a label", ("english", "korean"), ("Hi.", "안녕.")),
+        ("language_key.jsonl", "a label", ("en", "de"), ("Hi.", "Hallo.")),
+    ],
+)
+def test_dates_and_labels_do_not_become_sources(name, doubt, columns, pair):
+    with pytest.raises(ValueError, match=f"0 looks like {doubt}.*1: '{columns[0]}'.*`columns`"):
+        ks.read_table(INPUTS / name)
+    assert ks.read_table(INPUTS / name, columns=columns)[0] == pair
+
+
+@pytest.mark.parametrize("first", ["greeting", "5.1.2024", "2024-01-05T10:00:00Z"])
+def test_dates_and_labels_are_noticed_without_a_header(write, first):
+    with pytest.raises(ValueError, match="column 0 looks like a"):
+        ks.read_table(write("a.tsv", table([(first, "Hi.", "Salut."), (first, "Go.", "Va.")])))
+
+
+def test_a_date_may_be_a_source_where_no_other_pair_could_be_meant(write):
+    rows = [("2024-01-05", "5 January", "en"), ("2024-01-06", "6 January", "en")]
+    assert list(ks.read_table(write("a.tsv", table(rows)))) == [row[:2] for row in rows]
+
+
+@pytest.mark.parametrize("read", [ks.read_table, ks.stream_table])
+def test_a_column_that_tells_equal_sources_apart_is_reported_once(read):
+    with pytest.warns(UserWarning, match="column 2 .*V;PRS;3;SG.* tells equal sources") as caught:
+        counts = [len(list(pairs)) for pairs in [read(INPUTS / "inflection.tsv")] * 2]
+    assert (counts, len(caught)) == ([9, 9], 1)
+
+
+@pytest.mark.parametrize("further", ["CC-BY #{n}", "{parity}", "everyday"])
+def test_attributions_numbers_and_constants_are_not_reported(write, further):
+    rows = [(f"Go {n // 2}.", f"Va {n}.", further.format(n=n, parity=n % 2)) for n in range(20)]
+    assert len(ks.read_table(write("a.tsv", table(rows)))) == 20
+
+
+def test_a_stray_tab_is_refused_whether_or_not_columns_are_chosen(write):
+    for columns in (None, (0, 1)):
+        with pytest.raises(ValueError, match="line 2: 4 cells where the table has 3"):
+            ks.read_table(INPUTS / "stray_tab.tsv", columns=columns)
+    rows = [("Q", "A", "remark"), ("a", "b"), ("c", "d", "rare"), ("e", "f")]
+    assert ks.read_table(write("a.tsv", table(rows)), columns=(0, 1)).sources == ["a", "c", "e"]
+
+
+@pytest.mark.parametrize(
+    ("name", "sources", "note", "header", "overruled"),
+    [
+        ("pair_like_header.tsv", ["cat", "dog", "it"], "('it', 'es') was taken for the", False, 4),
+        ("word_above_numbers.tsv", ["one", "two", "three"], "--no-header", False, 4),
+        ("unusual_header.tsv", ["English", "Hi.", "Go."], "`header=True` (--header)", True, 2),
+    ],
+)
+def test_an_uncertain_header_is_noted_until_the_option_settles_it(
+    name, sources, note, header, overruled
+):
+    corpus = ks.read_table(INPUTS / name)
+    assert corpus.sources == sources
+    assert [note in text for text in corpus.notes] == [True]
+    settled = ks.read_table(INPUTS / name, header=header)
+    assert (len(settled), settled.notes) == (overruled, ())
+
+
+def test_a_header_that_was_asked_for_below_comments_is_noted():
+    [note] = ks.read_table(INPUTS / "comments.tsv", header=True).notes
+    assert "('blorvin', '블로빈') was taken for the header" in note
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("source", "target"), ("cat", "Katze")],
+        [("English", "German"), ("cat", "Katze")],
+        [("en", "ko"), ("cat", "고양이")],
+        [("it", "es"), ("Va bene.", "Está bien.")],
+        [("word", "ipa"), ("cat", "k æ t")],
+    ],
+)
+def test_a_certain_header_needs_no_note_and_its_repeats_are_dropped(write, rows):
+    corpus = ks.read_table(write("a.tsv", table(rows + rows[1:] * 3 + rows)))
+    assert (list(corpus), corpus.notes) == (rows[1:] * 5, ())
+
+
+def test_joined_files_lose_their_byte_order_marks(write):
+    assert list(ks.read_table(INPUTS / "joined_with_bom.tsv")) == [
+        ("Hi.", "Salut."),
+        ("Go.", "Va."),
+    ]
+    for name, part in {"a.csv": '"Q","A"\na,b\n', "a.jsonl": '["a", "b"]\n'}.items():
+        assert list(ks.read_table(write(name, f"\ufeff{part}" * 2))) == [("a", "b")] * 2
+    assert ks.read_parallel(write("a", "\ufeffx\n" * 2), write("b", "1\n2\n")).sources == ["x", "x"]
+
+
+def test_a_direction_that_only_the_order_of_keys_gives_is_noted(write):
+    path = INPUTS / "nested_translation.jsonl"
+    [note] = ks.read_table(path).notes
+    assert "'translation.en' was taken for the source" in note
+    assert ks.read_table(path, columns=("en", "ko")).notes == ()
+    assert ks.read_table(write("a.jsonl", '{"target": "b", "source": "a"}')).notes == ()
+
+
+def test_the_reading_holds_resolved_values(write):
+    path = write("a.csv", "id;Q;A\n1;가;나\n", "cp949")
+    reading = ks.read_table(path, columns=("a", "q"), encoding="cp949").reading
+    assert json.loads(json.dumps(reading)) == {
+        "files": [str(path)],
+        "format": "delimited",
+        "delimiter": ";",
+        "header": True,
+        "columns": [2, 1],
+        "column_names": ["A", "Q"],
+        "quoting": True,
+        "encoding": "cp949",
+        "swapped": False,
+    }
+    sides = [write("a", "x\n"), write("b", "y\n")]
+    aligned = ks.read_parallel(*sides).reading
+    assert (aligned.keys(), aligned["files"]) == (reading.keys(), [*map(str, sides)])
+    assert ks.stream_parallel(*sides).reading == aligned
+
+
+def test_every_part_keeps_the_reading_and_the_notes():
+    path = INPUTS / "pair_like_header.tsv"
+    plain = ks.read_table(path)
+    corpus, stream = plain.swap(), ks.stream_table(path).swap()
+    parts = [corpus[1:], corpus.select([0]), corpus.without(corpus[:1]), corpus + corpus]
+    parts += [*corpus.split(valid=1), stream, stream.sample(2), stream.without(corpus[:1])]
+    for part in [*parts, *stream.chunks()]:
+        assert (part.reading, part.notes) == (plain.reading | {"swapped": True}, plain.notes)
+    assert stream.swap().reading == plain.reading
+    shards = ks.stream_table([INPUTS / "comments.tsv", path])
+    assert (shards.reading["files"][1], shards.notes) == (str(path), plain.notes)
