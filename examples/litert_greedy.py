@@ -52,6 +52,7 @@ class Translator:
             line = unicodedata.normalize(source["normalization"], line)
         if "source" in self.pieces:
             return self.pieces["source"].encode(line)
+        line = {"lower": line.lower(), "upper": line.upper()}.get(source.get("only_case"), line)
         tokens = line.split() if source["kind"] == "word" else line
         return [self.id_of.get(token, self.text["unk"]) for token in tokens]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 import keras
+import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.tokenizers import Tokenizer
@@ -12,10 +13,11 @@ from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
 from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
+from kseq2seq.storage import StoredModel
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
-class Ensemble(Translator, Exporter, keras.Model):
+class Ensemble(Translator, Exporter, StoredModel):
     """Gives each token the mean of the models' probabilities.
 
     It translates, searches, samples, scores, saves and exports like one model. Attention and
@@ -32,11 +34,7 @@ class Ensemble(Translator, Exporter, keras.Model):
             raise ValueError("`models` must be a list of one or more Seq2Seq models.")
         for index, model in enumerate(listed):
             checks.instance(f"models[{index}]", model, Seq2Seq, "load('model.keras')")
-            if _identity(model.target_tokenizer) != _identity(listed[0].target_tokenizer):
-                raise ValueError(
-                    f"Model {index + 1} has another target vocabulary than model 1. Train all with "
-                    "one tokenizer; with `train`, give them the same pairs and the same --valid."
-                )
+            _check_same_targets(listed[0].target_tokenizer, model.target_tokenizer, index + 1)
         self.ensembled = listed  # Keras stores the weights under this name, which sorts early.
         self.source_tokenizer = listed[0].source_tokenizer
         self.target_tokenizer = listed[0].target_tokenizer
@@ -50,6 +48,11 @@ class Ensemble(Translator, Exporter, keras.Model):
         """Refused: the models learn apart."""
         raise ValueError("`fit` does not apply to an Ensemble. Fit each of its models.")
 
+    def predict(self, x: Any, batch_size: int | None = None, verbose: int | str = "auto") -> Any:
+        """An array of the translations of some texts."""
+        outputs = self.translate(x, batch_size=batch_size or 64, verbose=bool(verbose))
+        return np.array(outputs, object)
+
     def get_config(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -61,5 +64,21 @@ class Ensemble(Translator, Exporter, keras.Model):
         return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
 
 
-def _identity(tokenizer: Tokenizer) -> tuple[Any, ...]:
-    return type(tokenizer), tokenizer.vocabulary, tokenizer.lowercase, tokenizer.normalization
+def _check_same_targets(first: Tokenizer, other: Tokenizer, number: int) -> None:
+    """The models' probabilities can be averaged only if each id means the same to all."""
+
+    def settings(tokenizer: Tokenizer) -> dict[str, Any]:
+        options = {"normalization": tokenizer.normalization, "lowercase": tokenizer.lowercase}
+        return {"tokenizer": type(tokenizer).__name__, **options}
+
+    for name, value in settings(other).items():
+        if value != settings(first)[name]:
+            raise ValueError(
+                f"The target's {name} is {value} in model {number} and {settings(first)[name]} in "
+                "model 1. Train all the models with the same."
+            )
+    if other.vocabulary != first.vocabulary:
+        raise ValueError(
+            f"Model {number} has another target vocabulary than model 1. Train all with one "
+            "tokenizer; with `train`, give them the same pairs, --valid and --vocabulary-size."
+        )

@@ -119,10 +119,8 @@ def token_error_rate(
     >>> token_error_rate(["K AE T S"], [["K AA T", "K AE T Z"]]).score
     25.0
     """
-    from nltk import edit_distance  # Importing nltk takes a second, so it waits until needed.
-
     counts = [
-        min((edit_distance(output, answer), len(answer)) for answer in answers)
+        min((_edit_distance(output, answer), len(answer)) for answer in answers)
         for output, answers in _tokenized(hypotheses, references, tokenize, lowercase)
     ]
     return _rate("token error rate", counts, tokenize, lowercase)
@@ -144,7 +142,7 @@ def sentence_bleu(
 
     An output of under four tokens is scored on the orders that it has.
     """
-    from nltk.translate import bleu_score
+    from nltk.translate import bleu_score  # Importing nltk takes a second, so it waits until now.
 
     checks.instance("hypothesis", hypothesis, str, "'a cat sat'")
     [(output, answers)] = _tokenized([hypothesis], [references], tokenize, lowercase)
@@ -309,6 +307,17 @@ def _tokenized(
 
     pairs = zip(*_aligned(hypotheses, references), strict=True)
     return [(split(output), [split(answer) for answer in answers]) for output, answers in pairs]
+
+
+def _edit_distance(output: list[str], answer: list[str]) -> int:
+    """Levenshtein's, one row of its table at a time. nltk's refuses more than 2,000 tokens."""
+    tokens, places = np.array(answer, object), np.arange(len(answer) + 1)
+    row = places
+    for count, token in enumerate(output, 1):
+        replace_or_delete = np.minimum(row[:-1] + (tokens != token), row[1:] + 1)
+        # An insertion costs 1 more than the cell to its left, which a running minimum finds.
+        row = np.minimum.accumulate(np.append(count, replace_or_delete) - places) + places
+    return int(row[-1])
 
 
 def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:

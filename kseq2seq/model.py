@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
+from kseq2seq.data.feeding import as_texts
 from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import PAD, Tokenizer
 from kseq2seq.export.exporter import Exporter
@@ -24,7 +26,7 @@ from kseq2seq.layers.network import Network, TokenEmbedding
 from kseq2seq.losses import TokenLosses, TokenMeans, count_tokens, token_losses
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
-from kseq2seq.training.precision import computing_in, training_policy
+from kseq2seq.training.precision import training_policy
 from kseq2seq.training.step_function import with_xla
 from kseq2seq.version import FORMAT_VERSION, check_format
 
@@ -187,7 +189,6 @@ class Seq2Seq(Translator, Exporter, TextModel):
         # The update is compiled apart, so that a new shape of batch does not compile it again.
         # XLA cannot write to the variables of several devices.
         with_xla(self._update, self.jit_compile and self.replicas.local_count == 1)(gradients)
-        self._note_lengths(source_ids, labels)
         return self._means.add(sums, tokens)
 
     def _gradients(
@@ -195,14 +196,20 @@ class Seq2Seq(Translator, Exporter, TextModel):
     ) -> tuple[TokenLosses, list[tf.Tensor]]:
         """The summed losses, and the gradients of the mean loss over the batch's `tokens`."""
         weights = [weight.value for weight in self.trainable_weights]
-        with computing_in(training_policy(self.precision, self.jit_compile), self.core.castable()):
+        with self.core.computing_in(training_policy(self.precision, self.jit_compile)):
             with tf.GradientTape() as tape:
                 logits = self((source_ids, decoder_ids), training=True)  # [batch, target, vocab]
                 sums = token_losses(labels, logits, self.label_smoothing).summed()
+                sums = self._with_penalties(sums, tokens / self.replicas.count)
                 loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums.objective, tokens))
             gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # An embedding's gradient is made dense, or Adam would count a repeated id twice.
         return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+    def _with_penalties(self, sums: TokenLosses, tokens: tf.Tensor) -> TokenLosses:
+        """Adds the layers' regularizers and `add_loss`, so that they count once in the mean."""
+        penalty = sum(tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses)
+        return sums._replace(objective=sums.objective + tokens * penalty)
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         self.optimizer.apply(gradients, self.trainable_weights)
@@ -220,20 +227,29 @@ class Seq2Seq(Translator, Exporter, TextModel):
             lambda: decoder_ids,
         )
 
-    def _note_lengths(self, source_ids: tf.Tensor, labels: tf.Tensor) -> None:
-        """Raises the length ratio until search's default cap would let each target through."""
-        sources, targets = (
-            tf.math.count_nonzero(ids, 1, dtype=tf.float32) for ids in (source_ids, labels)
-        )
-        needed = tf.reduce_max(tf.math.divide_no_nan(targets - LENGTH_SLACK, sources))
-        typical = tf.math.divide_no_nan(tf.reduce_sum(targets), tf.reduce_sum(sources))
-        self.length_ratio.assign(tf.reduce_max([self.length_ratio.value, needed, typical]))
-
     def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
         """The same loss, without dropout or an update."""
         inputs, labels = data
         sums = token_losses(labels, self(inputs), self.label_smoothing).summed()
-        return self._means.add(sums, count_tokens(labels))
+        tokens = count_tokens(labels)
+        return self._means.add(self._with_penalties(sums, tokens), tokens)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """From texts, an array of translations. From `(source_ids, decoder_ids)`, logits."""
+        texts = as_texts(x)
+        if texts is None:
+            with outside_strategy():
+                return super().predict(x, batch_size, verbose, *args, **kwargs)
+        checks.reject_if_given("every text is translated.", steps=args or None, **kwargs)
+        outputs = self.translate(texts, batch_size=batch_size or 64, verbose=bool(verbose))
+        return np.array(outputs, object)
 
     def summary(self, *, print_fn: Callable[[str], Any] = print, **_: Any) -> None:
         """Prints each part, what it is, and its count of weights. Layout options are ignored."""
@@ -275,8 +291,20 @@ class Seq2Seq(Translator, Exporter, TextModel):
         table = embedding.embeddings.numpy()
         table[list(vectors)] = [vector / embedding.scale for vector in vectors.values()]
         embedding.embeddings.assign(table)
-        embedding.trainable = not freeze
+        if freeze:
+            embedding.trainable = False
         return len(vectors)
+
+    def note_lengths(self, sources: np.ndarray, targets: np.ndarray) -> None:
+        """For `fit`: raises the length ratio until search's limit would let these targets through.
+
+        The longest one in two hundred, for its source, is passed over; it may be misaligned.
+        """
+        sources, targets = sources[sources > 0], targets[sources > 0]
+        if len(sources):
+            needed = np.quantile((targets - LENGTH_SLACK) / sources, 0.995, method="inverted_cdf")
+            typical = np.median(targets / sources)
+            self.length_ratio.assign(max(self.length_ratio.numpy(), needed, typical))
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _PARTS}

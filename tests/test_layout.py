@@ -16,7 +16,7 @@ LEVELS = [
     ["inference"],
     ["metrics", "plots", "losses", "storage", "hypotheses"],
     ["data", "layers", "search"],
-    ["checks", "allocator", "startup", "version"],
+    ["checks", "allocator", "progress", "startup", "version"],
 ]
 LEVEL_OF = {name: level for level, names in enumerate(LEVELS) for name in names}
 

@@ -9,7 +9,6 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -17,11 +16,19 @@ import keras
 from kseq2seq import checks
 from kseq2seq.callbacks.validation import MetricCallback, is_finite
 from kseq2seq.checks import FilePath
-from kseq2seq.storage import MODEL_FILE, replacing
+from kseq2seq.storage import MODEL_FILE, local_path, read_config, replacing
 
 HISTORY_FILE = "history.csv"
 
 _MODES = {"min": "loss|perplexity|error", "max": "bleu|chrf|accuracy|f1"}
+
+
+def mode_of(monitor: str) -> str:
+    """`"min"` or `"max"`: whether a low or a high value of this log is better."""
+    for mode, words in _MODES.items():
+        if re.search(words, monitor):
+            return mode
+    raise ValueError(f'Is a high or a low {monitor} better? Say so with `mode`: "max" or "min".')
 
 
 @dataclass(kw_only=True)
@@ -70,7 +77,8 @@ class Checkpoint(keras.callbacks.Callback):
         settings: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.directory = Path(directory)
+        self.directory = local_path("directory", directory)
+        self.files = [MODEL_FILE, HISTORY_FILE]  # What it would replace in a folder of the user's.
         self.every_minutes = checks.number("every_minutes", every_minutes)
         self.monitor = monitor
         self.mode = checks.choice("mode", mode, (None, *_MODES))
@@ -88,10 +96,7 @@ class Checkpoint(keras.callbacks.Callback):
             reason = "nothing is monitored. Pass `validation_data`."
             checks.reject_if_given(reason, patience=self.patience)
             return None
-        named = [mode for mode, words in _MODES.items() if re.search(words, self._monitor)]
-        if not (self.mode or named):
-            raise ValueError(f"Is a high or a low {self._monitor} better? Say so with `mode`.")
-        self._sign = 1 if (self.mode or named[0]) == "max" else -1
+        self._sign = 1 if (self.mode or mode_of(self._monitor)) == "max" else -1
         return self._monitor
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -115,6 +120,7 @@ class Checkpoint(keras.callbacks.Callback):
         """Gives the model the best weights, and the history of the whole run."""
         self.model.replicas.wait_for_all()  # The chief has finished writing.
         if self.state.best_epoch is not None:
+            read_config(self.directory / MODEL_FILE)  # It explains a damaged file.
             self.model.load_weights(self.directory / MODEL_FILE)
         self.model.history = self._whole_history()
 
@@ -135,8 +141,7 @@ class Checkpoint(keras.callbacks.Callback):
         if score is None or self._rank(scores) > (self._rank(best) if best else (-math.inf, 0)):
             state.best, state.best_epoch, state.waited = score, epoch + 1, 0
             if self.model.replicas.is_chief:
-                with replacing(self.directory / MODEL_FILE) as scratch:
-                    self.model.save(scratch)
+                self.model.save(self.directory / MODEL_FILE)
         else:
             state.waited += 1
         state.stopped_early = state.waited >= (self.patience or math.inf)

@@ -12,6 +12,7 @@ import numpy as np
 from kseq2seq import checks, metrics
 from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.feeding import as_pairs
 from kseq2seq.search.options import SearchOptions
 
 
@@ -22,7 +23,7 @@ class MetricCallback(keras.callbacks.Callback):
     callback first, so others can monitor it wherever they stand in the list.
 
     Args:
-        corpus: The validation pairs.
+        corpus: The validation pairs, as a `Corpus` or as `(sources, targets)`.
         metric: A function such as `metrics.chrf`, or its name. It gets the outputs and for each
             a list of references, and returns a number or something with a `.score`.
         name: By default the function's.
@@ -40,8 +41,8 @@ class MetricCallback(keras.callbacks.Callback):
         **options: Any,
     ) -> None:
         super().__init__()
-        self.corpus = checks.instance("corpus", corpus, Corpus, "read_table(path)")
-        if not len(corpus):
+        self.corpus = checks.instance("corpus", as_pairs(corpus), Corpus, "read_table(path)")
+        if not len(self.corpus):
             raise ValueError("`corpus` is empty; there is nothing to score.")
         if not callable(metric):
             metric = metrics.METRICS[checks.choice("metric", metric, metrics.METRICS)]
@@ -50,10 +51,11 @@ class MetricCallback(keras.callbacks.Callback):
         name = name or getattr(function, "__name__", "metric").strip("<>")
         self.key = f"val_{name.removeprefix('val_')}"
         self.samples = checks.integer("samples", samples, 0)
-        checks.reject_if_given("only the best output is scored.", n_best=options.get("n_best"))
+        if options.get("n_best") != 1:
+            checks.reject_if_given("only the best output is scored.", n_best=options.get("n_best"))
         self.options = options if options.get("mbr_samples") else {"beam_size": 1} | options
         SearchOptions.of(self.options)
-        self.sources, self.references = corpus.references()
+        self.sources, self.references = self.corpus.references()
         self.result: Any = None
         """The metric's last result."""
 
@@ -70,7 +72,7 @@ class MetricCallback(keras.callbacks.Callback):
         logs[self.key] = float(getattr(self.result, "score", self.result))
         lines = []
         if is_first and self.params.get("verbose") and hasattr(self.result, "signature"):
-            lines.append(f"{self.key}: {self.result.signature}")
+            lines.append(f"{self.key} is computed with the settings {self.result.signature}")
         shown = min(self.samples, len(outputs))
         for index in (n * len(outputs) // shown for n in range(shown)):
             lines.append(f"  source    {self.sources[index]}")
@@ -84,7 +86,7 @@ class BLEUCallback(MetricCallback):
     """Logs `val_bleu`, from 0 to 100: sacreBLEU of `translate` against the raw references.
 
     Args:
-        corpus: The validation pairs.
+        corpus: The validation pairs, as a `Corpus` or as `(sources, targets)`.
         tokenize: sacreBLEU's tokenizer, such as `"char"` for Korean, Chinese or Japanese.
         lowercase: Ignore case.
         **options: As for `MetricCallback`.
@@ -95,7 +97,7 @@ class BLEUCallback(MetricCallback):
     ) -> None:
         bleu = partial(metrics.bleu, tokenize=tokenize, lowercase=lowercase)
         super().__init__(corpus, bleu, **options)
-        if metrics.is_bleu_blind(corpus.targets, tokenize):
+        if metrics.is_bleu_blind(self.corpus.targets, tokenize):
             warnings.warn(metrics.BLEU_IS_BLIND, stacklevel=2)
 
 

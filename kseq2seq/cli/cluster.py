@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
+from kseq2seq.training.distributed import check_task_type
+
 _LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 
 
@@ -15,15 +17,25 @@ def cluster() -> Iterator[None]:
     if not os.environ.get("TF_CONFIG"):
         yield
         return
-    try:
+    with _explaining_tf_config():
+        resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+        resolver.cluster_spec()
+    check_task_type(resolver)
+    with _explaining_tf_config():
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(
-            f'TF_CONFIG is not valid ({error}). It looks like {{"cluster": {{"worker": '
-            '["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}.'
-        ) from None
     try:
         with strategy.scope():
             yield
     except _LOST_WORKER:
         raise ValueError("Another worker has stopped. Start all of them again to resume.") from None
+
+
+@contextmanager
+def _explaining_tf_config() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f'TF_CONFIG is not valid ({error}). It looks like {{"cluster": {{"worker": '
+            '["host0:2222", "host1:2222"]}, "task": {"type": "worker", "index": 0}}.'
+        ) from None

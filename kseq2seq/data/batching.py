@@ -56,7 +56,7 @@ class Batches:
         self, sources: Spool, targets: Spool, *, batch_size: int, seed: int | None
     ) -> None:
         self.sources, self.targets, self.seed = sources, targets, seed
-        source_lengths, target_lengths = sources.lengths() + 1, targets.lengths() + 1
+        source_lengths, target_lengths = self.lengths()
         ratio = _SOURCE_WEIGHT * target_lengths.sum() / source_lengths.sum()
         sizes = np.maximum(np.ceil(source_lengths * ratio).astype(np.int32), target_lengths)
         bucket_of = np.searchsorted(_bucket_bounds(sizes), sizes)
@@ -107,8 +107,20 @@ class Batches:
         return (teacher_forced(*self._padded(number)) for number in numbers)
 
     def for_evaluation(self, steps: int | None) -> Iterator[Batch]:
-        """All the batches, or `steps` of them."""
-        return self.take(0, min(steps or len(self), len(self)))
+        """All the batches; or `steps` batches of pairs drawn at random, the same ones each time."""
+        if steps is None or steps >= len(self):
+            return self.take(0, None)
+        count = len(self.sources)
+        drawn = np.random.default_rng(0).permutation(count)[: math.ceil(count * steps / len(self))]
+        by_length = drawn[np.argsort(self.targets.lengths()[drawn])]
+        return (
+            teacher_forced(*(pad([side[i] for i in rows]) for side in (self.sources, self.targets)))
+            for rows in np.array_split(by_length, steps)
+        )
+
+    def lengths(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of each source and each target, with eos."""
+        return self.sources.lengths() + 1, self.targets.lengths() + 1
 
     def _padded(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Sources and targets. Rows of padding fill a batch up to its bucket's shape."""
@@ -184,16 +196,21 @@ def teacher_forced(source_ids: tf.Tensor, labels: tf.Tensor) -> Batch:
     return (source_ids, shift_right(labels)), labels
 
 
+def batch_lengths(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """How many ids each source and each target of a batch has."""
+    (source_ids, _), labels = batch
+    return np.count_nonzero(source_ids, axis=1), np.count_nonzero(labels, axis=1)
+
+
 def lines_where(corpus: Corpus, found: Any) -> list[int]:
     """The lines of the marked pairs."""
     return list(itertools.compress(corpus.lines, found))
 
 
-def first_lines(lines: Sequence[int]) -> str:
+def first_lines(lines: Sequence[int], unit: str = "line") -> str:
     """The first few line numbers, for a message."""
-    return (
-        f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{', …' * (len(lines) > 5)}"
-    )
+    listed = ", ".join(map(str, lines[:5])) + ", …" * (len(lines) > 5)
+    return f"{unit}{'s' * (len(lines) > 1)} {listed}"
 
 
 def _bucket_bounds(sizes: np.ndarray) -> list[int]:

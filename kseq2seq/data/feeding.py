@@ -1,7 +1,7 @@
 """Whatever `fit` and `evaluate` are given, as batches of ids."""
 
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, count, islice
@@ -45,8 +45,9 @@ class Feeder:
         is_ids = len(specs) == 3 and all(spec.dtype.is_integer for spec in specs)
         if not (is_text or is_ids):
             raise ValueError(
-                "The data must be a Corpus(sources, targets), a tf.data.Dataset of (source, "
-                f"target) strings, or the batches of model.dataset(corpus); got {data!r:.80}."
+                "The data must be sources and targets, as in `fit(sources, targets)`; a Corpus; a "
+                "tf.data.Dataset of (source, target) strings; "
+                f"or the batches of model.dataset(corpus); got {data!r:.80}."
             )
         if is_text and not specs[0].shape.rank:
             data = data.batch(_size(batch_size))
@@ -103,6 +104,7 @@ class DatasetBatches:
     def __init__(self, dataset: tf.data.Dataset, feeder: Feeder, training: bool) -> None:
         self._dataset, self._feeder, self._training = dataset, feeder, training
         self._endless = chain.from_iterable(self._not_empty(self._one_pass()) for _ in count())
+        self._lengths: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=1000)
         cardinality = int(dataset.cardinality())
         self.steps = cardinality if cardinality > 0 else None
         """How many batches a pass has, if that is known."""
@@ -116,12 +118,19 @@ class DatasetBatches:
         """All the batches, or the first `steps`."""
         return self._not_empty(islice(self._one_pass(), steps))
 
+    def lengths(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the sources and the targets in the latest batches, with eos."""
+        sides = zip(*self._lengths, strict=True) if self._lengths else ([[]], [[]])
+        sources, targets = map(np.concatenate, sides)
+        return sources, targets
+
     def _one_pass(self) -> Iterator[Batch]:
         for batch in self._dataset.as_numpy_iterator():
             if len(tf.nest.flatten(batch)) == 2:
                 texts = ([text.decode(errors="replace") for text in side] for side in batch)
                 corpus = Corpus(*texts, origin="a batch of the dataset")
                 batch = self._feeder.one_batch(corpus, training=self._training)
+            self._lengths.append(batching.batch_lengths(batch))
             yield batch
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -139,6 +148,36 @@ class DatasetBatches:
 
 
 BatchSource = Batches | DatasetBatches
+
+
+def as_pairs(x: Any, y: Any = None) -> Any:
+    """`x` and `y`, or an `(x, y)` in `x`, as a corpus. Other kinds of data pass unchanged."""
+    if y is None:
+        is_two_columns = isinstance(x, tuple | list) and len(x) == 2 and not isinstance(x[0], str)
+        return Corpus(*x) if is_two_columns else x
+    if isinstance(x, Pairs | tf.data.Dataset):
+        raise ValueError(
+            f"`y` was given with a {type(x).__name__.strip('_')}, which already holds the targets. "
+            "Call `fit(corpus)` or `fit(sources, targets)`."
+        )
+    return Corpus(x, y)
+
+
+def as_texts(x: Any) -> Any:
+    """The sources in what `predict` was given, or None if that holds ids and not text."""
+    if isinstance(x, Pairs):
+        return [source for source, _ in x]
+    if isinstance(x, tf.data.Dataset):
+        if tf.nest.flatten(x.element_spec)[0].dtype != tf.string:
+            return None
+        x = [text for item in x for text in np.ravel(tf.nest.flatten(item)[0].numpy())]
+    elif tf.is_tensor(x) and x.dtype == tf.string:
+        x = x.numpy()
+    if isinstance(x, str):
+        return [x]
+    if not hasattr(x, "__len__") or not all(isinstance(item, str | bytes) for item in islice(x, 1)):
+        return None
+    return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in x]
 
 
 def _report(left_out: _LeftOut, is_any_kept: bool) -> None:

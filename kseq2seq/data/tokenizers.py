@@ -2,8 +2,10 @@
 
 import base64
 import io
+import tempfile
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import keras
@@ -32,6 +34,9 @@ class Tokenizer(keras.layers.Layer):
     default_size: ClassVar[int]
     resource: Any
     """What a SavedModel must track to run this tokenizer."""
+
+    only_case: str | None = None
+    """`"lower"` or `"upper"`, if text is brought to the one case that the vocabulary has."""
 
     def __init__(
         self, tokens: Iterable[str], *, lowercase: bool, normalization: str | None, **kwargs: Any
@@ -112,6 +117,14 @@ class Tokenizer(keras.layers.Layer):
         options = {"lowercase": self.lowercase, "normalization": self.normalization}
         return super().get_config() | options
 
+    def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
+        """For each text, its words or characters that the vocabulary lacks. Subwords lack none."""
+        return [[] for _ in texts]
+
+    def extended(self, texts: list[str]) -> "Tokenizer":
+        """A tokenizer that also has the unseen tokens of `texts`. The old tokens keep their ids."""
+        return self
+
     def unwritable_ids(self) -> list[int]:
         """The ids that have no place in an output."""
         return [PAD, UNK, SOS]
@@ -137,6 +150,8 @@ class Tokenizer(keras.layers.Layer):
 class SubwordTokenizer(Tokenizer):
     """Byte-pair encoding, by SentencePiece. Unseen characters are spelled in bytes, never lost.
 
+    The one exception is ▁ (U+2581), SentencePiece's sign for a space, which comes back as a space.
+
     >>> tokenizer = SubwordTokenizer.train(["the cat sat", "the mat"])
     >>> tokenizer.detokenize(tokenizer.tokenize("the 고양이")).numpy().decode()
     'the 고양이'
@@ -156,7 +171,7 @@ class SubwordTokenizer(Tokenizer):
         super().__init__(tokens, lowercase=lowercase, normalization=normalization, **kw)
         self._model = model
         with tf.init_scope():
-            self.resource = tensorflow_text.SentencepieceTokenizer(proto)
+            self.resource = tensorflow_text.SentencepieceTokenizer(proto + _idle_normalizer())
 
     def unwritable_ids(self) -> list[int]:
         controls = [len(SPECIAL_TOKENS) + byte for byte in (*range(0x20), 0x7F)]
@@ -203,7 +218,10 @@ class SubwordTokenizer(Tokenizer):
 
 
 class _LookupTokenizer(Tokenizer):
-    """Splits text by a fixed rule and looks the pieces up. Unseen ones become unk."""
+    """Splits text by a fixed rule and looks the pieces up. Unseen ones become unk.
+
+    A vocabulary that has only one case reads all text in that case.
+    """
 
     separator: ClassVar[str]
 
@@ -217,6 +235,7 @@ class _LookupTokenizer(Tokenizer):
     ) -> None:
         tokens = checks.texts("tokens", tokens)
         super().__init__(tokens, lowercase=lowercase, normalization=normalization, **kwargs)
+        self.only_case = _only_case(tokens)
         with tf.init_scope():
             ids = tf.range(len(SPECIAL_TOKENS), self.vocabulary_size)
             entries = tf.lookup.KeyValueTensorInitializer(as_strings(tokens), ids)
@@ -225,6 +244,19 @@ class _LookupTokenizer(Tokenizer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"tokens": self.vocabulary[len(SPECIAL_TOKENS) :]}
+
+    def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
+        known = set(self.vocabulary[len(SPECIAL_TOKENS) :])
+        cleaned = (text.decode() for text in self.normalize(texts).numpy())
+        rows = (text.split() if self.separator else text for text in cleaned)
+        return [[token for token in row if token not in known] for row in rows]
+
+    def extended(self, texts: list[str]) -> Tokenizer:
+        counts = Counter(token for row in self.unseen_tokens(texts) for token in row)
+        room = min(self.default_size, MAX_VOCABULARY_SIZE - self.vocabulary_size)
+        new = [token for token, _ in counts.most_common(room)]
+        config = self.get_config()
+        return self.from_config(config | {"tokens": config["tokens"] + new}) if new else self
 
     @classmethod
     def _learn(cls, texts: list[str], size: int) -> list[str]:
@@ -235,6 +267,10 @@ class _LookupTokenizer(Tokenizer):
         return ranked[: size - len(SPECIAL_TOKENS)]
 
     def _split(self, texts: tf.Tensor) -> Any:
+        if self.only_case:
+            texts = (tf.strings.lower if self.only_case == "lower" else tf.strings.upper)(
+                texts, "utf-8"
+            )
         if self.separator:
             pieces = tf.strings.split(texts)
         else:
@@ -289,6 +325,28 @@ def as_strings(texts: Any) -> tf.Tensor:
         encoded = [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
         texts = np.array(encoded, dtype=object)
     return tf.convert_to_tensor(texts, tf.string)
+
+
+@cache
+def _idle_normalizer() -> bytes:
+    """A rule that changes nothing, in a form that can be appended to a SentencePiece model.
+
+    The SentencePiece inside tensorflow-text logs a line whenever a model has no rule at all.
+    """
+    sentencepiece.set_min_log_level(2)
+    with tempfile.NamedTemporaryFile("w") as rules:
+        print("61\t61", file=rules, flush=True)  # "a" becomes "a".
+        usual = ("add_dummy_prefix", "escape_whitespaces", "remove_extra_whitespaces")
+        options: Any = dict.fromkeys(usual, True)
+        normalizer = sentencepiece.SentencePieceNormalizer(rule_tsv=rules.name, **options)
+    return normalizer.serialized_model_proto()
+
+
+def _only_case(tokens: list[str]) -> str | None:
+    """The case that leaves every token as it is, if the other does not."""
+    letters = "".join(tokens)
+    is_lower, is_upper = letters == letters.lower(), letters == letters.upper()
+    return None if is_lower == is_upper else "lower" if is_lower else "upper"
 
 
 def _check_options(lowercase: bool, normalization: str | None) -> tuple[bool, str | None]:

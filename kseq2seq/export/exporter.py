@@ -1,6 +1,6 @@
 """The `export` method that models and ensembles share."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from kseq2seq import checks
@@ -9,6 +9,7 @@ from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.storage import local_path, replacing
 
 FORMATS = ("tf_saved_model", "litert")
 
@@ -28,7 +29,7 @@ class Exporter:
         int8: bool = False,
         **options: Any,
     ) -> None:
-        """Writes a folder for serving.
+        """Writes a folder for serving. If that fails, an older export in the folder stays whole.
 
         Args:
             filepath: The folder.
@@ -37,12 +38,14 @@ class Exporter:
             int8: For LiteRT, store the weights in eight bits.
         """
         checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
+        path = local_path("filepath", filepath)
         if checks.choice("format", format, FORMATS) == "litert":
             checks.reject_if_given("the caller of a LiteRT model does the search.", **options)
-            write_litert(self._graphs, Path(filepath), int8)
+            write = partial(write_litert, int8=int8)
         else:
             checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
-            settings = SearchOptions.of(options)
-            write_saved_model(self._graphs, Path(filepath), settings)
+            write = partial(write_saved_model, options=SearchOptions.of(options))
+        with replacing(path, is_folder=True) as scratch:
+            write(self._graphs, scratch)
         if verbose is not False:
             print(f"Exported the model to {filepath}")

@@ -12,7 +12,6 @@ from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
 from kseq2seq.inference.graphs import LENGTH_SLACK, InferenceGraphs
 from kseq2seq.layers.network import Network
-from kseq2seq.storage import make_folder
 
 Tensors = dict[str, tf.Tensor]
 
@@ -26,11 +25,12 @@ def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
         graphs.codec.source_tokenizers,
         graphs.codec.target_tokenizer,
     )
-    make_folder(folder)
     with tempfile.TemporaryDirectory() as saved_model:
         module = tf.Module()
         module.weights_ = [weight.value for weight in network.weights]
-        tf.saved_model.save(module, saved_model, _signatures(network))
+        with network.computing_in("float32"):  # LiteRT has few operations for 16-bit floats.
+            signatures = _signatures(network)
+        tf.saved_model.save(module, saved_model, signatures)
         converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         (folder / "model.tflite").write_bytes(converter.convert())
@@ -85,4 +85,9 @@ def _describe(tokenizer: Tokenizer, model_file: Path) -> dict[str, Any]:
     if kind == "subword":
         model_file.write_bytes(base64.b64decode(config["model"]))
     options = {name: config[name] for name in ("lowercase", "normalization")}
-    return {"kind": kind, **options, "vocabulary": tokenizer.vocabulary}
+    return {
+        "kind": kind,
+        **options,
+        "only_case": tokenizer.only_case,
+        "vocabulary": tokenizer.vocabulary,
+    }

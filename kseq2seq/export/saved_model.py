@@ -11,7 +11,6 @@ from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
-from kseq2seq.storage import make_folder
 
 Tensors = dict[str, tf.Tensor]
 
@@ -26,7 +25,6 @@ _CONSTRAINTS = Constraints(
 def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
     graphs.codec.check(options.constraints(None))
-    make_folder(path)
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
 

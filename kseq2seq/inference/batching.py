@@ -2,19 +2,20 @@
 
 import contextlib
 import sys
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
-from kseq2seq.inference.graphs import SearchInputs
+from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.inference.text import TextCodec, as_tensor
-from kseq2seq.search.options import SearchOptions
+from kseq2seq.progress import Progress
+from kseq2seq.search import cost
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
 from kseq2seq.search.step import SearchResult
 
 _BATCH_TOKENS = 4096
@@ -22,8 +23,6 @@ _BATCH_TOKENS = 4096
 
 _BATCH_BEAMS = 640
 """A batch holds about this many prefixes at most."""
-
-_SECONDS_BEFORE_PROGRESS = 3
 
 
 class Output(NamedTuple):
@@ -64,13 +63,14 @@ class SearchBatch:
         max_batch_size: The most texts to search at once. It is lower for costlier options.
     """
 
-    def __init__(self, codec: TextCodec, texts: list[str], keywords: dict[str, Any]) -> None:
-        self.sources, self._codec, self._keywords = Sources(codec, texts), codec, keywords
-        self._given = SearchOptions.of(keywords)
+    def __init__(self, graphs: InferenceGraphs, texts: list[str], keywords: dict[str, Any]) -> None:
+        self._codec, self._keywords = graphs.codec, keywords
+        self.sources, self._given = Sources(self._codec, texts), SearchOptions.of(keywords)
         self.options = self._given.traced()
         self._constraints = self._given.constraints(len(texts))
-        codec.check(self._constraints)
-        self.max_batch_size = max(1, _BATCH_BEAMS // self._cost())
+        self._codec.check(self._constraints)
+        each_step = self._checked_step_costs(graphs.default_limits(self.sources.lengths))
+        self.max_batch_size = max(1, int(_BATCH_BEAMS // each_step.max(initial=1)))
 
     def inputs(self, rows: np.ndarray) -> SearchInputs:
         """The graph's inputs for some of the texts."""
@@ -99,16 +99,28 @@ class SearchBatch:
                 )
             yield best
 
-    def _cost(self) -> int:
-        """The work for one text, counted in the prefixes of a plain beam."""
-        cost = self.options.mbr_samples or self.options.beam_size
-        _, required, banned = self._constraints
-        if required is not None:
-            ids = to_ids(self._codec.target_tokenizer, [" ".join(row) for row in required])
-            cost *= (max(map(len, ids)) + 1) * required.shape[1]
-        if banned is not None:
-            cost *= 1 + banned.shape[1] // 16
-        return cost
+    def _checked_step_costs(self, limits: np.ndarray) -> np.ndarray:
+        """What one step costs for each text. A search that costs too much is refused."""
+        prefixes, required, banned = self._constraints
+        required_tokens = self._token_counts(required)
+        limits = limits + required_tokens + self._token_counts(prefixes)
+        limits = self._given.max_length or limits.clip(self._given.min_length, MAX_OUTPUT_LENGTH)
+        banned_phrases = 0 if banned is None else self._codec.spelling.forms * banned.shape[1]
+        each_step = cost.step_cost(self.options, required_tokens, banned_phrases)
+        each_step = np.broadcast_to(each_step, len(required_tokens))
+        for index in np.flatnonzero(each_step * limits > cost.MAX_COST):
+            raise ValueError(
+                f"The search for text {index + 1:,} would cost {(each_step * limits)[index]:,.0f} "
+                f"hypotheses times steps, and the limit is {cost.MAX_COST:,}. {cost.REMEDY}"
+            )
+        return each_step
+
+    def _token_counts(self, table: np.ndarray | None) -> np.ndarray:
+        """How many target tokens each text's prefix, or its phrases together, take."""
+        if table is None:
+            return np.zeros(len(self.sources.texts), int)
+        lengths = lengths_of(to_ids(self._codec.target_tokenizer, list(table.flat)))
+        return lengths.reshape(len(table), -1).sum(axis=1)
 
 
 def in_batches(
@@ -117,7 +129,6 @@ def in_batches(
     """Hands `work` the positions of similarly long texts, and puts its results in their places."""
     batches = _batches(lengths, checks.integer("batch_size", batch_size))
     results: list[Any] = [None] * len(lengths)
-    bar, done, started = None, 0, time.monotonic()
 
     def run(rows: np.ndarray) -> list[tuple[int, Any]]:
         return list(zip(rows, work(rows), strict=True))
@@ -127,19 +138,14 @@ def in_batches(
         yield from pool.map(run, batches[1:])
 
     # Two at a time, so that one's small operations fill the cores that the other's leave idle.
-    with ThreadPoolExecutor(2) as pool, contextlib.closing(finished(pool)) as outcomes:
-        for outcome in outcomes:
-            for row, result in outcome:
-                results[row] = result
-            done += len(outcome)
-            is_long = done < len(lengths) and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS
-            if bar or (verbose and is_long):
-                with contextlib.redirect_stdout(sys.stderr):
-                    interval = 1 if sys.stderr.isatty() else 30
-                    bar = bar or keras.utils.Progbar(
-                        len(lengths), interval=interval, unit_name="text"
-                    )
-                    bar.update(done)
+    with (
+        Progress(sys.stderr if verbose else None) as progress,
+        ThreadPoolExecutor(2) as pool,
+        contextlib.closing(finished(pool)) as outcomes,
+    ):
+        for done, (row, result) in enumerate(chain.from_iterable(outcomes), 1):
+            results[row] = result
+            progress.status = f"{done:,}/{len(lengths):,} texts"
     return results
 
 

@@ -18,12 +18,13 @@ from kseq2seq.inference.text import ConstraintIds, TextCodec
 from kseq2seq.layers.decoder import DecoderState
 from kseq2seq.layers.network import Network
 from kseq2seq.losses import token_losses
+from kseq2seq.search import cost
 from kseq2seq.search.beam import BeamSearch
 from kseq2seq.search.constraints.grid import GridBeamSearch
 from kseq2seq.search.constraints.matcher import PhraseMatcher
 from kseq2seq.search.constraints.phrases import BannedPhrases, ForcedPrefix, RequiredPhrases
 from kseq2seq.search.constraints.processors import ConstrainedState, LogitsProcessor, constrain
-from kseq2seq.search.constraints.rules import NoRepeatedNgrams, VisibleOutput
+from kseq2seq.search.constraints.rules import NoRepeatedNgrams, WellFormedOutput
 from kseq2seq.search.mbr import choose_by_mbr
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
 from kseq2seq.search.sampling import Sampler, sample
@@ -93,10 +94,15 @@ class InferenceGraphs:
         return choose_by_mbr(samples, self.codec.hypothesis_texts(samples.ids))
 
     def sample(
-        self, options: SearchOptions, sampler: Sampler, inputs: SearchInputs, noise: tf.Tensor
+        self,
+        options: SearchOptions,
+        sampler: Sampler,
+        inputs: SearchInputs,
+        noise: tf.Tensor,
+        temperature: Any = 1.0,
     ) -> SearchResult:
         """Random outputs, from `[batch, samples, time]` uniform numbers."""
-        return sample(*self.build_search(options, inputs), sampler, noise)
+        return sample(*self.build_search(options, inputs), sampler, noise, temperature)
 
     def score_targets(
         self, sources: SourceIds, labels: tf.Tensor
@@ -126,9 +132,7 @@ class InferenceGraphs:
         penalty = partial(_coverage_penalty, options.coverage_penalty)
 
         spelling, given = self.codec.spelling, inputs.constraints
-        processors: list[LogitsProcessor] = [
-            VisibleOutput(spelling.unwritable, spelling.blank, EOS, inputs.min_length)
-        ]
+        processors: list[LogitsProcessor] = [WellFormedOutput(spelling, EOS, inputs.min_length)]
         limits = self._default_limits(inputs.sources)
         if options.no_repeat_ngram_size:
             processors.append(NoRepeatedNgrams(options.no_repeat_ngram_size))
@@ -136,10 +140,11 @@ class InferenceGraphs:
             processors.append(ForcedPrefix(given.prefixes, given.cannot_follow_prefixes))
             limits += tf.math.count_nonzero(given.prefixes, 1, dtype=tf.int32)
         if given.banned is not None:
-            processors.append(BannedPhrases(PhraseMatcher.of(given.banned, spelling.tokens, EOS)))
+            processors.append(BannedPhrases(self._matcher(given.banned, is_required=False)))
         search: Any = BeamSearch
+        needed = tf.zeros_like(limits)  # The tokens that the required phrases take.
         if given.required is not None:
-            matcher = PhraseMatcher.of(given.required, spelling.tokens, EOS)
+            matcher = self._matcher(given.required, is_required=True)
             required, position = RequiredPhrases(matcher, spelling.unwritable, EOS), len(processors)
             processors.append(required)
             needed = tf.reduce_sum(required.sizes, axis=1)
@@ -151,10 +156,16 @@ class InferenceGraphs:
             )
         limits = tf.clip_by_value(limits, inputs.min_length, MAX_OUTPUT_LENGTH)
         limits = tf.where(inputs.max_length > 0, inputs.max_length, limits)
+        limits = _if_affordable(limits, options, needed, given.banned)
 
         step, state = constrain(step, state, limits, processors)
         scoring = {"penalty": penalty} if options.coverage_penalty else {}
         return search(step, context, SOS, EOS, limits, options, **scoring), state
+
+    def default_limits(self, source_lengths: np.ndarray) -> np.ndarray:
+        """At least the length limit that the graph gives to sources of these lengths."""
+        ratio = max(float(member.length_ratio.numpy()) for member in self.members)
+        return np.ceil((source_lengths + 1) * ratio) + LENGTH_SLACK
 
     def require_attention(self, **arguments: bool) -> None:
         """Refuses the arguments that are on, if the first member has no attention."""
@@ -178,6 +189,12 @@ class InferenceGraphs:
         coverage = tf.cast(tf.equal(sources[0], 0), tf.float32) if with_coverage else None
         return step, _EnsembleState(states, coverage), contexts
 
+    def _matcher(self, phrases: tf.Tensor, is_required: bool) -> PhraseMatcher:
+        """In doubt, a required phrase counts as not yet written, and a banned one as written."""
+        spelling = self.codec.spelling
+        undone_by = partial(spelling.undone_by, in_doubt=is_required)
+        return PhraseMatcher.of(phrases, spelling.tokens, EOS, undone_by)
+
     def _default_limits(self, sources: SourceIds) -> tf.Tensor:
         caps = [
             tf.math.count_nonzero(ids, 1, dtype=tf.float32) * member.length_ratio.value
@@ -193,6 +210,18 @@ def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest) -
 
 def _map_given(function: Callable[[Any], Any], nest: Nest) -> Nest:
     return tf.nest.map_structure(lambda x: None if x is None else function(x), nest)
+
+
+def _if_affordable(
+    limits: tf.Tensor, options: SearchOptions, required_tokens: tf.Tensor, banned: tf.Tensor | None
+) -> tf.Tensor:
+    """`limits`, after a check of the search's cost, which is what guards an export."""
+    banned_phrases = 0.0 if banned is None else tf.cast(tf.shape(banned)[1], tf.float32)
+    each_step = cost.step_cost(options, tf.cast(required_tokens, tf.float32), banned_phrases)
+    fits = tf.reduce_all(each_step * tf.cast(limits, tf.float32) <= cost.MAX_COST)
+    message = f"This search costs more than the limit of {cost.MAX_COST:,}. {cost.REMEDY}"
+    with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
+        return tf.identity(limits)
 
 
 def _coverage_penalty(weight: float, state: ConstrainedState) -> tf.Tensor:

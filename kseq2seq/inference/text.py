@@ -1,13 +1,15 @@
 """The edge of inference, where texts become ids and ids become texts."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.data.batching import pad, to_ids
+from kseq2seq.data.batching import pad
 from kseq2seq.data.spelling import Spelling
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
 from kseq2seq.search.options import Constraints
@@ -45,7 +47,7 @@ class TextCodec:
         prefixes, required, banned = constraints
         ids = ConstraintIds(
             required=None if required is None else self.spelling.phrases(required),
-            banned=None if banned is None else self.spelling.phrases(banned),
+            banned=None if banned is None else self.spelling.banned_phrases(banned),
         )
         if prefixes is None:
             return ids
@@ -56,18 +58,15 @@ class TextCodec:
 
     def check(self, constraints: Constraints) -> None:
         """Refuses constraints that no output could meet, with the reason."""
-        spelled = constraints.map(
-            lambda table: self.spelling.phrases(as_tensor(table)).numpy().reshape(len(table), -1)
-        )
+        spelled = constraints.map(self._as_in_output)
         for name, table in constraints._replace(banned=None).given().items():
             texts = sorted(set(table.flat))
-            for text, ids in zip(texts, to_ids(self.target_tokenizer, texts), strict=True):
-                if self.spelling.unwritable[ids].any():
-                    raise ValueError(
-                        f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
-                        "Leave it out, or train with subwords."
-                    )
-            for row, patterns in enumerate(() if spelled.banned is None else spelled.banned):
+            for text in compress(texts, self.target_tokenizer.unseen_tokens(texts)):
+                raise ValueError(
+                    f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
+                    "Leave it out, or train with subwords."
+                )
+            for row, patterns in enumerate(spelled.banned or ()):
                 for ban, pattern in zip(constraints.banned[row], patterns, strict=True):
                     if pattern and any(pattern in text for text in getattr(spelled, name)[row]):
                         raise ValueError(
@@ -85,6 +84,11 @@ class TextCodec:
         """The text of each row of target ids."""
         chunks = (pad(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
         return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+
+    def _as_in_output(self, table: np.ndarray) -> list[list[str]]:
+        """Each row's phrases as an output would show them."""
+        rows = self.spelling.phrases(as_tensor(table)).numpy().reshape(len(table), -1)
+        return [[unicodedata.normalize("NFC", text.decode()) for text in row] for row in rows]
 
     @cached_property
     def _detokenize(self) -> Callable[[np.ndarray], tf.Tensor]:

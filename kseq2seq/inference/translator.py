@@ -1,13 +1,16 @@
 """What a model does with text: translate, search, sample, score and encode."""
 
 import random
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import lengths_of, pad, to_ids
+from kseq2seq.data.notices import unseen_notice
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
 from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
 from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
@@ -17,29 +20,44 @@ from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
 
 
+def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a method over a list of texts take a single text, and give that text's result."""
+
+    @wraps(method)
+    def for_one_or_many(self: Any, texts: Any, **options: Any) -> Any:
+        if isinstance(texts, str):
+            return method(self, [texts], **options)[0]
+        return method(self, texts, **options)
+
+    return for_one_or_many
+
+
 class Translator:
     """What a model can do with text.
 
-    The methods share two arguments. `batch_size` is the most texts that are decoded together; it
-    changes no result. `verbose=False` hides the progress bar, which long work shows on standard
-    error. `**options` are those of `SearchOptions`.
+    The methods take a list of texts and give a result for each; `translate`, `search`, `sample`
+    and `encode` also take a single text, and give its result. `batch_size` is the most texts that
+    are decoded together, and changes no result. `verbose=False` hides the progress of long work
+    and the notice of unseen characters. `**options` are those of `SearchOptions`.
     """
 
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     _graphs: InferenceGraphs
 
+    @_also_for_one_text
     def translate(
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
     ) -> list[str]:
         """The best output for each text, by beam search. A blank text gives `""`."""
-        checks.reject_if_given(
-            "`translate` gives one output; use `search`.", n_best=options.get("n_best")
-        )
-        batch = self._search_batch(texts, options)
+        if options.get("n_best") != 1:
+            reason = "`translate` gives one output; use `search`."
+            checks.reject_if_given(reason, n_best=options.get("n_best"))
+        batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose)
         return self._graphs.codec.to_texts([best[0].ids for best in found])
 
+    @_also_for_one_text
     def search(
         self,
         texts: Iterable[str],
@@ -61,10 +79,11 @@ class Translator:
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples")}
             checks.reject_if_given("exhaustive search scores every sequence.", **given)
-        batch = self._search_batch(texts, options)
+        batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
         return self._describe(batch.sources, found, return_attention, batch_size)
 
+    @_also_for_one_text
     def sample(
         self,
         texts: Iterable[str],
@@ -88,15 +107,17 @@ class Translator:
         """
         refuse_ranking(options, "sampling ranks nothing.")
         checks.reject_if_given("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
-        sampler = Sampler(temperature, top_k, 1.0 if top_p is None else top_p)
+        temperature = checks.positive("temperature", temperature)
+        sampler = Sampler(top_k, 1.0 if top_p is None else top_p)
         seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
-        batch, graphs = self._search_batch(texts, options), self._graphs
+        batch, graphs = self._search_batch(texts, options, verbose), self._graphs
 
         def draw(rows: np.ndarray) -> Iterable[np.ndarray]:
             # Each text has its own random numbers, so its neighbours change nothing.
             draws = [np.random.default_rng([seed, row]) for row in rows]
             noise = np.array([draw.random([1, MAX_OUTPUT_LENGTH]) for draw in draws], np.float32)
-            drawn = graphs.run(graphs.sample, (batch.options, sampler), batch.inputs(rows), noise)
+            tensors = batch.inputs(rows), noise, temperature
+            drawn = graphs.run(graphs.sample, (batch.options, sampler), *tensors)
             return [best[0].ids for best in batch.outputs(rows, drawn)]
 
         return graphs.codec.to_texts(in_batches(draw, batch.sources.lengths, batch_size, verbose))
@@ -116,6 +137,7 @@ class Translator:
         scored = self._score_ids(tokenized, owners, labels, batch_size, verbose, attention=False)
         return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
 
+    @_also_for_one_text
     def encode(
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True
     ) -> np.ndarray:
@@ -155,8 +177,13 @@ class Translator:
             steps.append(BeamStep(length, *kinds))
         return steps
 
-    def _search_batch(self, texts: Iterable[str], options: dict[str, Any]) -> SearchBatch:
-        return SearchBatch(self._graphs.codec, checks.texts("texts", texts), options)
+    def _search_batch(
+        self, texts: Iterable[str], options: dict[str, Any], verbose: bool = False
+    ) -> SearchBatch:
+        texts = checks.texts("texts", texts)
+        if verbose and (notice := unseen_notice(self.source_tokenizer, texts, "text")):
+            warnings.warn(notice, stacklevel=4)
+        return SearchBatch(self._graphs, texts, options)
 
     def _find(
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False

@@ -1,6 +1,7 @@
 """All the weights of a model: embeddings, encoder, decoder and output layer, over token ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import keras
@@ -168,10 +169,19 @@ class Network(keras.layers.Layer):
             maximum_iterations=length,
         )[1]
 
-    def castable(self) -> list[keras.layers.Layer]:
-        """The layers that may compute in 16 bits: all but the copy gate."""
+    @contextmanager
+    def computing_in(self, policy: str | None) -> Iterator[None]:
+        """Lends a dtype policy to all layers but the copy gate. None leaves them their own."""
         gate = self.copy_gate._flatten_layers() if self.copy_gate else []
-        return [layer for layer in self._flatten_layers() if layer not in gate]
+        layers = [layer for layer in self._flatten_layers() if policy and layer not in gate]
+        before = [layer.dtype_policy for layer in layers]
+        try:
+            for layer in layers:
+                layer.dtype_policy = policy
+            yield
+        finally:
+            for layer, own in zip(layers, before, strict=True):
+                layer.dtype_policy = own
 
     def _output_kernel(self) -> tf.Tensor:
         table = self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table

@@ -73,7 +73,7 @@ def scan(
         constants=(constants, [tf.convert_to_tensor(weight) for weight in other_weights]),
         kernels={i: tf.cast(tf.convert_to_tensor(k), dtype) for i, k in enumerate(kernels)},
     )
-    tensor_step = _without_variables(step, kernels, other_weights)
+    tensor_step = _without_variables(step, kernels, other_weights, training)
     if not training:
         # Nothing is recorded: LiteRT's converter gives wrong shapes to arrays that are not read.
         return _forward(tensor_step, operands, recorded={})[0]
@@ -88,7 +88,10 @@ def scan(
 
 
 def _without_variables(
-    step: Step, kernels: Sequence[keras.Variable], other_weights: Sequence[keras.Variable]
+    step: Step,
+    kernels: Sequence[keras.Variable],
+    other_weights: Sequence[keras.Variable],
+    training: bool,
 ) -> _TensorStep:
     """Hands `step` its weights as tensors, which is what a custom gradient can differentiate."""
 
@@ -101,13 +104,34 @@ def _without_variables(
                 raise ValueError(_KERNEL_RULE)
             return multiply(x, unused.pop(id(kernel)))
 
-        with keras.StatelessScope(list(zip(other_weights, values, strict=True))):
+        mapping = list(zip(other_weights, values, strict=True))
+        with keras.StatelessScope(mapping, collect_losses=True) as scope:
             state = step(inputs, state, constants, multiply_once)
+        if training:
+            _check_is_repeatable(scope, other_weights)
         if unused:
             raise ValueError(_KERNEL_RULE)
         return state
 
     return tensor_step
+
+
+def _check_is_repeatable(scope: keras.StatelessScope, weights: Sequence[keras.Variable]) -> None:
+    """Refuses a step whose effects the gradient, which runs it again, would get wrong."""
+    graph = [] if tf.executing_eagerly() else tf.compat.v1.get_default_graph().get_operations()
+    is_random = any(operation.type.startswith("Random") for operation in graph)
+    faults = {
+        "draws random numbers or updates a variable, as Dropout does": (
+            is_random or scope.state_mapping.keys() - set(map(id, weights))
+        ),
+        "calls `add_loss`, as an activity regularizer does": scope.losses,
+    }
+    for fault in (fault for fault, found in faults.items() if found):
+        raise ValueError(
+            f"A layer inside the recurrent loop {fault}, which the loop cannot train. Take that "
+            "out. An attention may do it outside the loop, where it runs if it has no state, is "
+            "not `before_cell`, and the decoder has `input_feeding=False`."
+        )
 
 
 def _forward(

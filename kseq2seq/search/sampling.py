@@ -1,7 +1,7 @@
 """Sampling: each token is drawn from the model's distribution, perhaps sharpened or cut."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -20,21 +20,20 @@ from kseq2seq.search.top_k import top_k
 
 @dataclass(frozen=True)
 class Sampler:
-    """Applies the temperature, then top-k, then top-p."""
+    """Applies a temperature, then top-k, then top-p."""
 
-    temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.positive("temperature", self.temperature)
         checks.positive("top_p", self.top_p, 1)
         if self.top_k is not None:
             checks.integer("top_k", self.top_k)
 
-    def draw(self, log_probs: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    def draw(self, log_probs: tf.Tensor, noise: tf.Tensor, temperature: Any = 1.0) -> tf.Tensor:
         """One id for each row of `[rows, vocabulary]`, from `[rows]` of uniform numbers below 1."""
-        logits = (log_probs - tf.reduce_max(log_probs, -1, keepdims=True)) / self.temperature
+        temperature = tf.clip_by_value(temperature, 1e-30, 1e30)  # Beyond, float32 gives NaN.
+        logits = (log_probs - tf.reduce_max(log_probs, -1, keepdims=True)) / temperature
         if self.top_k is None and self.top_p == 1:
             return _locate(tf.nn.softmax(logits), noise)
         logits, ids = top_k(logits, min(self.top_k or 2**30, 2**30))
@@ -59,7 +58,9 @@ class _Samples(NamedTuple):
     live: tf.Tensor
 
 
-def sample(search: BeamSearch, state: Nest, sampler: Sampler, noise: tf.Tensor) -> SearchResult:
+def sample(
+    search: BeamSearch, state: Nest, sampler: Sampler, noise: tf.Tensor, temperature: Any
+) -> SearchResult:
     """Draws sequences, from `[batch, samples, time]` uniform numbers.
 
     `search` gives the step function and the limits; its beam is not used. The scores are 0, or
@@ -72,7 +73,7 @@ def sample(search: BeamSearch, state: Nest, sampler: Sampler, noise: tf.Tensor) 
         time = tf.shape(now.ids)[1]
         log_probs, state = search.step(now.last, now.state, search.context)
         stuck = now.live & tf.equal(tf.reduce_max(log_probs, -1), IMPOSSIBLE)
-        drawn = sampler.draw(log_probs, tf.reshape(noise[..., time], [-1]))
+        drawn = sampler.draw(log_probs, tf.reshape(noise[..., time], [-1]), temperature)
         last = tf.where(now.live, drawn, 0)
         live = now.live & ~stuck & tf.not_equal(last, search.end_id) & (time + 1 < limits)
         ids = tf.where(stuck[:, None], 0, tf.concat([now.ids, last[:, None]], 1))

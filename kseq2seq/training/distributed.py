@@ -33,6 +33,8 @@ class Replicas:
                 f"{type(self.strategy).__name__} does not apply: use MirroredStrategy or "
                 "MultiWorkerMirroredStrategy."
             )
+        if resolver := getattr(self.strategy, "cluster_resolver", None):
+            check_task_type(resolver)
         self.count = self.strategy.num_replicas_in_sync if self.strategy else 1
         self.local_count = len(self.strategy.extended.worker_devices) if self.strategy else 1
         self.has_workers = self.count > self.local_count
@@ -72,6 +74,15 @@ class Replicas:
         # numbers into that row of a table of zeros, so the sum holds everyone's.
         places = tf.range(self.count)[:, None]
         return self.sum(lambda index: tf.where(tf.equal(places, index), row, 0), places)
+
+
+def check_task_type(resolver: Any) -> None:
+    """Refuses a task of the cluster that would not train together with the workers."""
+    if resolver.task_type not in (None, "chief", "worker"):
+        raise ValueError(
+            f"TF_CONFIG gives this task the type {resolver.task_type!r}, which would train alone. "
+            'Use only the types "worker" and "chief"; every worker validates by itself.'
+        )
 
 
 class BroadcastLogs(keras.callbacks.Callback):

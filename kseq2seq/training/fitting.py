@@ -1,5 +1,7 @@
 """Keras's `compile`, `fit` and `evaluate`, taught to take text."""
 
+import sys
+import warnings
 from typing import Any
 
 import keras
@@ -7,21 +9,23 @@ import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.data.batching import Batches
+from kseq2seq.data.batching import Batches, batch_lengths
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder
+from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
+from kseq2seq.data.notices import unwritable_notice
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.storage import StoredModel
 from kseq2seq.training import run
 from kseq2seq.training.distributed import Replicas, outside_strategy
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
 from kseq2seq.training.step_function import StepFunction
 
-_HAS_TARGETS = "the data holds the targets, and every real token counts the same."
+_NO_WEIGHTS = "every real target token counts the same. To stress a pair, repeat it."
 
 
-class TextModel(keras.Model):
+class TextModel(StoredModel):
     """The base of `Seq2Seq`. It checks arguments and turns text into batches; `Run` trains.
 
     A subclass sets the first four attributes below. Its `train_step` obeys the last three.
@@ -127,7 +131,7 @@ class TextModel(keras.Model):
     def fit(
         self,
         x: Any = None,
-        y: None = None,
+        y: Any = None,
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: int | str = "auto",
@@ -143,15 +147,18 @@ class TextModel(keras.Model):
         validation_batch_size: int | None = None,
         validation_freq: int | list[int] = 1,
     ) -> keras.callbacks.History:
-        """Keras's `fit`, on a `Corpus`, a `Stream`, a dataset of string pairs, or `dataset`.
+        """Keras's `fit`, on text.
+
+        Give sources and targets, as lists, arrays or pandas columns; or in `x` alone a `Corpus`, a
+        `Stream`, a dataset of string pairs, or the batches of `dataset`. `validation_data` may be
+        `(sources, targets)` or any of the others.
 
         `batch_size` counts pairs, and is 64 by default. A corpus is shuffled unless `shuffle` is
         False; its order is a function of the model's `seed` and the epoch. With `steps_per_epoch`,
         each epoch goes on where the last one stopped.
         """
-        checks.reject_if_given(
-            _HAS_TARGETS, y=y, class_weight=class_weight, sample_weight=sample_weight
-        )
+        checks.reject_if_given(_NO_WEIGHTS, class_weight=class_weight, sample_weight=sample_weight)
+        x, validation_data = as_pairs(x, y), as_pairs(validation_data)
         self._check_can_train()
         if validation_split:
             x, validation_data = _split(x, validation_split, validation_data)
@@ -168,7 +175,7 @@ class TextModel(keras.Model):
             steps_per_epoch=steps_per_epoch or training.steps,
             validation_steps=validation_steps,
             validation_freq=validation_freq,
-            verbose=verbose,
+            verbose=_verbosity(verbose),
             identity={
                 "training data": x,
                 "validation data": validation_data,
@@ -184,7 +191,7 @@ class TextModel(keras.Model):
     def evaluate(
         self,
         x: Any = None,
-        y: None = None,
+        y: Any = None,
         batch_size: int | None = None,
         verbose: int | str = "auto",
         sample_weight: None = None,
@@ -192,24 +199,37 @@ class TextModel(keras.Model):
         callbacks: Any = None,
         return_dict: bool = False,
     ) -> Any:
-        """Keras's `evaluate`: the loss and the perplexity, over every pair's real tokens."""
-        checks.reject_if_given(_HAS_TARGETS, y=y, sample_weight=sample_weight)
+        """Keras's `evaluate`: the loss and the perplexity, over the pairs' real tokens.
+
+        It takes the same data as `fit`. With `steps`, a fixed random sample of a corpus is scored.
+        """
+        checks.reject_if_given(_NO_WEIGHTS, sample_weight=sample_weight)
         if not self.compiled:
             raise ValueError("Call `model.compile()` before `evaluate`.")
-        batches = self._feeder.source(x, batch_size, training=False)
-        params = {"verbose": verbose, "epochs": 1, "steps": steps or batches.steps}
+        batches = self._feeder.source(as_pairs(x, y), batch_size, training=False)
+        params = {"verbose": _verbosity(verbose), "epochs": 1, "steps": steps or batches.steps}
         hooks = keras.callbacks.CallbackList(callbacks, False, verbose != 0, self, **params)
         with outside_strategy():
             scores = run.evaluate(self, batches, steps, hooks)
         return scores if return_dict else list(scores.values())
 
-    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras's `predict`: logits, from `(source_ids, decoder_ids)`."""
-        first = tf.nest.flatten(getattr(x, "element_spec", x))[:1]
-        if any(map(_is_text, first)):
-            raise ValueError("`predict` gives logits for ids. For text, use `model.translate`.")
-        with outside_strategy():
-            return super().predict(x, *args, **kwargs)
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: None = None,
+        class_weight: None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        checks.reject_if_given(_NO_WEIGHTS, sample_weight=sample_weight, class_weight=class_weight)
+        self.note_lengths(*batch_lengths((x, y)))
+        return super().train_on_batch(x, y, return_dict=return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: None = None, return_dict: bool = False
+    ) -> Any:
+        checks.reject_if_given(_NO_WEIGHTS, sample_weight=sample_weight)
+        return super().test_on_batch(x, y, return_dict=return_dict)
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Keras's `save`. One worker may call it without the others."""
@@ -262,6 +282,8 @@ class TextModel(keras.Model):
             given = {"validation_steps": steps, "validation_batch_size": own_batch_size}
             checks.reject_if_given("there is no `validation_data`.", **given)
             return None
+        if isinstance(data, Corpus) and (notice := unwritable_notice(self.target_tokenizer, data)):
+            warnings.warn(notice, stacklevel=3)
         inherited = batch_size if isinstance(data, Pairs) else None
         return self._feeder.source(data, own_batch_size or inherited, training=False)
 
@@ -298,7 +320,7 @@ def _split(data: Any, share: float, validation_data: Any) -> tuple[Corpus, Corpu
     return data.split(valid=checks.fraction("validation_split", share))[:2]
 
 
-def _is_text(value: Any) -> bool:
-    dtype = getattr(value, "dtype", None)
-    is_strings = getattr(dtype, "kind", "") in ("U", "S", "O") or dtype is tf.string
-    return is_strings or isinstance(value, str | bytes | Pairs)
+def _verbosity(verbose: int | str) -> int | str:
+    """Keras's progress bar writes escape codes, so "auto" gives a file or a pipe plain lines."""
+    is_watched = sys.stdout.isatty() or "ipykernel" in sys.modules
+    return (1 if is_watched else 2) if verbose == "auto" else verbose

@@ -65,24 +65,28 @@ class CosineAdamW(keras.optimizers.AdamW):
         return super().get_config() | {"warmup_steps": self.warmup_steps}
 
 
-def cosine_optimizer(optimizer: Any) -> CosineAdamW | None:
-    """The optimizer, or the one inside its loss scaling, if that is a `CosineAdamW`."""
+def inner_optimizers(optimizer: Any) -> list[Any]:
+    """The optimizers that do the work inside loss scaling or a `MultiOptimizer`; or else itself."""
     inner = getattr(optimizer, "inner_optimizer", optimizer)
-    return inner if isinstance(inner, CosineAdamW) else None
+    return getattr(inner, "optimizers", [inner])
+
+
+def cosine_optimizers(optimizer: Any) -> list[CosineAdamW]:
+    """Those of the inner optimizers that follow our schedule."""
+    return [inner for inner in inner_optimizers(optimizer) if isinstance(inner, CosineAdamW)]
 
 
 @contextmanager
 def scheduled_rate(optimizer: Any, step: int, total: float) -> Iterator[None]:
     """Gives a `CosineAdamW` the rate of one step. Between steps, callbacks see and set its peak."""
-    if (cosine := cosine_optimizer(optimizer)) is None:
-        yield
-        return
-    peak = float(cosine.learning_rate.numpy())
-    cosine.learning_rate = peak * cosine.share_of_peak(step, total)
+    peaks = [(each, float(each.learning_rate.numpy())) for each in cosine_optimizers(optimizer)]
+    for each, peak in peaks:
+        each.learning_rate = peak * each.share_of_peak(step, total)
     try:
         yield
     finally:
-        cosine.learning_rate = peak
+        for each, peak in peaks:
+            each.learning_rate = peak
 
 
 class WeightAverage:
@@ -94,7 +98,8 @@ class WeightAverage:
 
     def __init__(self, model: keras.Model) -> None:
         self._optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
-        self._variables = model.trainable_variables if self._optimizer.use_ema else []
+        is_used = any(inner.use_ema for inner in inner_optimizers(model.optimizer))
+        self._variables = model.trainable_variables if is_used else []
         self._raw: dict[int, np.ndarray] = {}
 
     def swap_in(self) -> None:

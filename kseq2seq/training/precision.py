@@ -5,11 +5,8 @@ The one mechanism is Keras's dtype policy. A policy that the user gives the mode
 is slower in 16 bits.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import keras
 import tensorflow as tf
 
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
@@ -28,16 +25,3 @@ def training_policy(precision: str | None, uses_xla: bool) -> str | None:
     if precision != "auto":
         return precision
     return "mixed_bfloat16" if uses_xla and gains_from_bfloat16() else None
-
-
-@contextmanager
-def computing_in(policy: str | None, layers: list[keras.layers.Layer]) -> Iterator[None]:
-    """Gives the layers this dtype policy for a while. None leaves them their own."""
-    before = [(layer, layer.dtype_policy) for layer in layers if policy]
-    try:
-        for layer, _ in before:
-            layer.dtype_policy = policy
-        yield
-    finally:
-        for layer, own in before:
-            layer.dtype_policy = own

@@ -1,7 +1,8 @@
 """Compiling for several shapes of batch at once, since one compilation uses only one core."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import tensorflow as tf
@@ -12,23 +13,30 @@ _COMPILERS = min(4, os.cpu_count() or 1)
 """How many at a time. Each needs the memory of a step."""
 
 
-def precompile(model: Any, shapes: set[Shape], verbose: bool) -> None:
+def precompile(
+    model: Any, shapes: set[Shape], verbose: bool, while_waiting: Callable[[], None]
+) -> None:
     """Has XLA compile the training step for these shapes, side by side.
 
     Only running a step compiles it. So steps run on padding, and every variable is then put back.
+    This thread meanwhile stays free to notice a signal, and calls `while_waiting` now and then.
     """
     function = model.train_function
     missing = sorted(shapes - function.precompiled, key=lambda shape: -sum(shape))
-    if not model.jit_compile or model.replicas.strategy is not None or len(missing) < 2:
+    if not model.jit_compile or model.replicas.strategy is not None or not missing:
         return
     if verbose:
-        print(f"Compiling for {len(missing)} shapes of batch.", flush=True)
+        print(f"Compiling for {len(missing)} shape{'s' * (len(missing) > 1)} of batch.", flush=True)
     step = function.step.get_concrete_function()
     variables = [*model.variables, *model.optimizer.variables, *model.metrics_variables]
     values = [variable.numpy() for variable in variables]
     pool = ThreadPoolExecutor(_COMPILERS)
     try:
-        list(pool.map(step, map(_padding, missing)))
+        jobs = [pool.submit(step, _padding(shape)) for shape in missing]
+        while wait(jobs, timeout=0.2).not_done:
+            while_waiting()
+        for job in jobs:
+            job.result()
     finally:
         pool.shutdown(cancel_futures=True)
         for variable, value in zip(variables, values, strict=True):

@@ -16,17 +16,13 @@ from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.storage import MODEL_FILE, locked
-from kseq2seq.training.optimizer import WeightAverage, cosine_optimizer
+from kseq2seq.training.composition import MONITORING_CALLBACKS
+from kseq2seq.training.optimizer import WeightAverage, cosine_optimizers
 from kseq2seq.training.run_state import STATE_FILE, RunState, describe
 from kseq2seq.training.signals import DeferredSignals, obey
 
-_COUNTING_CALLBACKS = (
-    keras.callbacks.EarlyStopping,
-    keras.callbacks.ReduceLROnPlateau,
-    keras.callbacks.ModelCheckpoint,
-)
 _COUNTERS = ("best", "best_epoch", "wait", "cooldown_counter")
-"""What those callbacks remember from epoch to epoch, and forget when training begins."""
+"""What Keras's callbacks remember from epoch to epoch, and forget when training begins."""
 
 
 class Resumer:
@@ -82,6 +78,11 @@ class Resumer:
         for name, callback in self._counting_callbacks().items():
             vars(callback).update(self.state.counters.get(name, {}))
 
+    def heed_signals(self) -> None:
+        """Before the first step there is nothing new to save, so a signal is obeyed at once."""
+        if self._signals.received:
+            obey(self._signals.received)
+
     def after_step(self, step: int) -> None:
         """Saves if the time has come, or the run is stopping."""
         self.state.step = step
@@ -105,7 +106,7 @@ class Resumer:
         settings = checkpoint.settings | self._identity
         settings |= {"monitor": monitor, "mode": checkpoint.mode}
         # Where no schedule depends on the number of epochs, a run may be made longer.
-        if cosine_optimizer(self._model.optimizer):
+        if cosine_optimizers(self._model.optimizer):
             settings["epochs"] = epochs
         for callback in self._callbacks:
             if isinstance(callback, ScheduledSampling):
@@ -121,11 +122,8 @@ class Resumer:
     def _restore(self, settings: dict[str, Any]) -> RunState:
         """The state of the folder's run, whose variables the model gets; or that of a new run."""
         path = self._folder / STATE_FILE
-        if not path.exists() and (self._folder / MODEL_FILE).exists():
-            raise ValueError(
-                f"{self._folder} holds a model but no checkpoint, and training would replace "
-                "it. Name another folder; --init-from starts from this model's weights."
-            )
+        if not path.exists():
+            self._check_nothing_is_replaced()
         state, values = RunState.read(path) if path.exists() else (None, [])
         if not (state and state.step):
             state = RunState(settings=settings, seed=self._model.seed)
@@ -137,6 +135,20 @@ class Resumer:
             variable.assign(value)
         self._model.seed = state.seed
         return state
+
+    def _check_nothing_is_replaced(self) -> None:
+        """The folder holds no run, so whatever it holds is the user's."""
+        found = [name for name in self.checkpoint.files if (self._folder / name).exists()]
+        if MODEL_FILE in found:
+            raise ValueError(
+                f"{self._folder} holds a model but no checkpoint, and training would replace "
+                "it. Name another folder; --init-from starts from this model's weights."
+            )
+        if found:
+            raise ValueError(
+                f"{self._folder} is not a training folder, and training would replace its "
+                f"{' and '.join(found)}. Name another folder."
+            )
 
     def _check_is_same_run(
         self, state: RunState, values: list[np.ndarray], settings: dict[str, Any]
@@ -192,7 +204,7 @@ class Resumer:
         return [*self._model.variables, *self._model.optimizer.variables, *means]
 
     def _counting_callbacks(self) -> dict[str, keras.callbacks.Callback]:
-        found = [c for c in self._callbacks if isinstance(c, _COUNTING_CALLBACKS)]
+        found = [c for c in self._callbacks if isinstance(c, MONITORING_CALLBACKS)]
         return {f"{type(c).__name__} of {c.monitor}": c for c in found}
 
 

@@ -1,4 +1,4 @@
-"""One call of `fit`: its loop, its position, and the order of its callbacks.
+"""One call of `fit`: its loop, its position, its callbacks, and its resuming.
 
 The loop calls Keras's callbacks as Keras's own does. It is written here because Keras's cannot
 start in the middle of an epoch, and fails with several workers.
@@ -10,24 +10,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from kseq2seq import checks
 from kseq2seq.allocator import keep_freed_memory
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
-from kseq2seq.training.distributed import BroadcastLogs
+from kseq2seq.training.composition import compose, only
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
 from kseq2seq.training.precompile import precompile
 from kseq2seq.training.resuming import Resumer
 
 Logs = dict[str, Any]
-
-_WRITERS = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard)
-"""With several workers, only the chief runs these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +53,8 @@ class Run:
 
     def __init__(self, model: Any, plan: FitPlan, callbacks: Any) -> None:
         self.model, self.plan = model, plan
-        self.callbacks = _in_order(callbacks, model)
-        self.step = plan.initial_epoch * (plan.steps_per_epoch or 0)
+        self.callbacks = compose(callbacks, model)
+        self.step = self._first_epoch = 0
         self._epoch_length = plan.steps_per_epoch or 0
         self._average = WeightAverage(model)
         self._hooks = keras.callbacks.CallbackList(
@@ -72,7 +67,7 @@ class Run:
             steps=plan.steps_per_epoch,
         )
         self._resumer = None
-        if checkpoint := self._only(Checkpoint):
+        if checkpoint := only(Checkpoint, self.callbacks):
             if not isinstance(plan.training, Batches):
                 raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
             checks.reject_if_given(
@@ -83,18 +78,16 @@ class Run:
     def train(self) -> keras.callbacks.History:
         """Runs to the end, from where a `Checkpoint` left off if there is one."""
         model, plan, resumer = self.model, self.plan, self._resumer
-        model.use_scheduled_sampling(self._only(ScheduledSampling))
+        model.use_scheduled_sampling(only(ScheduledSampling, self.callbacks))
         model.make_train_function()
         model.stop_training = False
         with resumer.opened() if resumer else nullcontext():
-            if resumer:
-                self.step = resumer.state.step
-                if resumer.has_finished():
-                    resumer.checkpoint.on_train_end()
-                    return model.history
+            if resumer and resumer.has_finished():
+                resumer.checkpoint.on_train_end()
+                return model.history
             self._begin()
             logs = None
-            for epoch in range(self._first_epoch(), plan.epochs):
+            for epoch in range(self._first_epoch, plan.epochs):
                 logs = self._train_epoch(epoch)
                 self._end_epoch(epoch, logs)
                 if model.stop_training:
@@ -107,15 +100,21 @@ class Run:
         keep_freed_memory()
         if isinstance(plan.training, Batches) and plan.identity["shuffle"]:
             plan.training.seed = model.seed  # Resuming may just have restored it.
+        model.note_lengths(*plan.training.lengths())
+        model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()
-        if self._resumer:
-            self._resumer.restore_callbacks()
+        self._first_epoch = model._initial_epoch or plan.initial_epoch
+        self.step = self._first_epoch * self._epoch_length
+        if resumer := self._resumer:
+            resumer.restore_callbacks()
+            self.step, self._first_epoch = (
+                resumer.state.step,
+                resumer.state.step // self._epoch_length,
+            )
         if isinstance(plan.training, Batches):
             shapes = plan.training.shapes(self.step, plan.epochs * self._epoch_length)
-            precompile(model, shapes, verbose=bool(plan.verbose))
-
-    def _first_epoch(self) -> int:
-        return self.step // self._epoch_length if self._resumer else self.plan.initial_epoch
+            heed_signals = resumer.heed_signals if resumer else lambda: None
+            precompile(model, shapes, bool(plan.verbose), while_waiting=heed_signals)
 
     def _train_epoch(self, epoch: int) -> Logs:
         """Takes the steps that are left of an epoch, and gives its logs."""
@@ -151,6 +150,8 @@ class Run:
         """Validates, and lets the callbacks add to the logs and act on them."""
         plan, every = self.plan, self.plan.validation_freq
         self._average.swap_in()
+        if not isinstance(plan.training, Batches):  # A dataset shows its lengths only as it goes.
+            self.model.note_lengths(*plan.training.lengths())
         is_due = (epoch + 1) % every == 0 if isinstance(every, int) else epoch + 1 in every
         if plan.validation is not None and is_due:
             scores = evaluate(self.model, plan.validation, plan.validation_steps, self._hooks)
@@ -163,13 +164,6 @@ class Run:
     def _agree_on_stopping(self) -> None:
         """When a callback stops one worker, all stop."""
         self.model.stop_training = bool(self.model.replicas.gather(self.model.stop_training).any())
-
-    def _only(self, kind: type) -> Any:
-        """The callback of this kind, or None."""
-        found = [callback for callback in self.callbacks if isinstance(callback, kind)]
-        if len(found) > 1:
-            raise ValueError(f"`callbacks` may hold only one {kind.__name__}.")
-        return found[0] if found else None
 
 
 def evaluate(
@@ -190,15 +184,3 @@ def evaluate(
     scores = {name: float(value) for name, value in logs.items()}
     hooks.on_test_end(scores)
     return scores
-
-
-def _in_order(given: Any, model: Any) -> list[keras.callbacks.Callback]:
-    """First those that add to the logs, then those that may read them, and the checkpoint last."""
-    # `WeightAverage` does the work of `SwapEMAWeights`.
-    dropped = (keras.callbacks.SwapEMAWeights, *(() if model.replicas.is_chief else _WRITERS))
-    callbacks = [c for c in tf.nest.flatten(given or []) if not isinstance(c, dropped)]
-    loggers = [c for c in callbacks if isinstance(c, MetricCallback | ScheduledSampling)]
-    checkpoints = [c for c in callbacks if isinstance(c, Checkpoint)]
-    readers = [c for c in callbacks if c not in loggers + checkpoints]
-    broadcast = [BroadcastLogs()] if model.replicas.has_workers else []
-    return [*loggers, *broadcast, *readers, *checkpoints]

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM, held back until the run has been saved."""
 
+import os
 import signal
 import threading
 from typing import Any, NoReturn
@@ -26,6 +27,8 @@ class DeferredSignals:
 
     def _note(self, number: Any, _: Any) -> None:
         self.received = number
+        # Not `print`, which fails if the signal has interrupted another `print`.
+        os.write(2, b"\nStopping as soon as it is safe. A second signal stops at once.\n")
         signal.signal(number, self._handlers[number])
 
 

@@ -1,6 +1,7 @@
-"""The constraints on an output's form: it is visible, long enough, and does not repeat itself."""
+"""The constraints on an output's form: it is visible, whole, long enough, and does not repeat."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -11,43 +12,72 @@ from kseq2seq.search.step import IMPOSSIBLE
 _MAY_END, _MUST_GO_ON, _MUST_SHOW = range(3)
 """What is asked of a row's next token. Each case bans all that the one before it bans."""
 
+_NEVER = np.iinfo(np.int32).max
 
-class VisibleOutput:
-    """Bans some tokens always, and eos while the output is blank or too short.
 
-    Args:
-        unwritable: `[vocabulary]`, true for the tokens that are never written.
-        blank: `[vocabulary]`, true for the tokens that show nothing.
-        end_id: The id of eos.
-        min_length: The fewest tokens in an output, eos included.
-    """
+class Vocabulary(Protocol):
+    """What `WellFormedOutput` must know of the tokens. `data.spelling.Spelling` describes it."""
 
-    def __init__(
-        self, unwritable: np.ndarray, blank: np.ndarray, end_id: int, min_length: tf.Tensor
-    ) -> None:
-        is_end = np.arange(len(blank)) == end_id
-        bans = unwritable | np.stack([np.zeros_like(is_end), is_end, blank | is_end])
-        self.penalties = tf.constant(np.where(bans, IMPOSSIBLE, 0), tf.float32)  # [case, token]
-        self.shows, self.min_length = tf.constant(~blank), min_length
+    unwritable: np.ndarray
+    blank: np.ndarray
+    loose_bytes: np.ndarray
+    characters: tuple[np.ndarray, np.ndarray]
 
-    def initial_state(self, batch: tf.Tensor) -> tf.Tensor:
-        """Whether the row has shown anything yet."""
-        return tf.zeros([batch], tf.bool)
+
+class _Form(NamedTuple):
+    is_visible: tf.Tensor
+    """`[rows]`: whether the output shows anything yet."""
+
+    character: tf.Tensor
+    """`[rows]`: the state of the character that loose bytes are spelling; 0 if there is none."""
+
+
+class WellFormedOutput:
+    """Bans unwritable tokens, broken characters, and eos while the output is blank or too short."""
+
+    def __init__(self, vocabulary: Vocabulary, end_id: int, min_length: tf.Tensor) -> None:
+        self.min_length, self.shows = min_length, tf.constant(~vocabulary.blank)
+        is_end = np.arange(len(vocabulary.blank)) == end_id
+        cases = [np.zeros_like(is_end), is_end, vocabulary.blank | is_end]
+        bans = vocabulary.unwritable | np.stack(cases)
+        self.bans = tf.constant(bans)  # [case, vocabulary]
+
+        following, missing = vocabulary.characters
+        self.loose_bytes = tf.constant(vocabulary.loose_bytes)
+        self.following = tf.constant(np.maximum(following, 0))  # [character, byte]
+        self.room_needed = tf.constant(
+            np.where(following < 0, _NEVER, missing[following]), tf.int32
+        )
+        begins_nothing = following[0, vocabulary.loose_bytes] < 0
+        self.penalties = tf.constant(np.where(bans | begins_nothing, IMPOSSIBLE, 0), tf.float32)
+
+    def initial_state(self, batch: tf.Tensor) -> _Form:
+        return _Form(tf.zeros([batch], tf.bool), tf.zeros([batch], tf.int32))
 
     def __call__(
-        self, log_probs: tf.Tensor, is_visible: tf.Tensor, progress: Progress
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        is_visible |= tf.gather(self.shows, progress.last)
+        self, log_probs: tf.Tensor, form: _Form, progress: Progress
+    ) -> tuple[tf.Tensor, _Form]:
+        is_visible = form.is_visible | tf.gather(self.shows, progress.last)
+        byte = tf.gather(self.loose_bytes, progress.last)
+        character = tf.gather_nd(self.following, tf.stack([form.character, byte], axis=1))
         is_long_enough = tf.shape(progress.written)[1] + 1 >= self.min_length
         case = tf.where(is_visible & is_long_enough, _MAY_END, _MUST_GO_ON)
         case = tf.where(~is_visible & (progress.room <= 0), _MUST_SHOW, case)
-        # This is `log_probs + gather(penalties, case)`, in one pass over the vocabulary instead
-        # of two. Few rows, if any, have a stricter case than the mildest.
+
+        # Most rows share one set of bans, which a single addition applies. The others are in a
+        # stricter case, inside a character, or too near the limit to begin every character.
         mildest = tf.reduce_min(case)
-        stricter = tf.where(case > mildest)
-        further = tf.gather(self.penalties, tf.gather_nd(case, stricter))
-        log_probs = tf.tensor_scatter_nd_add(log_probs + self.penalties[mildest], stricter, further)
-        return log_probs, is_visible
+        others = tf.where((case > mildest) | (character > 0) | (progress.room < 3))[:, 0]
+        room = tf.maximum(tf.gather(progress.room, others), 0)[:, None]
+        breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room  # [others, byte]
+        bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
+        bans |= tf.gather(breaks, self.loose_bytes, axis=1)
+        log_probs = tf.tensor_scatter_nd_update(
+            log_probs + self.penalties[mildest],
+            others[:, None],
+            tf.where(bans, IMPOSSIBLE, tf.gather(log_probs, others)),
+        )
+        return log_probs, _Form(is_visible, character)
 
 
 @dataclass(frozen=True)
