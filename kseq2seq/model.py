@@ -174,8 +174,9 @@ class Seq2Seq(Translator, Exporter, TextModel):
     def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
         """One update by teacher forcing: each position is given the true token before it.
 
-        So the decoder's input is the target shifted right by one place (`shift_right`), and at
-        each position it must predict the next token. For the target `a b c`:
+        So the decoder's input is the target shifted right by one place, and at each position it
+        must predict the next token. `data.batching.shift_right` has done that to each batch. For
+        the target `a b c`:
 
             decoder_ids   <s>   a    b    c     <pad>
             labels        a     b    c    </s>  <pad>

@@ -170,15 +170,18 @@ def test_local_attention_is_luongs(alignment):
 class PeepholeCell(Cell):
     """A cell with a second matrix, whose input depends on the first product, and a vector."""
 
+    gates, recurrent_gates = 2, 1
+
     def __init__(self, input_width, units, **kwargs):
         super().__init__(input_width, units, **kwargs)
         self.second = self.add_weight(shape=(units, units))
         self.peephole = self.add_weight(shape=(units,))
 
     def step(self, projected, state, multiply):
-        gate = tf.sigmoid(multiply(state.hidden, self.recurrent_kernel))
+        x_gate, x_candidate = tf.split(projected, 2, axis=-1)
+        gate = tf.sigmoid(x_gate + multiply(state.hidden, self.recurrent_kernel))
         recurrent = multiply(gate * state.hidden, self.second) + self.peephole * state.hidden
-        return HiddenState(tf.tanh(projected + recurrent))
+        return HiddenState(tf.tanh(x_candidate + recurrent))
 
     def step_kernels(self):
         return [self.recurrent_kernel, self.second]

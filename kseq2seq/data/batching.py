@@ -114,7 +114,9 @@ class Batches:
         drawn = np.random.default_rng(0).permutation(count)[: math.ceil(count * steps / len(self))]
         by_length = drawn[np.argsort(self.targets.lengths()[drawn])]
         return (
-            teacher_forced(*(pad([side[i] for i in rows]) for side in (self.sources, self.targets)))
+            teacher_forced(
+                *(pad_with_eos([side[i] for i in rows]) for side in (self.sources, self.targets))
+            )
             for rows in np.array_split(by_length, steps)
         )
 
@@ -127,8 +129,8 @@ class Batches:
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
         return (
-            pad([self.sources[i] for i in rows], (height, source_length)),
-            pad([self.targets[i] for i in rows], (height, target_length)),
+            pad_with_eos([self.sources[i] for i in rows], (height, source_length)),
+            pad_with_eos([self.targets[i] for i in rows], (height, target_length)),
         )
 
     def _place(self, number: int) -> tuple[_Bucket, np.ndarray]:
@@ -173,7 +175,7 @@ def lengths_of(rows: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([len(row) for row in rows], int)
 
 
-def pad(rows: Sequence[np.ndarray], shape: tuple[int, int] | None = None) -> np.ndarray:
+def pad_with_eos(rows: Sequence[np.ndarray], shape: tuple[int, int] | None = None) -> np.ndarray:
     """Rows of ids as a matrix: each is followed by eos, then by padding."""
     matrix = np.full(shape or (len(rows), max(map(len, rows)) + 1), PAD, np.int32)
     for line, row in zip(matrix, rows, strict=False):

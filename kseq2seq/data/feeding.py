@@ -74,7 +74,7 @@ class Feeder:
         sides = self._trainable_ids(corpus, unreported) if training else self._all_ids(corpus)
         longest = max(map(len, chain(*sides)), default=0)
         shape = len(corpus), next(width for width in _WIDTHS if width > longest)
-        return batching.teacher_forced(*(batching.pad(rows, shape) for rows in sides))
+        return batching.teacher_forced(*(batching.pad_with_eos(rows, shape) for rows in sides))
 
     def _sides(self, corpus: Corpus) -> list[tuple[Tokenizer, list[str]]]:
         return [(self.source_tokenizer, corpus.sources), (self.target_tokenizer, corpus.targets)]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import checks
-from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad, to_ids
+from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.inference.text import TextCodec, as_tensor
 from kseq2seq.progress import Progress
@@ -52,7 +52,7 @@ class Sources:
 
     def padded(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Some of the texts, as the graphs take them."""
-        return tuple(pad([ids[row] for row in rows]) for ids in self.ids)
+        return tuple(pad_with_eos([ids[row] for row in rows]) for ids in self.ids)
 
 
 class SearchBatch:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.data.batching import pad
+from kseq2seq.data.batching import pad_with_eos
 from kseq2seq.data.spelling import Spelling
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
 from kseq2seq.search.options import Constraints
@@ -82,7 +82,7 @@ class TextCodec:
 
     def to_texts(self, rows: list[np.ndarray]) -> list[str]:
         """The text of each row of target ids."""
-        chunks = (pad(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
+        chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
         return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
 
     def _as_in_output(self, table: np.ndarray) -> list[list[str]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import checks
-from kseq2seq.data.batching import lengths_of, pad, to_ids
+from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.notices import unseen_notice
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
 from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
@@ -245,7 +245,7 @@ class Translator:
         graphs = self._graphs
 
         def score(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
-            padded = sources.padded(owners[rows]), pad([labels[row] for row in rows])
+            padded = sources.padded(owners[rows]), pad_with_eos([labels[row] for row in rows])
             log_probs, weights = graphs.run(graphs.score_targets, (), *padded)
             log_probs, weights = log_probs.numpy(), weights.numpy() if attention else weights
             for index, length in enumerate(len(labels[row]) for row in rows):

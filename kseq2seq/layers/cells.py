@@ -1,7 +1,7 @@
 """The recurrent cells: LSTM, GRU and the plain RNN.
 
 The equations and the order of the gates are those of Keras's `LSTMCell`, `GRUCell` and
-`SimpleRNNCell`. In them x is the input, h the hidden state, and ⊙ a product element by element.
+`SimpleRNNCell`. In them x is the input, h the cell's own state, and ⊙ a product element by element.
 """
 
 from typing import Any, ClassVar, NamedTuple
@@ -36,11 +36,14 @@ class Cell(keras.layers.Layer):
     A cell works in two parts. `project` gives x·W + b, which does not depend on the state, so
     that it can be computed for a whole sequence at once. `step` does the rest, inside the loop.
 
-    To add a cell, subclass this, set `gates`, define `step`, and name the class in `CELLS` below.
+    docs/extending.md says how to add a cell.
     """
 
     gates: ClassVar[int] = 1
-    """W, U and b hold the columns of this many gates side by side, each `units` wide."""
+    """W and b hold this many blocks of `units` columns: one for each gate, and the candidate's."""
+
+    recurrent_gates: ClassVar[int | None] = None
+    """How many blocks U holds, if fewer. The subclass then makes matrices for the others."""
 
     State: ClassVar[Any] = HiddenState
     """A named tuple of `[batch, units]` tensors. Its field `hidden` is the cell's output."""
@@ -51,7 +54,9 @@ class Cell(keras.layers.Layer):
         self.width = self.gates * units
         self.kernel = self.add_weight(shape=(input_width, self.width), name="kernel")
         self.recurrent_kernel = self.add_weight(
-            shape=(units, self.width), initializer="orthogonal", name="recurrent_kernel"
+            shape=(units, (self.recurrent_gates or self.gates) * units),
+            initializer="orthogonal",
+            name="recurrent_kernel",
         )
         self.bias = self.add_weight(shape=(self.width,), initializer="zeros", name="bias")
         self.built = True

@@ -50,7 +50,7 @@ class DecoderState(NamedTuple):
     """Whatever the attention carries from step to step."""
 
     attentional_state: tf.Tensor | tuple[()] = ()
-    """`[batch, output_width]`: W·[s; a] + b, before any tanh."""
+    """`[batch, output_width]`: W·[s; a] + b. Its tanh is Luong's s̃."""
 
     weights: tf.Tensor | tuple[()] = ()
     """`[batch, source]`: the α of this step."""
@@ -62,14 +62,14 @@ class DecoderState(NamedTuple):
 
     @property
     def combined(self) -> tf.Tensor | tuple[()]:
-        """Another name of `attentional_state`, which programs may rely on."""
+        """`attentional_state`, under the name that it has in the first release."""
         return self.attentional_state
 
 
 class _StepInputs(NamedTuple):
     """What a step is given. Dropout is drawn ahead of the loop, as factors to multiply by."""
 
-    token: tf.Tensor
+    projected_token: tf.Tensor
     """`[batch, gates·units]`: y·W + b, by the first cell's input weights."""
 
     layer_dropout: tuple[tf.Tensor, ...] = ()
@@ -205,12 +205,13 @@ class Decoder(keras.layers.Layer):
         recur    sₜ = cell([y; aₜ], sₜ₋₁)       attend   aₜ = attention(sₜ, h)
         combine  s̃ₜ = tanh(W·[sₜ; aₜ])          combine  s̃ₜ = tanh(W·[sₜ; aₜ])
 
-        `multiply(x, kernel)` is x·kernel. The last tanh is left to those that read the state.
+        `multiply(x, kernel)` is x·kernel. The state holds s̃ without its tanh, which `_recur` and
+        `_read_out` apply, because the deep readout needs it without.
         """
-        if self._attends_first:
+        if self._attends_first:  # Bahdanau
             attended = self._attend(state.top, keys, state.attention)
             cells = self._recur(inputs, state, attended.context, multiply)
-        else:
+        else:  # Luong
             cells = self._recur(inputs, state, None, multiply)
             if not self._attends_in_loop:
                 # No later step depends on this one's attention, so `_read_out` attends and
@@ -245,8 +246,9 @@ class Decoder(keras.layers.Layer):
         feedback = [] if context is None else [context]
         if self.input_feeding:
             feedback.append(_dropped(tf.tanh(state.attentional_state), inputs.feeding_dropout, 0))
-        # [y; feedback]·[W; F] = y·W + feedback·F, and y·W is known before the loop starts.
-        projected = inputs.token  # [rows, gates·units]
+        # The first cell's input matrix is kept in two parts. Its product with y is known before
+        # the loop starts, so only the part for the feedback is multiplied here.
+        projected = inputs.projected_token  # [rows, gates·units]
         if feedback:
             projected += multiply(tf.concat(feedback, axis=-1), self.feedback_kernel)
 
@@ -276,7 +278,7 @@ class Decoder(keras.layers.Layer):
         if self.readout == "tanh":
             vectors = tf.tanh(attentional_state)
         else:
-            words = _average(source.vectors, weights) if self._lexical else None
+            words = _average(source.vectors, weights) if self._reads_source_vectors else None
             vectors = self.deep_readout(attentional_state, inputs, words, training=training)
         return DecoderOutput(self.drop(vectors, training=training), weights)
 
@@ -285,12 +287,14 @@ class Decoder(keras.layers.Layer):
     ) -> Source:
         """Does the work that depends on the source alone. The result is a search's `context`."""
         self._require_built()
-        if self._lexical and source_vectors is None:
+        if self._reads_source_vectors and source_vectors is None:
             raise ValueError("This decoder was built with `source_vectors`; pass them here too.")
         memory, mask = tf.cast(memory, self.compute_dtype), tf.cast(mask, tf.bool)
         return Source(
             keys=() if self.attention is None else self.attention.prepare(memory, mask),
-            vectors=tf.cast(source_vectors, self.compute_dtype) if self._lexical else (),
+            vectors=tf.cast(source_vectors, self.compute_dtype)
+            if self._reads_source_vectors
+            else (),
         )
 
     def initial_state(
@@ -332,6 +336,7 @@ class Decoder(keras.layers.Layer):
 
         context_width, has_state = self._build_attention(memory_shape[-1])
         self._attends_first = self.attention is not None and self.attention.before_cell
+        # Attention must run step by step only if a later step depends on its result.
         self._attends_in_loop = self.input_feeding or self._attends_first or has_state
         # What enters the first cell beside the token: Bahdanau's context, and the fed vector.
         feedback_width = (
@@ -344,13 +349,15 @@ class Decoder(keras.layers.Layer):
         self.combine = Dense(self.output_width, dtype=self.dtype_policy, name="combine")
         self.combine.build((None, self.units + context_width))
 
-        self._lexical = bool(self.readout == "deep" and context_width and source_vectors_shape)
-        if self._lexical and source_vectors_shape[-1] != self.output_width:
+        self._reads_source_vectors = bool(
+            self.readout == "deep" and context_width and source_vectors_shape
+        )
+        if self._reads_source_vectors and source_vectors_shape[-1] != self.output_width:
             raise ValueError("`source_vectors` must be as wide as `inputs`, or be left out.")
         if self.readout == "deep":
             self.deep_readout = DeepReadout(
                 self.output_width,
-                lexical=self._lexical,
+                lexical=self._reads_source_vectors,
                 dropout=self.dropout,
                 dtype=self.dtype_policy,
                 name="deep_readout",

@@ -31,7 +31,8 @@ _TensorStep = Callable[[Nest, Nest, Nest, Callable[[tf.Tensor, int], tf.Tensor]]
 
 _KERNEL_RULE = (
     "A cell's `step` must pass each of its `step_kernels` to `multiply` exactly once, whole. For "
-    "a second product, give the cell a second matrix and list it there."
+    "a second product, give the cell a second matrix, list it there, and narrow the first "
+    "with `recurrent_gates`."
 )
 
 

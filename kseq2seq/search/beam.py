@@ -120,7 +120,7 @@ class BeamSearch:
     """From the state, `[rows]` of what a sequence that ends now adds to its score; at most 0."""
 
     def run(self, beams: Beams, open_share: float = 0.0) -> Beams:
-        """Advances until no input is open, or no more than the given share of them."""
+        """Advances until every input's result is settled, or all but the given share of them."""
 
         def goes_on(beams: Beams) -> tf.Tensor:
             return tf.reduce_mean(tf.cast(self.is_open(beams), tf.float32)) > open_share
@@ -194,9 +194,9 @@ class BeamSearch:
         self, log_probs: tf.Tensor, next_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
         """The best extensions by log P(prefix) + log P(token | prefix), over all prefixes."""
-        totals, places = top_k(next_log_probs, self._candidate_count, offsets=log_probs)
+        totals, flat = top_k(next_log_probs, self._candidate_count, addends=log_probs)
         size = tf.shape(next_log_probs)[1]
-        return Candidates(log_probs=totals, parents=places // size, tokens=places % size)
+        return Candidates(log_probs=totals, parents=flat // size, tokens=flat % size)
 
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         """Which of the candidates live on."""
