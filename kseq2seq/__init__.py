@@ -25,7 +25,7 @@ from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.losses import masked_loss
 from kseq2seq.model import Seq2Seq
-from kseq2seq.recipes import train
+from kseq2seq.recipes.training import train
 from kseq2seq.reports import evaluate, inspect
 from kseq2seq.search.beam import beam_search
 from kseq2seq.search.options import SearchOptions

@@ -46,14 +46,19 @@ def attention(hypothesis: Hypothesis) -> Figure:
     return figure
 
 
-def history(history: Any) -> Figure:
-    """Learning curves, a panel for each metric, from what `fit` returns or its `.history`."""
+def history(history: Any, *, best_epoch: int | None = None) -> Figure:
+    """Learning curves, a panel for each metric, from what `fit` returns or its `.history`.
+
+    A dashed line marks `best_epoch`, which counts from 1.
+    """
     logs = getattr(history, "history", history)
     if not (isinstance(logs, Mapping) and logs):
         raise ValueError("`history` must be what `fit` returns, after at least one epoch.")
     epochs = [epoch + 1 for epoch in getattr(history, "epoch", [])]
     names = list(dict.fromkeys(key.removeprefix("val_") for key in logs))
-    figure = Figure((3.6 * len(names), 3), layout="constrained")
+    # Fixed margins, since an automatic layout doubles the time, and `train` draws every epoch.
+    figure, margin = Figure((3.6 * len(names), 3)), 0.17 / len(names)
+    figure.subplots_adjust(left=margin, right=1 - margin / 4, bottom=0.16, top=0.9, wspace=0.25)
     for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         for key, label, color in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
             if key in logs:
@@ -61,6 +66,8 @@ def history(history: Any) -> Figure:
                 every = len(epochs) // count  # Above 1 with a `validation_freq`.
                 steps = epochs[every - 1 :: every][:count] if every else range(1, count + 1)
                 axes.plot(steps, logs[key], ".-", label=label, color=color)
+        if best_epoch is not None:
+            axes.axvline(best_epoch, color="0.4", linestyle="--", label=f"best: epoch {best_epoch}")
         axes.set_title(name.replace("_", " "), **_literal([name]))
         axes.set(xlabel="epoch", yscale="log" if name == "perplexity" else "linear")
         if name == "perplexity":

@@ -15,6 +15,12 @@ from kseq2seq.training.precision import PRECISIONS
 
 _RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
 
+_UNSPACED_SCRIPTS = (
+    *("HANGUL", "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH", "BOPOMOFO", "YI "),
+    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
+)
+"""How the Unicode names of their characters begin."""
+
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
     """`kind` is a type, or a collection of choices."""
@@ -87,7 +93,7 @@ class Settings:
 
 
 def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
-    unspaced = _is_east_asian(corpus.targets)
+    unspaced = _is_unspaced(corpus.targets)
     blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
     metric = "chrf" if blind else "bleu"
     return {"epochs": _epochs(size, 18, at=29_000), "metric": metric, "dropout": 0.3}
@@ -99,13 +105,12 @@ def _translation_best(corpus: Corpus, size: int) -> dict[str, Any]:
 
 
 def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
-    spaced = 2 * sum(" " in target for target in corpus.targets) > len(corpus)
     by_size = {"units": 128} if size < 30_000 else {"units": 256, "batch_size": 256}
     return by_size | {
         "epochs": _epochs(size, 50, at=8_000, power=0.35),
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
-        "target_tokenizer": "word" if spaced else "character",
+        "target_tokenizer": "word" if _are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
         "embedding_dim": 128,
         "encoder_layers": 2,
@@ -131,7 +136,7 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
     settings = given.fill(**PRESETS[preset](corpus, size)).fill(
         batch_size=min(64, max(8, size // 100)),
         learning_rate=3e-3,
-        tokenize="char" if _is_east_asian(corpus.targets) else "13a",
+        tokenize="char" if _is_unspaced(corpus.targets) else "13a",
         units=width,
         cell="lstm",
         encoder_layers=1,
@@ -164,7 +169,17 @@ def _epochs(size: int, epochs: int, at: int, power: float = 0.6) -> int:
     return min(80, max(4, round(epochs * (at / size) ** power)))
 
 
-def _is_east_asian(texts: list[str]) -> bool:
-    """Whether much of the text is Korean, Chinese or Japanese, where spaces do not mark words."""
-    sample = "".join(texts[:: 1 + len(texts) // 2000])
-    return 3 * sum(unicodedata.east_asian_width(c) == "W" for c in sample) > len(sample)
+def _is_unspaced(texts: list[str]) -> bool:
+    """Whether much of the text is in a script whose spaces, if it has any, do not mark words."""
+    sample = unicodedata.normalize("NFC", "".join(texts[:: 1 + len(texts) // 2000]))
+    names = (unicodedata.name(character, "") for character in sample)
+    return 3 * sum(name.startswith(_UNSPACED_SCRIPTS) for name in names) > len(sample)
+
+
+def _are_spaced_phonemes(corpus: Corpus) -> bool:
+    """Whether the targets are sounds with spaces between them, not spellings of several words."""
+    if 2 * sum(" " in target for target in corpus.targets) <= len(corpus):
+        return False
+    parts = unicodedata.normalize("NFD", " ".join(corpus.targets)).split()
+    outnumber_words = len(parts) > 1.5 * sum(len(source.split()) for source in corpus.sources)
+    return outnumber_words or sum(map(len, parts)) <= 3 * len(parts)

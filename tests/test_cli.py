@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import random
 import re
 import subprocess
@@ -11,7 +12,7 @@ import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import commands, main
+from kseq2seq.cli import commands, main, process
 
 COMMAND = [sys.executable, "-m", "kseq2seq"]
 
@@ -153,20 +154,21 @@ def test_a_mistake_gives_one_message(run, write, trained_file, tmp_path):
         (["plot", trained_file, "", "--out", tmp_path / "a.png"], "blank"),
         (["export", trained_file, pairs], "Cannot make the folder"),
     ]:
-        [line] = run(*arguments, status=1).splitlines()
-        assert message in line
+        said = run(*arguments, status=1)
+        assert message in said.splitlines()[-1]
+        assert said.count("error:") == 1
 
 
 def test_translate_answers_each_line_at_once_and_is_quiet_when_its_pipe_closes(trained_file):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*COMMAND, "translate", trained_file], **pipes, bufsize=0) as process:
+    with subprocess.Popen([*COMMAND, "translate", trained_file], **pipes, bufsize=0) as child:
         for line, answer in [(b"1 2\n", b"2 1\n"), (b"\n", b"\n")]:
-            process.stdin.write(line)
-            assert process.stdout.readline() == answer
-        process.stdout.close()
-        process.stdin.write(b"3 4\n")
-        assert process.stderr.read() == b""
-    assert process.returncode == 141
+            child.stdin.write(line)
+            assert child.stdout.readline() == answer
+        child.stdout.close()
+        child.stdin.write(b"3 4\n")
+        assert child.stderr.read() == b""
+    assert child.returncode == 141
 
 
 @pytest.mark.slow
@@ -176,18 +178,32 @@ def test_twenty_kills_change_nothing(write, tmp_path):
     python(*COMMAND[1:], *train, tmp_path / "alone")
     state, draw = tmp_path / "killed" / "checkpoint.npz", random.Random(0)
     for _ in range(20):
-        with subprocess.Popen(
-            [*COMMAND, *train, state.parent], stderr=subprocess.DEVNULL
-        ) as process:
+        with subprocess.Popen([*COMMAND, *train, state.parent], stderr=subprocess.DEVNULL) as child:
             started = time.time()
-            while process.poll() is None and not (
+            while child.poll() is None and not (
                 state.exists() and state.stat().st_mtime > started and state.stat().st_size > 9999
             ):
                 time.sleep(0.02)
             time.sleep(draw.uniform(0, 2))
-            process.kill()
-        assert process.returncode == -9
+            child.kill()
+        assert child.returncode == -9
     python(*COMMAND[1:], *train, state.parent)
     assert_same_weights(ks.load(tmp_path / "alone"), ks.load(state.parent))
     histories = [(tmp_path / run / "history.csv").read_text() for run in ("alone", "killed")]
     assert histories[0] == histories[1]
+
+
+def test_translate_names_the_lines_with_unseen_tokens(write, trained_file, capsys):
+    assert main(["translate", str(trained_file), str(write("texts", "1\n2 x\n"))]) == 0
+    assert "never seen 'x' (line 2)" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("logged", "shown"),
+    [("failed call to cuInit: UNKNOWN ERROR (303)", False), ("Skipping GPU", True)],
+)
+def test_tensorflows_own_messages_reach_the_user(logged, shown, monkeypatch, capfd):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda: os.write(2, logged.encode()))
+    process._find_devices()
+    os.write(2, b"A native crash")
+    assert capfd.readouterr().err == logged * shown + "A native crash"

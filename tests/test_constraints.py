@@ -16,12 +16,16 @@ from kseq2seq.search.constraints.matcher import PhraseMatcher
 SPELLINGS = [b" ", b"a", b"b", b"ab", b"bab", b" a", b"aa "]
 
 
+def never_undone(phrases):
+    return tf.zeros([tf.size(phrases), 1], tf.bool)
+
+
 @given(st.text("ab ", min_size=1, max_size=5), st.lists(st.integers(1, 6), max_size=6))
 def test_an_automaton_finds_what_python_finds(phrase, ids):
     def squeezed(text):
         return squeezed(text.replace("  ", " ")) if "  " in text else text
 
-    matcher = PhraseMatcher.of(tf.constant([["bb", squeezed(phrase)]]), SPELLINGS, 0)
+    matcher = PhraseMatcher.of(tf.constant([["bb", squeezed(phrase)]]), SPELLINGS, 0, never_undone)
     states, text = matcher.first, " "
     for token in ids:
         states, text = (
@@ -148,6 +152,8 @@ def test_an_export_has_its_own_constraints_and_takes_a_callers(tmp_path):
     assert decoded(served.guided(texts, ["", ""], none, none)) == decoded(served.serve(texts))
     with pytest.raises(tf.errors.InvalidArgumentError, match="`prefixes` needs one row"):
         served.guided(texts, [""], none, none)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="costs more than the limit"):
+        served.guided(texts[:1], [""], [["🦜" * 100]], none[:1])
 
 
 @pytest.mark.parametrize(

@@ -115,11 +115,11 @@ def assert_exports(model, folder):
     assert_allclose(found["score"], [best.score for best in expected], atol=1e-4)
 
 
-def test_every_attention_exports_in_one_ensemble(tmp_path):
+def test_the_attentions_that_run_inside_the_loop_export_in_one_ensemble(tmp_path):
     """One export for all, since most of an export's time goes to tracing the search."""
     models = [
         tiny_model(encoder=PLAINEST["encoder"], decoder={"cell": cell, "attention": KINDS[kind]()})
-        for cell, kind in EACH_ONCE
+        for cell, kind in zip(CELLS, ("bahdanau", "local-p", "stateful"), strict=False)
     ]
     assert_exports(ks.Ensemble(models), tmp_path)
 

@@ -1,10 +1,12 @@
 import json
 import runpy
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, ROOT, python, tiny_model
+from toys import FEW, PLAINEST, ROOT, python, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.cli import main
@@ -32,6 +34,18 @@ def test_steps_give_the_models_own_log_probabilities(options, tmp_path):
             tensors |= lite.step(token=np.int32([token]), **tensors)
             found.append(tensors.pop("log_probs")[0, label])
         assert_allclose(found, model.score([source], ["2 4"])[0].token_log_probs, atol=1e-3)
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_a_model_of_mixed_precision_exports(policy, tmp_path):
+    keras.config.set_dtype_policy(policy)
+    model = tiny_model(encoder=PLAINEST["encoder"])
+    model.export(tmp_path, "litert")
+    lite = Translator(tmp_path)
+    found = lite.step(token=np.int32([2]), **lite.encode(ids=np.int32([[5, 3]])))["log_probs"]
+    assert_allclose(
+        found, tf.nn.log_softmax(model((np.int32([[5, 3]]), np.int32([[2]]))))[0], atol=0.1
+    )
 
 
 def test_int8_is_smaller_and_still_right(trained, trained_file, tmp_path):

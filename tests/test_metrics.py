@@ -1,6 +1,7 @@
 import math
 import unicodedata
 
+import nltk
 import pytest
 import sacrebleu
 from hypothesis import given
@@ -77,3 +78,13 @@ def test_every_metric(metric):
         metric(["a", "b"], ["a"])
     with pytest.raises(ValueError, match="at least one"):
         metric([], [])
+
+
+@given(*[st.lists(st.sampled_from("abc"), min_size=1, max_size=8)] * 2)
+def test_the_edit_distance_is_nltks(output, answer):
+    edits = metrics.token_error_rate([" ".join(output)], [" ".join(answer)]).counts[0, 0]
+    assert edits == nltk.edit_distance(output, answer)
+
+
+def test_the_token_error_rate_takes_our_longest_output():
+    assert metrics.token_error_rate(["a " * 4096], ["a " * 3072 + "b " * 1024]).score == 25

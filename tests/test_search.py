@@ -123,7 +123,6 @@ def test_rows_that_compete_in_the_top_k_equal_sorting_their_sums(size, count):
     ("sampler", "expected"),
     [
         (Sampler(), [0.1, 0.5, 0.15, 0.25]),
-        (Sampler(temperature=0.5), [0.01, 0.25, 0.0225, 0.0625]),
         (Sampler(top_k=2), [0, 0.5, 0, 0.25]),
         (Sampler(top_p=0.8), [0, 0.5, 0.15, 0.25]),
         (Sampler(top_k=9, top_p=0.01), [0, 1, 0, 0]),
@@ -134,6 +133,16 @@ def test_samples_follow_their_distribution(sampler, expected):
     shares = np.bincount(ids, minlength=4) / 8000
     assert shares == pytest.approx(np.divide(expected, sum(expected)), abs=0.001)
     assert ((shares > 0) == (np.array(expected) > 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("temperature", "expected"),
+    [(0.5, [1, 25, 0, 16]), (1e-38, [0, 1, 0, 0]), (1e38, [1, 1, 0, 1])],
+)
+def test_the_temperature_is_a_power(temperature, expected):
+    log_probs, noise = tf.math.log([[0.1, 0.5, 0, 0.4]] * 8000), tf.linspace(0.0, 1.0, 8000)
+    shares = np.bincount(Sampler().draw(log_probs, noise, temperature), minlength=4) / 8000
+    assert shares == pytest.approx(np.divide(expected, sum(expected)), abs=0.001)
 
 
 @pytest.mark.parametrize(

@@ -237,7 +237,7 @@ def test_summary_lists_the_parts(capsys):
     ("action", "message"),
     [
         (lambda m: m.fit(ks.Corpus([], [])), "empty"),
-        (lambda m: m.fit(FEW.sources), "must be a Corpus"),
+        (lambda m: m.fit(FEW.sources), "must be sources and targets"),
         (lambda m: m.fit(FEW, FEW.targets), "`y`"),
         (lambda m: m.fit(FEW, class_weight={1: 2}), "`class_weight`"),
         (lambda m: m.fit(FEW, batch_size=0), "`batch_size`"),
@@ -248,7 +248,7 @@ def test_summary_lists_the_parts(capsys):
             "`validation_data`",
         ),
         (lambda m: m.fit(FEW, validation_steps=1), "`validation_steps`"),
-        (lambda m: m.fit(tf.data.Dataset.from_tensors({"a": "1", "b": "2"})), "must be a Corpus"),
+        (lambda m: m.fit(tf.data.Dataset.from_tensors({"a": "1", "b": "2"})), "a Corpus"),
         (lambda _: ks.BLEUCallback(FEW, n_best=2), "`n_best`"),
         (lambda m: m.evaluate(FEW, sample_weight=[1]), "`sample_weight`"),
         (lambda m: m.compile(loss="mse"), "`loss`"),

@@ -1,11 +1,10 @@
-import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 from toys import digits, favour, numbers, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.inference import batching
+from kseq2seq import progress
 
 UNSEEN = numbers(40, seed=7)
 
@@ -142,17 +141,17 @@ def test_each_source_is_tokenized_once(trained, monkeypatch):
 
 
 def test_long_work_shows_progress_on_standard_error(trained, monkeypatch, capsys):
-    monkeypatch.setattr(batching, "_SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "_SECONDS_IN_A_LOG", 0.001)
     trained.translate(UNSEEN.sources, batch_size=8)
     out, err = capsys.readouterr()
     assert not out
-    assert "40/40" in err
+    assert "/40 texts" in err
+    assert not {"\x1b", "\r", "\b"} & set(err)
 
 
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        (lambda m: m.translate("1 2"), "Put a single text in a list"),
         (lambda m: m.translate(["1", "1 " * 1025]), "Text 2.*1,025 tokens; the limit is 1024"),
         (lambda m: m.translate(["1"], beam=3), "`beam` is not a search option"),
         (lambda m: m.translate(["1"], n_best=2), "use `search`"),
@@ -162,8 +161,6 @@ def test_long_work_shows_progress_on_standard_error(trained, monkeypatch, capsys
         (lambda m: m.sample(["1"], temperature=0), "`temperature`"),
         (lambda m: m.score(["1"], ["1", "2"]), "equally many"),
         (lambda m: m.score(["1"], [["x"]]), "'x' is not in the vocabulary"),
-        (lambda m: m.predict(["1"]), "translate"),
-        (lambda m: m.predict(np.array(["1"])), "translate"),
         (lambda _: ks.Seq2Seq(ks.Decoder(), ks.Decoder(), digits()), "`encoder`"),
         (
             lambda _: tiny_model(decoder={"attention": None}).search(["1"], return_attention=True),

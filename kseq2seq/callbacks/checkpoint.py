@@ -122,7 +122,7 @@ class Checkpoint(keras.callbacks.Callback):
         if self.state.best_epoch is not None:
             read_config(self.directory / MODEL_FILE)  # It explains a damaged file.
             self.model.load_weights(self.directory / MODEL_FILE)
-        self.model.history = self._whole_history()
+        self.model.history = self.whole_history()
 
     def has_diverged(self) -> bool:
         """For `fit`, before it saves: looks for NaN in the weights, and stops the run on it."""
@@ -161,8 +161,8 @@ class Checkpoint(keras.callbacks.Callback):
             stacklevel=2,
         )
 
-    def _whole_history(self) -> keras.callbacks.History:
-        """Keras's own would lack the epochs from before an interruption."""
+    def whole_history(self) -> keras.callbacks.History:
+        """The history of the run. Keras's own would lack the epochs from before an interruption."""
         history = keras.callbacks.History()
         history.set_model(self.model)
         history.set_params(self.params)

@@ -1,13 +1,16 @@
 """The arguments that name files of pairs, and the reading of those files."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from kseq2seq import checks
+from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
+from kseq2seq.recipes.folder import VALID_FILE, read_record
 
 
 def add_encoding(parser: Any) -> None:
@@ -61,3 +64,28 @@ def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False)
             paths[0], encoding=args.encoding, **layout
         )
     return corpus.swap() if args.swap else corpus
+
+
+def direction_notice(corpus: Corpus, model_path: str) -> str | None:
+    """Says so if the pairs are read the other way round than those that trained the model."""
+    folder = Path(model_path) if Path(model_path).is_dir() else Path(model_path).parent
+    then, now = read_record(folder).get("reading", {}), corpus.reading
+    if Path(now["files"][0]).name == VALID_FILE:  # `train` wrote it, the right way round.
+        return None
+    for before, after in zip(_sides(then), _sides(now), strict=True):
+        if before and after and set(before) == set(after) and len(set(after)) == 2:
+            how = "with" if then["swapped"] else "without"
+            notice = (
+                f"The model was trained {how} --swap, from {before[0]} to {before[1]}, but these "
+                "pairs are read the other way round. If that is a mistake, add or drop --swap."
+            )
+            return None if before == after else notice
+    return None
+
+
+def _sides(reading: dict[str, Any]) -> list[list[str] | None]:
+    """Three ways to name the source and the target, the surest first."""
+    suffixes = [Path(name.removesuffix(".gz")).suffix for name in reading.get("files", ())]
+    positions = [f"column {index}" for index in reading.get("columns") or (0, 1) * bool(reading)]
+    ways = [reading.get("column_names"), suffixes, positions]
+    return [way[::-1] if way and reading.get("swapped") else way for way in ways]

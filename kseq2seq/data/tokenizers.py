@@ -335,7 +335,7 @@ def _idle_normalizer() -> bytes:
     """
     sentencepiece.set_min_log_level(2)
     with tempfile.NamedTemporaryFile("w") as rules:
-        print("61\t61", file=rules, flush=True)  # "a" becomes "a".
+        print("9\t20", file=rules, flush=True)  # A tab becomes a space, as it has already.
         usual = ("add_dummy_prefix", "escape_whitespaces", "remove_extra_whitespaces")
         options: Any = dict.fromkeys(usual, True)
         normalizer = sentencepiece.SentencePieceNormalizer(rule_tsv=rules.name, **options)

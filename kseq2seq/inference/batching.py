@@ -104,7 +104,8 @@ class SearchBatch:
         prefixes, required, banned = self._constraints
         required_tokens = self._token_counts(required)
         limits = limits + required_tokens + self._token_counts(prefixes)
-        limits = self._given.max_length or limits.clip(self._given.min_length, MAX_OUTPUT_LENGTH)
+        fixed = self._given.max_length
+        limits = limits.clip(fixed or self._given.min_length, fixed or MAX_OUTPUT_LENGTH)
         banned_phrases = 0 if banned is None else self._codec.spelling.forms * banned.shape[1]
         each_step = cost.step_cost(self.options, required_tokens, banned_phrases)
         each_step = np.broadcast_to(each_step, len(required_tokens))

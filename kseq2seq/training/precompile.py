@@ -35,6 +35,7 @@ def precompile(
         jobs = [pool.submit(step, _padding(shape)) for shape in missing]
         while wait(jobs, timeout=0.2).not_done:
             while_waiting()
+        while_waiting()
         for job in jobs:
             job.result()
     finally:

@@ -1,0 +1,1 @@
+"""`train`: a corpus in, a trained model out."""

@@ -1,0 +1,102 @@
+"""Before training: the split, the settings and the vocabularies."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kseq2seq import checks
+from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
+from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.feeding import as_pairs
+from kseq2seq.data.readers.table import read_table
+from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
+from kseq2seq.presets import PRESETS, Settings, resolve
+
+
+class Plan(NamedTuple):
+    """What training would see."""
+
+    settings: Settings
+    train: Pairs
+    valid: Corpus
+    tokenizers: tuple[Tokenizer, Tokenizer]
+
+
+def read_if_path(pairs: Any) -> Any:
+    """The table at a path, or `(sources, targets)`, as a corpus. Anything else passes unchanged."""
+    return read_table(pairs) if isinstance(pairs, str | os.PathLike) else as_pairs(pairs)
+
+
+def plan(
+    pairs: Pairs,
+    preset: str,
+    valid: Corpus | None,
+    settings: Settings,
+    tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
+) -> Plan:
+    """Splits the data, resolves the settings, and trains tokenizers unless they are given."""
+    checks.choice("preset", preset, PRESETS)
+    corpus = pairs.sample(seed=settings.seed or 0) if isinstance(pairs, Stream) else pairs
+    checks.instance("corpus", corpus, Corpus, "read_table(path)")
+    held_out = _draw_validation(corpus, settings.seed or 0) if valid is None else valid
+    if not len(checks.instance("valid", held_out, Corpus, "read_table(path)")):
+        raise ValueError("`valid` is empty. Leave it out, and some pairs are split off.")
+    training = corpus if valid else corpus.without(held_out)
+    if not _filled(training):
+        raise ValueError(f"No pair of {corpus.origin} has text on both sides. Check the columns.")
+    settings = resolve(settings, preset, training, len(pairs) - len(corpus) + len(training))
+    tokenizers = tokenizers or _train_tokenizers(training, settings)
+    if valid is None:
+        held_out = held_out.select(np.flatnonzero(_longer_side(held_out, tokenizers) <= MAX_LENGTH))
+    if not held_out:
+        raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
+    usual = np.percentile(_longer_side(training, tokenizers), 99, method="lower")
+    limit = int(np.clip(2 * usual, 64, MAX_LENGTH))
+    whole = pairs if valid else pairs.without(held_out)
+    return Plan(settings.fill(max_training_length=limit), whole, held_out, tokenizers)
+
+
+def _draw_validation(corpus: Corpus, seed: int) -> Corpus:
+    """A tenth of a small corpus, a twentieth of a larger one, and at most 1,000 pairs."""
+    filled = _filled(corpus)
+    if len(filled) < 2:
+        raise ValueError(
+            f"Training needs at least two pairs with text on both sides; {corpus.origin} has "
+            f"{len(filled)}. Check the columns, or add pairs."
+        )
+    if len(set(map(canonical, filled.sources))) < 2:
+        raise ValueError(
+            f"All {len(filled):,} pairs of {corpus.origin} have the same source, "
+            f"{filled.sources[0]!r:.40}, so none can be held out. Check the columns."
+        )
+    size = max(1, min(len(filled) // 10, 200), min(len(filled) // 20, 1000))
+    return filled.split(valid=size, seed=seed).valid
+
+
+def _filled(corpus: Corpus) -> Corpus:
+    return corpus.select(i for i, pair in enumerate(corpus) if all(map(str.strip, pair)))
+
+
+def _longer_side(corpus: Corpus, tokenizers: tuple[Tokenizer, Tokenizer]) -> np.ndarray:
+    return np.maximum(*map(lengths_of, map(to_ids, tokenizers, (corpus.sources, corpus.targets))))
+
+
+def _train_tokenizers(corpus: Corpus, settings: Settings) -> tuple[Tokenizer, Tokenizer]:
+    """Subwords on both sides are shared, so that a name is one token in and out."""
+
+    def learn(kind: str, texts: list[str]) -> Tokenizer:
+        is_sized = kind == "subword" or "subword" not in kinds
+        return TOKENIZERS[kind].train(
+            texts,
+            vocabulary_size=settings.vocabulary_size if is_sized else None,
+            lowercase=settings.lowercase,
+            normalization=settings.normalization,
+        )
+
+    kinds = settings.source_tokenizer, settings.target_tokenizer
+    if kinds[0] == kinds[1] and (kinds[0] == "subword" or settings.copy):
+        shared = learn(kinds[0], corpus.sources + corpus.targets)
+        return shared, shared
+    return learn(kinds[0], corpus.sources), learn(kinds[1], corpus.targets)

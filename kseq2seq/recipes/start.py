@@ -1,0 +1,94 @@
+"""Where a run of `train` starts: from nothing, from a saved model, or from where it stopped."""
+
+import zlib
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from kseq2seq import checks
+from kseq2seq.checks import FilePath
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.model import Seq2Seq
+from kseq2seq.presets import Settings
+from kseq2seq.recipes.building import new_model, with_new_tokens
+from kseq2seq.recipes.planning import plan
+from kseq2seq.storage import MODEL_FILE, load
+from kseq2seq.version import __version__
+
+
+class Start:
+    """The plan and the model that a run starts from, whether it is new, fine-tunes or resumes.
+
+    Args:
+        stored: The settings of the stopped run in `out`, if there is one. They fill in what is
+            not `given`, so that a preset may change between two releases.
+    """
+
+    def __init__(
+        self,
+        pairs: Pairs,
+        valid: Corpus | None,
+        preset: str,
+        given: Settings,
+        init_from: FilePath | None,
+        out: Path,
+        stored: dict[str, Any],
+    ) -> None:
+        self._pairs, self._valid, self._preset, self._init_from = pairs, valid, preset, init_from
+        if init_from is not None:
+            checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
+        known = {setting.name for setting in fields(Settings)}
+        given = given.fill(**{name: value for name, value in stored.items() if name in known})
+        given = given.fill(seed=0, learning_rate=None if init_from is None else 1e-3)
+        keras.utils.set_random_seed(given.seed)
+
+        # A stopped run's own model has the right vocabularies, wherever `init_from` has gone.
+        has_own_model = bool(stored) and (out / MODEL_FILE).exists()
+        saved = out if has_own_model else init_from
+        if saved is None:
+            self.prepared = plan(pairs, preset, valid, given)
+            self.model = new_model(self.prepared)
+            return
+        model = checks.instance("init_from", load(saved), Seq2Seq, "a training folder")
+        prepared = plan(pairs, preset, valid, given, _tokenizers(model))
+        # The first release added no tokens, and its runs go on as they began.
+        if not has_own_model and "init_from" not in stored:
+            training = prepared.train
+            sample = training.sample(seed=given.seed) if isinstance(training, Stream) else training
+            model = with_new_tokens(model, sample)
+        model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
+        self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
+
+    def record(self) -> dict[str, Any]:
+        """What `settings.json` holds."""
+        return {
+            "version": __version__,
+            "preset": self._preset,
+            "init_from": self._init_from and str(Path(self._init_from).resolve()),
+            **self._settings(),
+            "reading": self._pairs.reading,
+            "valid_reading": self._valid.reading if self._valid else None,
+        }
+
+    def binding(self) -> dict[str, Any]:
+        """What must be the same for the run to resume. Paths and the precision may change."""
+        binding = {"preset": self._preset, "fine-tuning": self._init_from is not None}
+        binding |= {name: value for name, value in self._settings().items() if name != "precision"}
+        if self._init_from is not None:
+            file = Path(self._init_from)
+            file = file / MODEL_FILE if file.is_dir() else file
+            if file.is_file():
+                binding["the checksum of init_from"] = zlib.crc32(file.read_bytes())
+        return binding
+
+    def _settings(self) -> dict[str, Any]:
+        chosen = self.prepared.settings
+        fixed = {} if self._init_from is None else chosen.of_model()
+        return {name: value for name, value in asdict(chosen).items() if name not in fixed}
+
+
+def _tokenizers(model: Seq2Seq) -> tuple[Any, Any]:
+    return model.source_tokenizer, model.target_tokenizer

@@ -1,0 +1,102 @@
+"""`train`, from the pairs to the best model."""
+
+import sys
+from functools import partial
+from typing import Any
+
+from kseq2seq import metrics
+from kseq2seq.allocator import keep_freed_memory
+from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
+from kseq2seq.checks import FilePath
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.stream import Pairs
+from kseq2seq.data.tokenizers import CharacterTokenizer
+from kseq2seq.model import Seq2Seq
+from kseq2seq.presets import Settings
+from kseq2seq.progress import Progress
+from kseq2seq.recipes import narration
+from kseq2seq.recipes.folder import TrainingFolder, stored_settings
+from kseq2seq.recipes.planning import Plan, read_if_path
+from kseq2seq.recipes.start import Start
+from kseq2seq.storage import local_path
+from kseq2seq.training.optimizer import CosineAdamW
+
+
+def train(
+    corpus: Pairs | FilePath,
+    out: FilePath,
+    *,
+    preset: str = "translation",
+    valid: Corpus | FilePath | None = None,
+    init_from: FilePath | None = None,
+    every_minutes: float = 5,
+    verbose: int | str = "auto",
+    **settings: Any,
+) -> Seq2Seq:
+    """Trains a model with settings that suit the corpus, and returns the best one.
+
+    The same call again resumes the run, with the settings that the run has stored.
+
+    Args:
+        corpus: The pairs, or the path of a table. For a `Stream`, settings and vocabularies
+            come from a sample.
+        out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
+            checkpoint and, if they were split off, the validation pairs as `valid.jsonl`.
+        preset: `"translation"`, `"translation-best"`, `"g2p"` or `"dialogue"`.
+        valid: Validation pairs, or their path. By default some are split off.
+        init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
+            and characters join its vocabularies.
+        every_minutes: The most time between two checkpoints.
+        verbose: With 0, nothing is printed.
+        **settings: Any of the fields of `presets.Settings`, to overrule the preset.
+    """
+    keep_freed_memory()
+    out, given = local_path("out", out), Settings.of(settings)
+    with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
+        pairs, own_valid = read_if_path(corpus), read_if_path(valid)
+        narration.say_reading(progress, pairs, own_valid)
+
+        progress.status = "Preparing the vocabulary and the model"
+        stored = stored_settings(out)
+        start = Start(pairs, own_valid, preset, given, init_from, out, stored)
+        prepared, model = start.prepared, start.model
+        chosen = prepared.settings
+        folder = TrainingFolder(
+            out,
+            start.record(),
+            split_off=None if own_valid else prepared.valid,
+            every_minutes=every_minutes,
+            patience=chosen.patience,
+            settings=start.binding(),
+        )
+        narration.say_plan(progress, prepared, model, is_split_off=not own_valid)
+
+        model.compile(CosineAdamW(chosen.learning_rate), precision=chosen.precision)
+        narrators = [narration.Narrator(progress, prepared.valid)] if verbose else []
+        model.fit(
+            prepared.train,
+            validation_data=prepared.valid,
+            batch_size=chosen.batch_size,
+            epochs=chosen.epochs,
+            steps_per_epoch=chosen.steps_per_epoch,
+            callbacks=[*_scorers(prepared), *narrators, folder],
+            verbose=0,
+        )
+        if folder.diverged:
+            raise ValueError(
+                f"The run in {out} diverged. Use a lower `learning_rate` in a new folder."
+            )
+        narration.say_result(progress, folder, f"val_{chosen.metric}")
+    return model
+
+
+def _scorers(prepared: Plan) -> list[MetricCallback]:
+    name, tokenizer = prepared.settings.metric, prepared.tokenizers[1]
+    options: dict[str, Any] = {"lowercase": tokenizer.lowercase}
+    if name == "loss":
+        return []
+    if name == "bleu":
+        return [BLEUCallback(prepared.valid, tokenize=prepared.settings.tokenize, **options)]
+    if name == "token_error_rate" and isinstance(tokenizer, CharacterTokenizer):
+        options["tokenize"] = "char"
+    return [MetricCallback(prepared.valid, partial(metrics.METRICS[name], **options))]
