@@ -22,18 +22,28 @@ class TokenLosses(NamedTuple):
         return TokenLosses(tf.reduce_sum(self.objective), tf.reduce_sum(self.cross_entropy))
 
 
-def token_losses(labels: tf.Tensor, logits: tf.Tensor, label_smoothing: float = 0.0) -> TokenLosses:
+def token_losses(
+    labels: tf.Tensor,
+    logits: tf.Tensor,
+    label_smoothing: float = 0.0,
+    log_counts: tf.Tensor | None = None,
+) -> TokenLosses:
     """The loss of each token, from `[batch, target]` ids and `[batch, target, vocabulary]` logits.
 
     Smoothing by ε trains towards 1 − ε on the label plus ε spread over the whole vocabulary.
+    Under sampled softmax the logits are a sample, and each stands for exp(`log_counts`) tokens.
     """
     labels, logits = tf.cast(labels, tf.int32), tf.cast(logits, tf.float32)
-    normalizer = tf.reduce_logsumexp(logits, axis=-1)
+    normalizer = tf.reduce_logsumexp(logits if log_counts is None else logits + log_counts, axis=-1)
     is_label = tf.equal(labels[..., None], tf.range(tf.shape(logits)[-1]))
     cross_entropy = normalizer - tf.reduce_sum(tf.where(is_label, logits, 0.0), axis=-1)
     objective = cross_entropy
     if label_smoothing:
-        uniform = normalizer - tf.reduce_mean(logits, axis=-1)
+        if log_counts is None:
+            mean_logit = tf.reduce_mean(logits, axis=-1)
+        else:
+            mean_logit = tf.reduce_sum(logits * tf.nn.softmax(log_counts), axis=-1)
+        uniform = normalizer - mean_logit
         objective = (1 - label_smoothing) * cross_entropy + label_smoothing * uniform
     real = tf.not_equal(labels, 0)
     return TokenLosses(tf.where(real, objective, 0.0), tf.where(real, cross_entropy, 0.0))

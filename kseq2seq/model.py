@@ -14,6 +14,7 @@ from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.feeding import as_texts
+from kseq2seq.data.readers.pretrained import is_pretrained_model, pretrained_vectors
 from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import PAD, Tokenizer
 from kseq2seq.export.exporter import Exporter
@@ -27,6 +28,7 @@ from kseq2seq.losses import TokenLosses, TokenMeans, count_tokens, token_losses
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
 from kseq2seq.training.precision import training_policy
+from kseq2seq.training.sampled_softmax import Candidates
 from kseq2seq.training.step_function import with_xla
 from kseq2seq.version import FORMAT_VERSION, check_format
 
@@ -185,7 +187,10 @@ class Seq2Seq(Translator, Exporter, TextModel):
         if self.scheduled_sampling is not None:
             decoder_ids = self._mix_in_predictions(source_ids, decoder_ids)
         tokens = count_tokens(labels)
-        gradients_of = partial(with_xla(self._gradients, self.jit_compile), tokens=tokens)
+        sampler = self.candidate_sampler
+        candidates = sampler and sampler.draw(labels, self._step_seed(stream=1))
+        compiled = with_xla(self._gradients, self.jit_compile)
+        gradients_of = partial(compiled, tokens=tokens, candidates=candidates)
         sums, gradients = self.replicas.sum(gradients_of, source_ids, decoder_ids, labels)
         # The update is compiled apart, so that a new shape of batch does not compile it again.
         # XLA cannot write to the variables of several devices.
@@ -193,19 +198,42 @@ class Seq2Seq(Translator, Exporter, TextModel):
         return self._means.add(sums, tokens)
 
     def _gradients(
-        self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, labels: tf.Tensor, tokens: tf.Tensor
+        self,
+        source_ids: tf.Tensor,
+        decoder_ids: tf.Tensor,
+        labels: tf.Tensor,
+        tokens: tf.Tensor,
+        candidates: Candidates | None = None,
     ) -> tuple[TokenLosses, list[tf.Tensor]]:
         """The summed losses, and the gradients of the mean loss over the batch's `tokens`."""
         weights = [weight.value for weight in self.trainable_weights]
         with self.core.computing_in(training_policy(self.precision, self.jit_compile)):
             with tf.GradientTape() as tape:
-                logits = self((source_ids, decoder_ids), training=True)  # [batch, target, vocab]
-                sums = token_losses(labels, logits, self.label_smoothing).summed()
+                sums = self._training_losses(source_ids, decoder_ids, labels, candidates).summed()
                 sums = self._with_penalties(sums, tokens / self.replicas.count)
                 loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums.objective, tokens))
             gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # An embedding's gradient is made dense, or Adam would count a repeated id twice.
         return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+    def _training_losses(
+        self,
+        source_ids: tf.Tensor,
+        decoder_ids: tf.Tensor,
+        labels: tf.Tensor,
+        candidates: Candidates | None,
+    ) -> TokenLosses:
+        """The loss of each label, under the full softmax or under one over the `candidates`."""
+        if candidates is None:
+            logits = self((source_ids, decoder_ids), training=True)  # [batch, target, vocabulary]
+            return token_losses(labels, logits, self.label_smoothing)
+        logits, _ = self.core(source_ids, decoder_ids, training=True, candidates=candidates.ids)
+        places = candidates.places_of(labels)
+        return token_losses(places, logits, self.label_smoothing, candidates.log_counts)
+
+    def _step_seed(self, stream: int) -> tf.Tensor:
+        """A seed that depends only on the step, so that a resumed run draws the same numbers."""
+        return tf.stack([self.seed ^ stream, tf.cast(self.optimizer.iterations, tf.int32)])
 
     def _with_penalties(self, sums: TokenLosses, tokens: tf.Tensor) -> TokenLosses:
         """Adds the layers' regularizers and `add_loss`, so that they count once in the mean."""
@@ -218,7 +246,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
     def _mix_in_predictions(self, source_ids: tf.Tensor, decoder_ids: tf.Tensor) -> tf.Tensor:
         """Scheduled sampling: replaces some true tokens by the model's own predictions."""
         probability = self.scheduled_sampling.variable  # type: ignore[union-attr]
-        seed = [self.seed, tf.cast(self.optimizer.iterations, tf.int32)]
+        seed = self._step_seed(stream=0)
         use_prediction = tf.random.stateless_uniform(tf.shape(decoder_ids), seed) < probability
         use_prediction &= tf.not_equal(decoder_ids, PAD)
         sample_inputs = with_xla(self.core.sample_inputs, self.jit_compile)
@@ -276,21 +304,28 @@ class Seq2Seq(Translator, Exporter, TextModel):
     def load_embeddings(
         self, path: FilePath, *, side: str = "source", freeze: bool = False, encoding: str = "utf-8"
     ) -> int:
-        """Sets token vectors from a word2vec, GloVe or fastText text file. Returns how many.
+        """Sets token vectors from pretrained ones, and returns how many. Others keep theirs.
 
-        A word counts if the tokenizer makes it one token. Other tokens keep their vectors.
+        From a text file, a word counts if the tokenizer makes it one token. From a pretrained
+        model, each token gets the mean of that model's vectors for its pieces, reduced to
+        `embedding_dim`; this needs the `pretrained` extra.
 
         Args:
-            path: The file, plain or `.gz`. Its vectors must be `embedding_dim` wide.
+            path: A word2vec, GloVe or fastText text file, plain or `.gz`, with vectors that are
+                `embedding_dim` wide; or the name of a model on Hugging Face; or a folder of one.
             side: `"source"` or `"target"`. A shared table serves both.
             freeze: Keep that side's whole table fixed in training.
-            encoding: The file's encoding.
+            encoding: A text file's encoding.
         """
         checks.choice("side", side, ("source", "target"))
         tokenizer, embedding = (getattr(self, f"{side}_{x}") for x in ("tokenizer", "embedding"))
-        vectors = read_vectors(path, tokenizer, self.embedding_dim, encoding)
         table = embedding.embeddings.numpy()
-        table[list(vectors)] = [vector / embedding.scale for vector in vectors.values()]
+        if is_pretrained_model(path):
+            vectors = pretrained_vectors(path, tokenizer, table)
+        else:
+            found = read_vectors(path, tokenizer, self.embedding_dim, encoding)
+            vectors = {index: vector / embedding.scale for index, vector in found.items()}
+        table[list(vectors)] = list(vectors.values())
         embedding.embeddings.assign(table)
         if freeze:
             embedding.trainable = False

@@ -1,6 +1,7 @@
 """The settings of `train`, and how a preset and a corpus fill in those that are left open."""
 
 import math
+import os
 import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -13,7 +14,7 @@ from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
 from kseq2seq.training.precision import PRECISIONS
 
-_RANGES = {"seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
+_RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
 
 _UNSPACED_SCRIPTS = (
     *("HANGUL", "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH", "BOPOMOFO", "YI "),
@@ -36,6 +37,7 @@ class Settings:
     """The keywords of `train`, which are also its flags. None leaves the choice to the preset."""
 
     epochs: Any = _setting(int, "passes over the data")
+    minutes: Any = _setting(float, "a budget for the whole run, which sets its size and length")
     steps_per_epoch: Any = _setting(int, "end an epoch, and so validate, after this many batches")
     batch_size: Any = _setting(int, "pairs in a batch")
     learning_rate: Any = _setting(float, "the peak learning rate")
@@ -44,6 +46,7 @@ class Settings:
     patience: Any = _setting(int, "stop after this many epochs without a new best")
     max_training_length: Any = _setting(int, "leave out pairs with more tokens on a side")
     precision: Any = _setting(PRECISIONS, "of training; auto takes bfloat16 where it is faster")
+    sampled_softmax: Any = _setting(int, "rows of the output layer in a training step; 0 is all")
     seed: Any = _setting(int, "sets the split, the first weights, dropout and the batches' order")
 
     units: Any = _model_setting(int, "the width of the recurrent layers")
@@ -55,6 +58,9 @@ class Settings:
     attention: Any = _model_setting([*ATTENTIONS, "none"], "the kind of attention")
     copy: Any = _model_setting(bool, "let the model copy source tokens")
     embedding_dim: Any = _model_setting(int, "the width of the token vectors")
+    vectors: Any = _model_setting(
+        str, "start the token vectors from a Hugging Face model, its folder, or a text file"
+    )
     dropout: Any = _model_setting(float, "the dropout rate")
     label_smoothing: Any = _model_setting(float, "the share of each label that is spread out")
     source_tokenizer: Any = _model_setting(TOKENIZERS, "how sources are split")
@@ -71,7 +77,13 @@ class Settings:
             if kind is int:
                 checks.integer(name, value, *_RANGES.get(name, ()))
             elif kind is float:
-                (checks.positive if name == "learning_rate" else checks.fraction)(name, value)
+                (checks.positive if name in ("learning_rate", "minutes") else checks.fraction)(
+                    name, value
+                )
+            elif kind is str:
+                is_path = isinstance(value, os.PathLike)
+                text = str(value) if is_path else checks.instance(name, value, str, "'vectors.txt'")
+                object.__setattr__(self, name, text)
             else:
                 checks.choice(name, value, (True, False) if kind is bool else kind)
 

@@ -31,14 +31,23 @@ def stop_in_epoch_2(monkeypatch):
 
 
 def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkeypatch):
-    pairs, out, marked = write("pairs.tsv", "it\tes\n" + tsv(numbers(60))), tmp_path / "run", []
+    pairs, out, marked = write("pairs.tsv", tsv(numbers(60))), tmp_path / "run", []
     draw = plots.history
     monkeypatch.setattr(plots, "history", lambda h, **o: marked.append(o) or draw(h, **o))
     monkeypatch.setattr(narration, "_SECONDS_BEFORE_ESTIMATE", 0)
     monkeypatch.setattr(progress, "_SECONDS_IN_A_LOG", 0.05)
-    ks.train(ks.read_table(pairs).swap(), out, epochs=2, metric="loss", **SMALL)
+    corpus = ks.read_table(pairs).swap()
+    corpus.notes = ("A doubt.",)
+    ks.train(corpus, out, epochs=2, metric="loss", **SMALL)
     said, logged = capfd.readouterr()
-    parts = ["Read 60 pairs", "Note: ", "validating on 6", "weights", "on the CPU", "so far)"]
+    parts = [
+        "Read 60 pairs",
+        "Note: A doubt.",
+        "validating on 6",
+        "weights",
+        "on the CPU",
+        "so far)",
+    ]
     parts += ["will take about", "Epoch 1/2", "(reference: ", "best epoch is 2", f"translate {out}"]
     assert [part for part in parts if part not in said] == []
     assert "LOG(" not in logged

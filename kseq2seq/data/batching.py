@@ -120,6 +120,11 @@ class Batches:
             for rows in np.array_split(by_length, steps)
         )
 
+    def sample(self, count: int = 50_000) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The ids of at most `count` pairs, spread evenly over the corpus."""
+        rows = range(0, len(self.sources), math.ceil(len(self.sources) / count))
+        return [(self.sources[row], self.targets[row]) for row in rows]
+
     def lengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each source and each target, with eos."""
         return self.sources.lengths() + 1, self.targets.lengths() + 1

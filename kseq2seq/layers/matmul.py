@@ -20,14 +20,14 @@ def matmul(x: tf.Tensor, kernel: keras.Variable | tf.Tensor) -> tf.Tensor:
     return _row_major_product(x, kernel) if x.dtype == tf.bfloat16 else _product(x, kernel)
 
 
-def add_bias(x: tf.Tensor, bias: keras.Variable) -> tf.Tensor:
+def add_bias(x: tf.Tensor, bias: keras.Variable | tf.Tensor) -> tf.Tensor:
     """`x + bias` in the type of `x`."""
     return tf.nn.bias_add(x, tf.cast(tf.convert_to_tensor(bias), x.dtype))
 
 
 def transposed(matrix: tf.Tensor) -> tf.Tensor:
     """`tf.transpose`, in a form that XLA carries out instead of folding it into a product."""
-    rows, columns = matrix.shape
+    rows, columns = _sizes(matrix)
     return tf.reshape(tf.transpose(matrix[None], [2, 0, 1]), [columns, rows])
 
 
@@ -39,6 +39,10 @@ class Dense(keras.layers.Dense):
         return self.activation(add_bias(outputs, self.bias) if self.use_bias else outputs)
 
 
+def _sizes(matrix: tf.Tensor) -> list[int | tf.Tensor]:
+    return [matrix.shape[axis] or tf.shape(matrix)[axis] for axis in (0, 1)]
+
+
 def _product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.matmul(x, kernel) if len(x.shape) == 2 else tf.tensordot(x, kernel, 1)
 
@@ -46,7 +50,7 @@ def _product(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 @tf.custom_gradient
 def _row_major_product(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable[..., object]]:
     def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        inputs, outputs = kernel.shape
+        inputs, outputs = _sizes(kernel)
         rows, d_rows = tf.reshape(x, [-1, inputs]), tf.reshape(upstream, [-1, outputs])
         d_x = tf.reshape(tf.matmul(d_rows, kernel, transpose_b=True), tf.shape(x))
         return d_x, tf.einsum("tbi,tbo->io", rows[None], d_rows[None])

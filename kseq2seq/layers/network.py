@@ -10,7 +10,7 @@ import tensorflow as tf
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.matmul import transposed
-from kseq2seq.layers.output import CopyGate, OutputLayer
+from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights
 from kseq2seq.layers.shapes import reshape_leading
 
 
@@ -109,9 +109,16 @@ class Network(keras.layers.Layer):
         return Encoded(orient(memory), mask, state, vectors)
 
     def call(
-        self, source_ids: tf.Tensor, decoder_ids: tf.Tensor, training: bool = False
+        self,
+        source_ids: tf.Tensor,
+        decoder_ids: tf.Tensor,
+        training: bool = False,
+        candidates: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
-        """Teacher forcing. Returns `[batch, target, vocabulary]` logits, and the attention."""
+        """Teacher forcing. Returns `[batch, target, vocabulary]` logits, and the attention.
+
+        With `candidates`, which are target ids, it returns the logits of those tokens alone.
+        """
         output = self.decoder(
             self.target_embedding(decoder_ids),
             *self.encode(source_ids, training),
@@ -119,7 +126,7 @@ class Network(keras.layers.Layer):
         )
         batch, length = tf.shape(decoder_ids)[0], tf.shape(decoder_ids)[1]
         rows = reshape_leading(output, 2, [batch * length])
-        logits = self._logits(rows, source_ids, self._output_kernel())
+        logits = self._logits(rows, source_ids, self._output_weights(candidates))
         return reshape_leading(logits, 1, [batch, length]), output.attention
 
     def start(self, source_ids: tf.Tensor) -> tuple[Callable[..., Any], DecoderState, Source]:
@@ -132,11 +139,11 @@ class Network(keras.layers.Layer):
 
     def stepper(self) -> Callable[..., Any]:
         """`step(ids, state, source)`, which gives log probabilities, a state and the attention."""
-        kernel = self._output_kernel()  # Transposing it at each step would double a step's time.
+        weights = self._output_weights()  # Transposing at each step would double a step's time.
 
         def step(ids: tf.Tensor, state: DecoderState, source: Source) -> tuple[Any, ...]:
             output, state = self.decoder.step(self.target_embedding(ids), state, source)
-            logits = self._logits(output, source.ids, kernel)
+            logits = self._logits(output, source.ids, weights)
             return tf.nn.log_softmax(logits), state, output.attention
 
         return step
@@ -183,10 +190,18 @@ class Network(keras.layers.Layer):
             for layer, own in zip(layers, before, strict=True):
                 layer.dtype_policy = own
 
-    def _output_kernel(self) -> tf.Tensor:
+    def _output_weights(self, ids: tf.Tensor | None = None) -> OutputWeights:
         table = self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
-        return transposed(tf.cast(table, self.compute_dtype))
+        table, bias = (
+            tf.convert_to_tensor(table.value),
+            tf.convert_to_tensor(self.output_layer.bias),
+        )
+        if ids is not None:
+            table, bias = tf.gather(table, ids), tf.gather(bias, ids)
+        return OutputWeights(transposed(tf.cast(table, self.compute_dtype)), bias)
 
-    def _logits(self, output: DecoderOutput, source_ids: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        logits = self.output_layer(output.vectors, kernel)
+    def _logits(
+        self, output: DecoderOutput, source_ids: tf.Tensor, weights: OutputWeights
+    ) -> tf.Tensor:
+        logits = self.output_layer(output.vectors, weights)
         return logits if self.copy_gate is None else self.copy_gate(logits, output, source_ids)

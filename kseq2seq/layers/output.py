@@ -1,12 +1,22 @@
 """From the decoder's vectors to a distribution over the vocabulary."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from kseq2seq.layers.decoder import DecoderOutput
 from kseq2seq.layers.matmul import add_bias, matmul
+
+
+class OutputWeights(NamedTuple):
+    """The output layer's weights for the whole vocabulary, or for some of its tokens."""
+
+    kernel: tf.Tensor
+    """`[width, tokens]`."""
+
+    bias: tf.Tensor
+    """`[tokens]`."""
 
 
 class OutputLayer(keras.layers.Layer):
@@ -24,11 +34,11 @@ class OutputLayer(keras.layers.Layer):
         self.bias = self.add_weight(shape=(vocabulary_size,), initializer="zeros", name="bias")
         self.built = True
 
-    def call(self, vectors: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        """`[rows, width]` to `[rows, vocabulary]`, in float32. `kernel` is the table transposed."""
+    def call(self, vectors: tf.Tensor, weights: OutputWeights) -> tf.Tensor:
+        """`[rows, width]` to `[rows, tokens]`, in float32."""
         if self.projection is not None:
             vectors = matmul(vectors, self.projection)
-        return tf.cast(add_bias(matmul(vectors, kernel), self.bias), tf.float32)
+        return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
 
 
 class CopyGate(keras.layers.Layer):

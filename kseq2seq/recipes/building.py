@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.data.tokenizers import SPECIAL_TOKENS, SubwordTokenizer, Tokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
@@ -56,3 +56,16 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
         values[tuple(map(slice, old.shape))] = old.numpy()
         new.assign(values)
     return larger
+
+
+def load_vectors(model: Seq2Seq, name: str) -> str:
+    """Starts each table of token vectors from pretrained ones, and says how many were found."""
+    is_shared = model.source_embedding is model.target_embedding
+    shares = []
+    for side in ("source",) if is_shared else ("source", "target"):
+        tokenizer = getattr(model, f"{side}_tokenizer")
+        texts = tokenizer.vocabulary_size - len(SPECIAL_TOKENS)
+        texts -= 256 * isinstance(tokenizer, SubwordTokenizer)  # Bytes have no text to look up.
+        share = model.load_embeddings(name, side=side) / texts
+        shares.append(f"{share:.0%} of the {'' if is_shared else side + ' '}tokens")
+    return f"{name} has vectors for {' and '.join(shares)}."

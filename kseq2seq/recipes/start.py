@@ -1,7 +1,7 @@
 """Where a run of `train` starts: from nothing, from a saved model, or from where it stopped."""
 
 import zlib
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class Start:
             not `given`, so that a preset may change between two releases.
     """
 
+    needs_vectors = False
+
     def __init__(
         self,
         pairs: Pairs,
@@ -41,6 +43,8 @@ class Start:
         if init_from is not None:
             checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
         known = {setting.name for setting in fields(Settings)}
+        if stored:  # The first release had no sampled softmax.
+            stored = {"sampled_softmax": 0} | stored
         given = given.fill(**{name: value for name, value in stored.items() if name in known})
         given = given.fill(seed=0, learning_rate=None if init_from is None else 1e-3)
         keras.utils.set_random_seed(given.seed)
@@ -51,6 +55,7 @@ class Start:
         if saved is None:
             self.prepared = plan(pairs, preset, valid, given)
             self.model = new_model(self.prepared)
+            self.needs_vectors = bool(given.vectors) and not stored
             return
         model = checks.instance("init_from", load(saved), Seq2Seq, "a training folder")
         prepared = plan(pairs, preset, valid, given, _tokenizers(model))
@@ -59,6 +64,10 @@ class Start:
             training = prepared.train
             sample = training.sample(seed=given.seed) if isinstance(training, Stream) else training
             model = with_new_tokens(model, sample)
+        if model.copy:
+            prepared = prepared._replace(
+                settings=replace(prepared.settings, sampled_softmax=given.sampled_softmax)
+            )
         model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
         self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
 
@@ -77,6 +86,8 @@ class Start:
         """What must be the same for the run to resume. Paths and the precision may change."""
         binding = {"preset": self._preset, "fine-tuning": self._init_from is not None}
         binding |= {name: value for name, value in self._settings().items() if name != "precision"}
+        if binding.get("vectors"):
+            binding["vectors"] = Path(binding["vectors"]).name[:70]
         if self._init_from is not None:
             file = Path(self._init_from)
             file = file / MODEL_FILE if file.is_dir() else file

@@ -15,6 +15,7 @@ from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import Settings
 from kseq2seq.progress import Progress
 from kseq2seq.recipes import narration
+from kseq2seq.recipes.building import load_vectors
 from kseq2seq.recipes.folder import TrainingFolder, stored_settings
 from kseq2seq.recipes.planning import Plan, read_if_path
 from kseq2seq.recipes.start import Start
@@ -71,7 +72,14 @@ def train(
         )
         narration.say_plan(progress, prepared, model, is_split_off=not own_valid)
 
-        model.compile(CosineAdamW(chosen.learning_rate), precision=chosen.precision)
+        if start.needs_vectors:
+            progress.status = "Fetching the vectors"
+            progress.say(load_vectors(model, chosen.vectors))
+        model.compile(
+            CosineAdamW(chosen.learning_rate),
+            precision=chosen.precision,
+            sampled_softmax=chosen.sampled_softmax,
+        )
         narrators = [narration.Narrator(progress, prepared.valid)] if verbose else []
         model.fit(
             prepared.train,

@@ -20,6 +20,7 @@ from kseq2seq.training import run
 from kseq2seq.training.distributed import Replicas, outside_strategy
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
+from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.step_function import StepFunction
 
 _NO_WEIGHTS = "every real target token counts the same. To stress a pair, repeat it."
@@ -28,18 +29,22 @@ _NO_WEIGHTS = "every real target token counts the same. To stress a pair, repeat
 class TextModel(StoredModel):
     """The base of `Seq2Seq`. It checks arguments and turns text into batches; `Run` trains.
 
-    A subclass sets the first four attributes below. Its `train_step` obeys the last three.
+    A subclass sets the first group of attributes below, and its `train_step` obeys the second.
     """
 
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     max_training_length: int
+    copy: bool
     seed: int
 
     replicas: Replicas
     precision: str | None = None
     scheduled_sampling: ScheduledSampling | None = None
+    candidate_sampler: CandidateSampler | None = None
 
+    chooses_xla = False
+    jit_compile: Any
     train_function: Any
     test_function: Any
     _optimized_weights: str | None = None
@@ -60,6 +65,7 @@ class TextModel(StoredModel):
         optimizer: Any = None,
         *,
         precision: str | None = None,
+        sampled_softmax: int | None = None,
         run_eagerly: bool = False,
         jit_compile: bool | str = "auto",
         auto_scale_loss: bool = True,
@@ -72,8 +78,12 @@ class TextModel(StoredModel):
             precision: What training steps compute in: `"float32"`, `"mixed_bfloat16"`, or
                 `"auto"`, which takes bfloat16 on a CPU where that is faster. Validation, search
                 and exports keep the model's dtype policy, as by default training does too.
+            sampled_softmax: Train on only about this many rows of the output layer in each step:
+                the batch's labels, and a sample of the other tokens. 1,000 suits 6,000 subwords.
+                Validation and search keep the full softmax. A model that copies refuses it.
             run_eagerly: Run each step as Python, for debugging.
-            jit_compile: Train with XLA, which `"auto"` does on any device.
+            jit_compile: Train with XLA. With `"auto"`, each `fit` decides whether its run is long
+                enough to repay the compiling.
             auto_scale_loss: Scale the loss under `mixed_float16`.
         """
         if others.get("steps_per_execution") == 1:
@@ -83,6 +93,8 @@ class TextModel(StoredModel):
             **others,
         )
         self.precision = checks.choice("precision", precision, (None, *PRECISIONS))
+        self._sample_softmax(sampled_softmax)
+        self.chooses_xla = jit_compile == "auto" and not run_eagerly
         with self.replicas.scope():
             super().compile(
                 CosineAdamW() if optimizer is None else optimizer,
@@ -99,6 +111,8 @@ class TextModel(StoredModel):
         return config and config | {
             "optimizer_built": self.optimizer.built,
             "precision": self.precision,
+            "sampled_softmax": self.candidate_sampler and self.candidate_sampler.rows,
+            "jit_compile": "auto" if self.chooses_xla else self.jit_compile,
         }
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
@@ -255,6 +269,18 @@ class TextModel(StoredModel):
     @property
     def _feeder(self) -> Feeder:
         return Feeder(self.source_tokenizer, self.target_tokenizer, self.max_training_length)
+
+    def _sample_softmax(self, rows: int | None) -> None:
+        if self.copy:
+            reason = "a model that copies needs the probability of every token."
+            checks.reject_if_given(reason, sampled_softmax=rows or None)
+        self.candidate_sampler = None
+        if rows:
+            with outside_strategy():
+                size = self.target_tokenizer.vocabulary_size
+                self.candidate_sampler = CandidateSampler(
+                    checks.integer("sampled_softmax", rows), size
+                )
 
     def _check_can_train(self) -> None:
         if not self.compiled:

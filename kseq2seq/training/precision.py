@@ -14,10 +14,15 @@ PRECISIONS = ("auto", "float32", "mixed_bfloat16")
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
+def is_on_cpu() -> bool:
+    """Whether TensorFlow sees no GPU."""
+    return not tf.config.get_visible_devices("GPU")
+
+
 def gains_from_bfloat16() -> bool:
     """Whether training is on a CPU that has instructions for it. Only Linux tells."""
     has_instructions = _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
-    return has_instructions and not tf.config.get_visible_devices("GPU")
+    return has_instructions and is_on_cpu()
 
 
 def training_policy(precision: str | None, uses_xla: bool) -> str | None:

@@ -1,16 +1,35 @@
-"""Compiling for several shapes of batch at once, since one compilation uses only one core."""
+"""Whether XLA repays its compiling, and compiling for several shapes of batch at once."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.data.batching import Batch, Shape, teacher_forced
+from kseq2seq.data.batching import Batch, Batches, Shape, teacher_forced
+from kseq2seq.data.feeding import BatchSource
+from kseq2seq.training.precision import is_on_cpu
 
 _COMPILERS = min(4, os.cpu_count() or 1)
 """How many at a time. Each needs the memory of a step."""
+
+_STEPS_TO_REPAY_A_SHAPE = 250
+"""Compiling for a shape takes about 9 CPU seconds, and then saves about 35 ms in each step."""
+
+_USUAL_SHAPES = 4
+
+
+def choose_xla(model: Any, batches: BatchSource, steps: float) -> None:
+    """Turns XLA on if a run of this many steps repays it. Resuming does not change the answer."""
+    shapes = len(batches.buckets) if isinstance(batches, Batches) else _USUAL_SHAPES
+    # Without XLA, a CPU has no fast kernels for 16-bit floats.
+    is_16_bit = model.compute_dtype != "float32" or model.precision == "mixed_bfloat16"
+    # The optimizer's update is compiled too, and counts as one more shape.
+    repays = steps >= _STEPS_TO_REPAY_A_SHAPE * (shapes + 1) or is_16_bit or not is_on_cpu()
+    if repays != model.jit_compile:
+        model.jit_compile, model.train_function = repays, None
 
 
 def precompile(
@@ -28,21 +47,28 @@ def precompile(
     if verbose:
         print(f"Compiling for {len(missing)} shape{'s' * (len(missing) > 1)} of batch.", flush=True)
     step = function.step.get_concrete_function()
-    variables = [*model.variables, *model.optimizer.variables, *model.metrics_variables]
-    values = [variable.numpy() for variable in variables]
-    pool = ThreadPoolExecutor(_COMPILERS)
-    try:
+    with variables_put_back(model), ExitStack() as stack:
+        pool = ThreadPoolExecutor(_COMPILERS)
+        stack.callback(pool.shutdown, cancel_futures=True)
         jobs = [pool.submit(step, _padding(shape)) for shape in missing]
         while wait(jobs, timeout=0.2).not_done:
             while_waiting()
         while_waiting()
         for job in jobs:
             job.result()
+    function.precompiled.update(missing)
+
+
+@contextmanager
+def variables_put_back(model: Any) -> Iterator[None]:
+    """Undoes whatever steps do meanwhile to the model, its optimizer and its metrics."""
+    variables = [*model.variables, *model.optimizer.variables, *model.metrics_variables]
+    values = [variable.numpy() for variable in variables]
+    try:
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
-    function.precompiled.update(missing)
 
 
 def _padding(shape: Shape) -> Batch:

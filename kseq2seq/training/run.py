@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.allocator import keep_freed_memory
@@ -19,7 +20,7 @@ from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.composition import compose, only
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
-from kseq2seq.training.precompile import precompile
+from kseq2seq.training.precompile import choose_xla, precompile
 from kseq2seq.training.resuming import Resumer
 
 Logs = dict[str, Any]
@@ -79,6 +80,8 @@ class Run:
         """Runs to the end, from where a `Checkpoint` left off if there is one."""
         model, plan, resumer = self.model, self.plan, self._resumer
         model.use_scheduled_sampling(only(ScheduledSampling, self.callbacks))
+        if model.chooses_xla:
+            choose_xla(model, plan.training, plan.epochs * self._epoch_length or math.inf)
         model.make_train_function()
         model.stop_training = False
         with resumer.opened() if resumer else nullcontext():
@@ -101,6 +104,10 @@ class Run:
         if isinstance(plan.training, Batches) and plan.identity["shuffle"]:
             plan.training.seed = model.seed  # Resuming may just have restored it.
         model.note_lengths(*plan.training.lengths())
+        if isinstance(plan.training, Batches) and model.candidate_sampler:
+            model.candidate_sampler.count(
+                np.concatenate([ids for _, ids in plan.training.sample()])
+            )
         model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()
         self._first_epoch = model._initial_epoch or plan.initial_epoch

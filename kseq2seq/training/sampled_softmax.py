@@ -1,0 +1,59 @@
+"""Sampled softmax: a training step computes the logits of only some of the vocabulary.
+
+The output layer is a step's largest product, and most of its rows only add a little to the
+softmax's denominator. A step keeps the rows of the batch's labels, and a sample of the others by
+priority sampling (Duffield, Lund and Thorup, 2007). Token v has the weight w = √(count + 1) and the
+priority w/u, with u uniform. If τ is the highest priority that is left out, v is kept with the
+probability π = min(1, w/τ), so counting it 1/π times leaves the denominator right on average.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+_STRIDE = 256
+"""If the labels crowd the sample out, it grows by so many rows, so that XLA meets few shapes."""
+
+
+class Candidates(NamedTuple):
+    """The rows of the vocabulary that one step computes."""
+
+    ids: tf.Tensor
+    """`[rows]`, rising. The first is 0, so that padding stays 0 in `places_of`."""
+
+    log_counts: tf.Tensor
+    """`[rows]`: −log π, the logarithm of how many tokens each row stands for."""
+
+    def places_of(self, labels: tf.Tensor) -> tf.Tensor:
+        """The labels as positions among `ids`."""
+        return tf.reshape(tf.searchsorted(self.ids, tf.reshape(labels, [-1])), tf.shape(labels))
+
+
+class CandidateSampler:
+    """Draws each step's candidates. Until it has counted a corpus, all tokens weigh the same."""
+
+    def __init__(self, rows: int, vocabulary_size: int) -> None:
+        self.rows, self._size = rows, vocabulary_size
+        self._weights = tf.Variable(tf.ones([vocabulary_size]), trainable=False)
+
+    def count(self, target_ids: np.ndarray) -> None:
+        """Weighs each token by how often it is a target."""
+        counts = np.bincount(target_ids, minlength=self._size)
+        self._weights.assign(np.sqrt(counts + 1, dtype=np.float32))
+
+    def draw(self, labels: tf.Tensor, seed: tf.Tensor) -> Candidates:
+        """The candidates for these labels. The same seed gives the same ones."""
+        needed = tf.concat([[0], tf.reshape(labels, [-1])], axis=0)
+        is_needed = tf.math.bincount(needed, minlength=self._size, maxlength=self._size) > 0
+        room = tf.math.count_nonzero(is_needed, dtype=tf.int32) * 5 // 4
+        extra = tf.maximum(0, (room - self.rows + _STRIDE - 1) // _STRIDE) * _STRIDE
+        rows = tf.minimum(self.rows + extra, self._size)
+
+        noise = tf.random.stateless_uniform([self._size], seed, minval=1e-7)
+        priorities = tf.where(is_needed, np.inf, self._weights / noise)
+        # The appended 0 is τ when no token is left out.
+        highest, ids = tf.math.top_k(tf.pad(priorities, [[0, 1]]), rows + 1)
+        ids, threshold = tf.sort(ids[:-1]), highest[-1]
+        counts = tf.where(is_needed, 1.0, tf.maximum(1.0, threshold / self._weights))
+        return Candidates(ids, tf.math.log(tf.gather(counts, ids)))
