@@ -31,7 +31,9 @@ INSTALLS = {
     ],
     "opennmt-tf": ["OpenNMT-tf==2.32.0 tensorflow==2.13.1"],
     "joeynmt": ["torch==2.13.0 joeynmt==2.3.0 importlib_metadata setuptools"],
+    "yoyodyne": ["yoyodyne==0.5.27"],
 }
+PEERS = ("opennmt-py", "opennmt-tf", "joeynmt")
 # What kseq2seq sets for itself helps the peers too.
 MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
 RATES = {
@@ -60,9 +62,9 @@ class Worker:
         self.run("cold")
         self.cold_start = time.perf_counter() - started
 
-    def run(self, task):
+    def run(self, task, *arguments):
         """How much was done, and in how many seconds."""
-        print(task, file=self.process.stdin, flush=True)
+        print(json.dumps([task, *arguments]), file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline() or sys.exit(f"A worker failed; see {self.log}.")
         self.results.setdefault(task, []).append(json.loads(answer))
         return self.results[task][-1]
@@ -110,11 +112,14 @@ def prepare(args):
         "tokenizer": keras.saving.serialize_keras_object(tokenizer),
         "vocabulary_size": tokenizer.vocabulary_size,
         "encoder_units": model.encoder.units,
+        "dropout": 0.3,
         "steps": args.steps,
         "epoch_steps": len(model.dataset(train)),
         "texts": [train.sources, train.targets],
         "text_of": dict(zip(map(str, ids), valid.sources, strict=True)),
         "train": batches,
+        "valid": [sources for sources, _ in held_out],
+        "valid_targets": [targets for _, targets in held_out],
         "decode": [forced(*batch) for batch in held_out[1::4]],
         "singles": [forced(sources[:1], targets[:1]) for sources, targets in held_out[1:]],
     }
@@ -163,7 +168,7 @@ def main():
     rates = {task: x for task, x in RATES.items() if task != "train" or not args.search_only}
 
     args.out.mkdir(parents=True, exist_ok=True)
-    pythons = {"kseq2seq": sys.executable} | {name: install(name, args.out) for name in INSTALLS}
+    pythons = {"kseq2seq": sys.executable} | {name: install(name, args.out) for name in PEERS}
     job, epoch_tokens, flops = prepare(args)
     job_file = args.out / "job.json"
     job_file.write_text(json.dumps(job))

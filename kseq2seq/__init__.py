@@ -8,9 +8,11 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import Stream, stream_parallel, stream_table
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.hypotheses import Hypothesis
@@ -19,6 +21,7 @@ from kseq2seq.layers.attention import (
     BahdanauAttention,
     LocalAttention,
     LuongAttention,
+    MonotonicAttention,
     MultiHeadAttention,
 )
 from kseq2seq.layers.decoder import Decoder
@@ -26,7 +29,7 @@ from kseq2seq.layers.encoder import Encoder
 from kseq2seq.losses import masked_loss
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.training import train
-from kseq2seq.reports import evaluate, inspect
+from kseq2seq.reports import compare, evaluate, inspect
 from kseq2seq.search.beam import beam_search
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.storage import load
@@ -48,15 +51,19 @@ __all__ = [
     "LocalAttention",
     "LuongAttention",
     "MetricCallback",
+    "MonotonicAttention",
     "MultiHeadAttention",
+    "Placeholders",
     "ScheduledSampling",
     "SearchOptions",
     "Seq2Seq",
     "Stream",
     "SubwordTokenizer",
+    "TaggedTokenizer",
     "WordTokenizer",
     "__version__",
     "beam_search",
+    "compare",
     "evaluate",
     "inspect",
     "load",

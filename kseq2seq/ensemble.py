@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from kseq2seq import checks
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.export.exporter import Exporter
 from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
@@ -20,8 +21,8 @@ from kseq2seq.storage import StoredModel
 class Ensemble(Translator, Exporter, StoredModel):
     """Gives each token the mean of the models' probabilities.
 
-    It translates, searches, samples, scores, saves and exports like one model. Attention and
-    coverage are the first model's, and `encode` joins all the models' vectors.
+    It translates, searches, samples, scores, saves and exports like one model. Attention,
+    coverage and placeholders are the first model's, and `encode` joins all the models' vectors.
 
     Args:
         models: Trained models with one target vocabulary. All else may differ.
@@ -35,12 +36,21 @@ class Ensemble(Translator, Exporter, StoredModel):
         for index, model in enumerate(listed):
             checks.instance(f"models[{index}]", model, Seq2Seq, "load('model.keras')")
             _check_same_targets(listed[0].target_tokenizer, model.target_tokenizer, index + 1)
+            if _reads(model) != _reads(listed[0]):
+                raise ValueError(
+                    f"Only one of models 1 and {index + 1} has tags, or placeholders, so they read "
+                    "a source differently. Train all the models with the same."
+                )
         self.ensembled = listed  # Keras stores the weights under this name, which sorts early.
         self.source_tokenizer = listed[0].source_tokenizer
         self.target_tokenizer = listed[0].target_tokenizer
         self._graphs = InferenceGraphs(
-            [EnsembleMember(model.core, model.length_ratio) for model in listed],
-            TextCodec([model.source_tokenizer for model in listed], self.target_tokenizer),
+            [EnsembleMember(model.core, model.length_ratio, model.observed) for model in listed],
+            TextCodec(
+                [model.source_tokenizer for model in listed],
+                self.target_tokenizer,
+                listed[0].placeholders,
+            ),
         )
         self.built = True
 
@@ -62,6 +72,11 @@ class Ensemble(Translator, Exporter, StoredModel):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Ensemble":
         return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+
+
+def _reads(model: Seq2Seq) -> tuple[bool, bool]:
+    """Whether it has tags, and whether it has placeholders."""
+    return isinstance(model.source_tokenizer, TaggedTokenizer), model.placeholders is not None
 
 
 def _check_same_targets(first: Tokenizer, other: Tokenizer, number: int) -> None:

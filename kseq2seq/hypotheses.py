@@ -1,7 +1,8 @@
 """What searching and scoring return."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,36 @@ class Hypothesis:
     finished: bool
     attention: np.ndarray | None = field(default=None, repr=False, compare=False)
     source_tokens: list[str] | None = None
+
+    @property
+    def confidence(self) -> float:
+        """From 0 to 1: the geometric mean of the tokens' probabilities. It ranks outputs well."""
+        return math.exp(self.log_prob / max(1, len(self.token_log_probs)))
+
+
+def joined(parts: list[Hypothesis]) -> Hypothesis:
+    """The outputs of a text's sentences, as one. Its score is their mean, weighted by length."""
+    attention = source_tokens = None
+    if parts[0].attention is not None:
+        blocks: Any = [part.attention for part in parts]
+        source_tokens = [token for part in parts for token in part.source_tokens or ()]
+        ends = np.cumsum([block.shape[1] for block in blocks])
+        attention = np.vstack(
+            [
+                np.pad(block, [(0, 0), (end - block.shape[1], ends[-1] - end)])
+                for block, end in zip(blocks, ends, strict=True)
+            ]
+        )
+    return Hypothesis(
+        text=" ".join(part.text for part in parts),
+        tokens=[token for part in parts for token in part.tokens],
+        score=float(np.average([p.score for p in parts], weights=[len(p.tokens) for p in parts])),
+        log_prob=sum(part.log_prob for part in parts),
+        token_log_probs=[log_prob for part in parts for log_prob in part.token_log_probs],
+        finished=all(part.finished for part in parts),
+        attention=attention,
+        source_tokens=source_tokens,
+    )
 
 
 class Score(NamedTuple):

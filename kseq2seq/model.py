@@ -14,11 +14,13 @@ from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.feeding import as_texts
+from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.pretrained import is_pretrained_model, pretrained_vectors
 from kseq2seq.data.readers.vectors import read_vectors
-from kseq2seq.data.tokenizers import PAD, Tokenizer
+from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.export.exporter import Exporter
 from kseq2seq.inference.graphs import LENGTH_SLACK, EnsembleMember, InferenceGraphs
+from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
@@ -38,6 +40,7 @@ _OPTIONS = (
     "tie_embeddings",
     "reverse_source",
     "copy",
+    "made_up",
     "label_smoothing",
     "max_training_length",
     "seed",
@@ -60,7 +63,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
     Args:
         encoder: A new `Encoder`.
         decoder: A new `Decoder`.
-        source_tokenizer: A trained tokenizer.
+        source_tokenizer: A trained tokenizer, or a `TaggedTokenizer` around one.
         target_tokenizer: By default the source's, shared.
         embedding_dim: The width of the token vectors.
         tie_embeddings: Use the target's vectors as the output layer and, with a shared
@@ -68,6 +71,11 @@ class Seq2Seq(Translator, Exporter, TextModel):
         reverse_source: The encoder reads the tokens backwards.
         copy: Let the model copy the source tokens that it attends to, so that rare names and
             numbers come through. It needs attention and a shared tokenizer.
+        placeholders: What the model passes through unchanged, such as names and numbers:
+            `Placeholders.for_names(corpus)`. It needs `made_up`, which teaches that, and one
+            tokenizer for both sides that was trained with `placeholders=True`.
+        made_up: The share of a corpus's pairs that `fit` replaces by made-up variants: with new
+            letters in the stem for characters, and with placeholders for subwords.
         label_smoothing: The share of each label that is spread over the vocabulary.
         max_training_length: Training leaves out pairs with more tokens on either side.
         seed: Sets the order of the batches. By default it follows `keras.utils.set_random_seed`.
@@ -84,6 +92,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
         tie_embeddings: bool = True,
         reverse_source: bool = False,
         copy: bool = False,
+        placeholders: Placeholders | None = None,
+        made_up: float = 0.0,
         label_smoothing: float = 0.1,
         max_training_length: int = 256,
         seed: int | None = None,
@@ -97,6 +107,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
             checks.instance(
                 f"{name}_tokenizer", tokenizer, Tokenizer, "SubwordTokenizer.train(texts)"
             )
+        target_tokenizer = target_tokenizer.untagged()  # Only sources have tags.
         self.source_tokenizer, self.target_tokenizer = source_tokenizer, target_tokenizer
         self.embedding_dim = checks.integer("embedding_dim", embedding_dim)
         self.tie_embeddings = checks.choice("tie_embeddings", tie_embeddings, (True, False))
@@ -106,6 +117,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             checks.reject_if_given(
                 "it needs attention, and one tokenizer for both sides.", copy=copy or None
             )
+        self.placeholders, self.made_up = placeholders, checks.number("made_up", made_up, 0, 1)
+        self._check_can_pass_through()
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
         self.max_training_length = checks.integer(
             "max_training_length", max_training_length, 1, MAX_LENGTH
@@ -116,7 +129,9 @@ class Seq2Seq(Translator, Exporter, TextModel):
         self.core = Network(
             encoder,
             decoder,
-            source_size=source_tokenizer.vocabulary_size,
+            source_size=source_tokenizer.untagged().vocabulary_size,
+            tag_count=source_tokenizer.vocabulary_size
+            - source_tokenizer.untagged().vocabulary_size,
             target_size=None if self._shares_tokenizer else target_tokenizer.vocabulary_size,
             embedding_dim=embedding_dim,
             tie_embeddings=tie_embeddings,
@@ -130,9 +145,10 @@ class Seq2Seq(Translator, Exporter, TextModel):
         )
         with outside_strategy():
             self._means = TokenMeans()
+        self.observed = Observations()
         self._graphs = InferenceGraphs(
-            [EnsembleMember(self.core, self.length_ratio)],
-            TextCodec([source_tokenizer], target_tokenizer),
+            [EnsembleMember(self.core, self.length_ratio, self.observed)],
+            TextCodec([source_tokenizer], target_tokenizer, placeholders),
         )
         self.built = True
 
@@ -318,7 +334,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             encoding: A text file's encoding.
         """
         checks.choice("side", side, ("source", "target"))
-        tokenizer, embedding = (getattr(self, f"{side}_{x}") for x in ("tokenizer", "embedding"))
+        tokenizer = getattr(self, f"{side}_tokenizer").untagged()
+        embedding = getattr(self, f"{side}_embedding")
         table = embedding.embeddings.numpy()
         if is_pretrained_model(path):
             vectors = pretrained_vectors(path, tokenizer, table)
@@ -351,6 +368,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             "name": self.name,
             "dtype": self.dtype_policy.name,
             "frozen": [i for i, weight in enumerate(self.core.weights) if not weight.trainable],
+            "placeholders": self.placeholders and self.placeholders.get_config(),
+            "observed": self.observed.get_config(),
             **{name: keras.saving.serialize_keras_object(part) for name, part in parts.items()},
             **{name: getattr(self, name) for name in _OPTIONS},
         }
@@ -359,11 +378,15 @@ class Seq2Seq(Translator, Exporter, TextModel):
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Seq2Seq":
         config = dict(config)
         check_format(config.pop("format_version"), "This model")
-        frozen = config.pop("frozen")
+        frozen, observed = config.pop("frozen"), config.pop("observed", None)
+        if config.get("placeholders"):
+            config["placeholders"] = Placeholders(**config["placeholders"])
         parts = {
             n: keras.saving.deserialize_keras_object(config[n], custom_objects) for n in _PARTS
         }
         model = cls(**config | parts)
+        if observed:  # Format 1 has none.
+            model.observed.restore(observed)
         for index, weight in enumerate(model.core.weights):
             weight.trainable = index not in frozen
         for layer in model.layers:
@@ -373,4 +396,24 @@ class Seq2Seq(Translator, Exporter, TextModel):
 
     @property
     def _shares_tokenizer(self) -> bool:
-        return self.target_tokenizer is self.source_tokenizer
+        return self.target_tokenizer is self.source_tokenizer.untagged()
+
+    def _check_can_pass_through(self) -> None:
+        """Refuses made-up pairs and placeholders where the vocabulary has no way to use them."""
+        tokenizer = self.target_tokenizer
+        given = {"placeholders": self.placeholders, "made_up": self.made_up or None}
+        if not self._shares_tokenizer or isinstance(tokenizer, WordTokenizer):
+            reason = "it needs one tokenizer of subwords or characters for both sides."
+            checks.reject_if_given(reason, **given)
+        if self.placeholders is None:
+            if isinstance(tokenizer, SubwordTokenizer):
+                checks.reject_if_given("for subwords it needs `placeholders`.", **given)
+            return
+        checks.instance(
+            "placeholders", self.placeholders, Placeholders, "Placeholders.for_names(corpus)"
+        )
+        if not (tokenizer.placeholder_ids and self.made_up):
+            raise ValueError(
+                "`placeholders` needs a tokenizer that was trained with them, and made-up pairs "
+                "that teach them, such as `made_up=0.15`."
+            )

@@ -9,6 +9,7 @@ from typing import Any
 from kseq2seq import checks, metrics
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
 from kseq2seq.data.tokenizers import TOKENIZERS, smallest_subword_vocabulary
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
@@ -16,11 +17,7 @@ from kseq2seq.training.precision import PRECISIONS
 
 _RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
 
-_UNSPACED_SCRIPTS = (
-    *("HANGUL", "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH", "BOPOMOFO", "YI "),
-    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
-)
-"""How the Unicode names of their characters begin."""
+USUAL_EPOCHS = 12
 
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
@@ -41,6 +38,7 @@ class Settings:
     steps_per_epoch: Any = _setting(int, "end an epoch, and so validate, after this many batches")
     batch_size: Any = _setting(int, "pairs in a batch")
     learning_rate: Any = _setting(float, "the peak learning rate")
+    weight_decay: Any = _setting(float, "AdamW's weight decay")
     metric: Any = _setting([*metrics.METRICS, "loss"], "what picks the best model")
     tokenize: Any = _setting(metrics.TOKENIZERS, "how BLEU splits text")
     patience: Any = _setting(int, "stop after this many epochs without a new best")
@@ -57,6 +55,9 @@ class Settings:
     reverse_source: Any = _model_setting(bool, "read the source backwards")
     attention: Any = _model_setting([*ATTENTIONS, "none"], "the kind of attention")
     copy: Any = _model_setting(bool, "let the model copy source tokens")
+    tags: Any = _model_setting(bool, "read what follows a source's tab as tags; on with --features")
+    placeholders: Any = _model_setting(bool, "pass unseen names, numbers or letters through")
+    made_up: Any = _model_setting(float, "the share of made-up pairs in training")
     embedding_dim: Any = _model_setting(int, "the width of the token vectors")
     vectors: Any = _model_setting(
         str, "start the token vectors from a Hugging Face model, its folder, or a text file"
@@ -104,25 +105,66 @@ class Settings:
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
 
-def _translation(corpus: Corpus, size: int) -> dict[str, Any]:
-    unspaced = _is_unspaced(corpus.targets)
+def _sentences(corpus: Corpus, size: int) -> dict[str, Any]:
+    """What the presets for sentences share. Narrow layers learn most in a given time."""
+    units, embedding_dim = (128, 192) if size < 100_000 else (256, 256)
+    return {
+        "units": units,
+        "embedding_dim": embedding_dim,
+        "encoder_layers": 1 if size < 10_000 else 2,
+        "learning_rate": 5e-3 if size < 10_000 else 4e-3 if size < 100_000 else 3e-3,
+    }
+
+
+def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
+    unspaced = is_unspaced(corpus.targets)
     blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
-    metric = "chrf" if blind else "bleu"
-    return {"epochs": _epochs(size, 18, at=29_000), "metric": metric, "dropout": 0.3}
+    shares_subwords = {given.source_tokenizer, given.target_tokenizer} <= {None, "subword"}
+    teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
+    return _sentences(corpus, size) | {
+        "epochs": _epochs(size, 9 if given.vectors else 13, at=29_000),
+        "metric": "chrf" if blind else "bleu",
+        "dropout": 0.3 if size < 10_000 else 0.15,
+        "placeholders": teaches,
+        "made_up": 0.1 * teaches,
+    }
 
 
-def _translation_best(corpus: Corpus, size: int) -> dict[str, Any]:
-    larger = {"epochs": _epochs(size, 24, at=29_000), "encoder_layers": 2, "dropout": 0.35}
-    return _translation(corpus, size) | larger
+def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
+    larger = {"epochs": _epochs(size, 24, at=29_000), "units": 256, "embedding_dim": 256}
+    return _translation(corpus, size, given) | larger | {"encoder_layers": 2, "dropout": 0.35}
 
 
-def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
+def _words(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
+    kinds = {given.source_tokenizer, given.target_tokenizer}
+    has_one_alphabet = kinds <= {None, "character"}
+    teaches = has_one_alphabet and shares_stems(corpus) and given.made_up != 0
+    return {
+        "epochs": _epochs(size, 100, at=1_000, power=0.7, most=1_000),
+        "batch_size": 32 if size < 5_000 else 64,
+        "metric": "sequence_error_rate",
+        "source_tokenizer": "character",
+        "target_tokenizer": "character",
+        "normalization": "NFD",
+        "tags": 2 * sum("\t" in source for source in corpus.sources) > len(corpus),
+        "attention": "monotonic",
+        "copy": has_one_alphabet and given.attention != "none",
+        "placeholders": teaches,
+        "made_up": teaches * max(0.1, min(0.9, 1 - size / 3_000)),
+        "units": 96 if size < 5_000 else 128,
+        "embedding_dim": 96 if size < 5_000 else 128,
+        "dropout": 0.3,
+        "learning_rate": 5e-3,
+    }
+
+
+def _g2p(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     by_size = {"units": 128} if size < 30_000 else {"units": 256, "batch_size": 256}
     return by_size | {
         "epochs": _epochs(size, 50, at=8_000, power=0.35),
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
-        "target_tokenizer": "word" if _are_spaced_phonemes(corpus) else "character",
+        "target_tokenizer": "word" if are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
         "embedding_dim": 128,
         "encoder_layers": 2,
@@ -130,13 +172,15 @@ def _g2p(corpus: Corpus, size: int) -> dict[str, Any]:
     }
 
 
-def _dialogue(corpus: Corpus, size: int) -> dict[str, Any]:
+def _dialogue(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
+    """Its models mostly learn answers by heart, which takes width."""
     return {"epochs": _epochs(size, 36, at=11_000), "metric": "chrf", "dropout": 0.2}
 
 
 PRESETS = {
     "translation": _translation,
     "translation-best": _translation_best,
+    "words": _words,
     "g2p": _g2p,
     "dialogue": _dialogue,
 }
@@ -145,10 +189,11 @@ PRESETS = {
 def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings:
     """Fills in what does not need the tokenizers. `corpus` may be a sample of the `size` pairs."""
     width = 128 if size < 2_000 else 256
-    settings = given.fill(**PRESETS[preset](corpus, size)).fill(
+    settings = given.fill(tags=corpus.has_tags or None)
+    settings = settings.fill(**PRESETS[preset](corpus, size, given)).fill(
         batch_size=min(64, max(8, size // 100)),
         learning_rate=3e-3,
-        tokenize="char" if _is_unspaced(corpus.targets) else "13a",
+        tokenize="char" if is_unspaced(corpus.targets) else "13a",
         units=width,
         cell="lstm",
         encoder_layers=1,
@@ -156,6 +201,10 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         bidirectional=True,
         reverse_source=False,
         copy=False,
+        tags=False,
+        placeholders=False,
+        made_up=0.0,
+        weight_decay=0.1,
         attention="multi-head",
         embedding_dim=width,
         label_smoothing=0.1,
@@ -165,9 +214,8 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         normalization="NFC",
     )
     settings = settings.fill(precision="auto" if settings.batch_size >= 32 else "float32")
-    if given.steps_per_epoch and not given.epochs:  # As many passes, in shorter epochs.
-        steps = settings.epochs * size / settings.batch_size
-        settings = replace(settings, epochs=math.ceil(steps / given.steps_per_epoch))
+    if not given.epochs:
+        settings = _with_epochs_regrouped(settings, size)
     if "subword" not in (settings.source_tokenizer, settings.target_tokenizer):
         return settings
     texts = [unicodedata.normalize(settings.normalization, t) for pair in corpus for t in pair]
@@ -176,22 +224,18 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
     return settings.fill(vocabulary_size=100 * math.ceil(tokens / 100))
 
 
-def _epochs(size: int, epochs: int, at: int, power: float = 0.6) -> int:
+def _with_epochs_regrouped(settings: Settings, size: int) -> Settings:
+    """As many passes, in epochs of the given length; or in longer ones, if they are very many."""
+    steps = settings.epochs * math.ceil(size / settings.batch_size)
+    if settings.steps_per_epoch:
+        return replace(settings, epochs=math.ceil(steps / settings.steps_per_epoch))
+    if (
+        settings.epochs > 2 * USUAL_EPOCHS
+    ):  # Validating after each pass would take most of the time.
+        return replace(settings, epochs=USUAL_EPOCHS, steps_per_epoch=steps // USUAL_EPOCHS)
+    return settings
+
+
+def _epochs(size: int, epochs: int, at: int, power: float = 0.6, most: int = 80) -> int:
     """`epochs` for a corpus of `at` pairs; a larger one gets fewer epochs, but more steps."""
-    return min(80, max(4, round(epochs * (at / size) ** power)))
-
-
-def _is_unspaced(texts: list[str]) -> bool:
-    """Whether much of the text is in a script whose spaces, if it has any, do not mark words."""
-    sample = unicodedata.normalize("NFC", "".join(texts[:: 1 + len(texts) // 2000]))
-    names = (unicodedata.name(character, "") for character in sample)
-    return 3 * sum(name.startswith(_UNSPACED_SCRIPTS) for name in names) > len(sample)
-
-
-def _are_spaced_phonemes(corpus: Corpus) -> bool:
-    """Whether the targets are sounds with spaces between them, not spellings of several words."""
-    if 2 * sum(" " in target for target in corpus.targets) <= len(corpus):
-        return False
-    parts = unicodedata.normalize("NFD", " ".join(corpus.targets)).split()
-    outnumber_words = len(parts) > 1.5 * sum(len(source.split()) for source in corpus.sources)
-    return outnumber_words or sum(map(len, parts)) <= 3 * len(parts)
+    return min(most, max(4, round(epochs * (at / size) ** power)))

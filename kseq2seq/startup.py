@@ -3,11 +3,12 @@
 import gc
 import os
 
+from kseq2seq.native_log import LOG_LEVEL, without_idle_lines
+
 _WRONG_BACKEND = (
     "kseq2seq needs Keras's TensorFlow backend, not {!r}. "
     "Set KERAS_BACKEND=tensorflow in the environment before Keras is imported."
 )
-_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 
 
 def _import_keras() -> None:
@@ -17,9 +18,9 @@ def _import_keras() -> None:
     TensorFlow, which reads its log level only as it loads, is asked for warnings and errors alone,
     unless the user has chosen a level.
     """
-    was_collecting, has_log_level = gc.isenabled(), _LOG_LEVEL in os.environ
+    was_collecting, has_log_level = gc.isenabled(), LOG_LEVEL in os.environ
     gc.disable()
-    os.environ.setdefault(_LOG_LEVEL, "1")
+    os.environ.setdefault(LOG_LEVEL, "1")
     try:
         import keras
     except ModuleNotFoundError as error:
@@ -30,9 +31,10 @@ def _import_keras() -> None:
         if was_collecting:
             gc.enable()
         if not has_log_level:
-            del os.environ[_LOG_LEVEL]
+            del os.environ[LOG_LEVEL]
     if keras.backend.backend() != "tensorflow":
         raise ImportError(_WRONG_BACKEND.format(keras.backend.backend()))
 
 
-_import_keras()
+with without_idle_lines():
+    _import_keras()

@@ -6,9 +6,10 @@ import keras
 import pytest
 import tensorflow as tf
 from hypothesis import settings
-from toys import NUMBERS, tiny_model
+from toys import NUMBERS, animals, tiny_model, verbs
 
 import kseq2seq as ks
+from kseq2seq.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -25,38 +26,92 @@ def _seeded_float32():
     keras.config.set_dtype_policy("float32")
 
 
-@pytest.fixture
-def _without_xla(monkeypatch):
-    """For tests of other things: compiling takes longer than their training."""
-
-    # Not a lambda: AutoGraph can fail on one, and Python has crashed in freeing that warning.
-    def uncompiled(function, is_on):
-        return function
-
-    monkeypatch.setattr("kseq2seq.model.with_xla", uncompiled)
-
-
-@pytest.fixture(scope="session")
-def trained_file(tmp_path_factory):
-    """A model that reverses digits, trained once for all workers."""
+def shared_model(tmp_path_factory, name, make):
+    """The file of a model that is trained once for all workers."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
     folder.mkdir(exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "model.keras").exists():
             keras.utils.set_random_seed(0)
-            model = tiny_model(units=32, embedding_dim=32)
-            model.compile(ks.CosineAdamW(0.01), jit_compile=False)
-            model.fit(NUMBERS, epochs=15, batch_size=32, verbose=0)
-            model.save(folder / "model.keras")
+            make().save(folder / "model.keras")
     return folder / "model.keras"
+
+
+@pytest.fixture(scope="session")
+def trained_file(tmp_path_factory):
+    """A model that reverses digits."""
+
+    def make():
+        model = tiny_model(units=32, embedding_dim=32)
+        model.compile(ks.CosineAdamW(0.01), jit_compile=False)
+        model.fit(NUMBERS, epochs=15, batch_size=32, verbose=0)
+        return model
+
+    return shared_model(tmp_path_factory, "trained", make)
 
 
 @pytest.fixture(scope="session")
 def trained(trained_file):
     """Do not change it."""
     return ks.load(trained_file)
+
+
+@pytest.fixture(scope="session")
+def namer_file(tmp_path_factory):
+    """A model with subwords and placeholders, which translates `toys.animals`."""
+
+    def make():
+        corpus = animals(1200)
+        tokenizer = ks.SubwordTokenizer.train(corpus.sources + corpus.targets, placeholders=True)
+        placeholders = ks.Placeholders.for_names(corpus)
+        model = tiny_model(
+            units=32, embedding_dim=32, tokenizer=tokenizer, placeholders=placeholders, made_up=0.5
+        )
+        model.compile(ks.CosineAdamW(0.01), jit_compile=False)
+        model.fit(corpus, epochs=10, batch_size=32, verbose=0)
+        return model
+
+    return shared_model(tmp_path_factory, "namer", make)
+
+
+@pytest.fixture(scope="session")
+def namer(namer_file):
+    """Do not change it."""
+    return ks.load(namer_file)
+
+
+@pytest.fixture(scope="session")
+def inflector_folder(tmp_path_factory):
+    """The words preset, trained on `toys.verbs`."""
+    size = {"units": 24, "embedding_dim": 24, "dropout": 0.05, "learning_rate": 0.015}
+
+    def make():
+        out = tmp_path_factory.mktemp("inflector")
+        length = {"epochs": 1, "steps_per_epoch": 250, "batch_size": 16}
+        return ks.train(verbs(200), out, preset="words", verbose=0, **size, **length)
+
+    return shared_model(tmp_path_factory, "inflector", make).parent
+
+
+@pytest.fixture(scope="session")
+def inflector(inflector_folder):
+    """Do not change it."""
+    return ks.load(inflector_folder)
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command in this process. It gives the output, or on a failure the error."""
+
+    def run(*arguments, status=0):
+        code = main([*map(str, arguments)])
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return err if status else out
+
+    return run
 
 
 @pytest.fixture

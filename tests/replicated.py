@@ -16,7 +16,7 @@ def train(folder, xla=False, seed=0, stops=True):
     keras.utils.set_random_seed(seed)
     model = tiny_model(**PLAINEST)
     optimizer = keras.optimizers.SGD(1.0, weight_decay=0.01, global_clipnorm=0.05, use_ema=True)
-    model.compile(optimizer, jit_compile=xla)
+    model.compile(optimizer, jit_compile=xla, sampled_softmax=12)
 
     def stop(epoch, logs):
         model.stop_training = stops and epoch == 1

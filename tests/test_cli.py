@@ -12,37 +12,23 @@ import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import commands, main, process
+from kseq2seq.cli import main
+from kseq2seq.native_log import without_idle_lines
 
 COMMAND = [sys.executable, "-m", "kseq2seq"]
 
 
-@pytest.fixture
-def run(capsys, monkeypatch, trained, trained_file):
-    """The commands share one loaded model, and so its traces."""
-    known = (str(trained_file), str(trained_file.parent))
-    monkeypatch.setattr(commands, "load", lambda path: trained if path in known else ks.load(path))
-
-    def run(*arguments, status=0):
-        code = main([*map(str, arguments)])
-        out, err = capsys.readouterr()
-        assert code == status, err
-        return err if status else out
-
-    return run
-
-
 def test_the_train_command_with_its_defaults_and_xla_says_nothing_but_its_own(write, tmp_path):
     pairs = write("pairs.tsv", tsv(numbers(60)))
-    done = python(*COMMAND[1:], "train", pairs, "--out", tmp_path / "run", "--epochs=3")
+    long_enough = ["--epochs=3", "--steps-per-epoch=170", "--units=16", "--embedding-dim=16"]
+    done = python(*COMMAND[1:], "train", pairs, "--out", tmp_path / "run", *long_enough)
     with open(tmp_path / "run" / "history.csv") as file:
         losses = [float(row["loss"]) for row in csv.DictReader(file)]
     assert losses[2] < losses[1] < losses[0]
-    assert ks.load(tmp_path / "run").jit_compile
+    assert "Compiling the training step" in done.stderr
     assert not re.search(r"(?m)^[IWE]\d{4} |WARNING|Warning|LOG", done.stderr), done.stderr
 
 
-@pytest.mark.usefixtures("_without_xla")
 def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
     pairs, out = write("pairs.tsv", tsv(numbers(60)) + "empty\t\n"), tmp_path / "run"
     command = ["train", pairs, "--out", out, "--epochs", "2", "--lowercase", *PLAINEST_FLAGS]
@@ -203,7 +189,8 @@ def test_translate_names_the_lines_with_unseen_tokens(write, trained_file, capsy
     [("failed call to cuInit: UNKNOWN ERROR (303)", False), ("Skipping GPU", True)],
 )
 def test_tensorflows_own_messages_reach_the_user(logged, shown, monkeypatch, capfd):
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda: os.write(2, logged.encode()))
-    process._find_devices()
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    with without_idle_lines():
+        os.write(2, logged.encode())
     os.write(2, b"A native crash")
     assert capfd.readouterr().err == logged * shown + "A native crash"

@@ -99,6 +99,14 @@ def test_the_fast_gradient_equals_tensorflows(model):
         assert_allclose(fast, plain, atol=1e-4)
 
 
+def test_it_computes_nearly_the_same_in_bfloat16(model):
+    if isinstance(model.decoder.attention, Stateful):
+        pytest.skip("This toy is written for float32.")
+    with model.core.computing_in("mixed_bfloat16"):
+        rounded = tf.nn.softmax(model((SOURCES, FED)))
+    assert_allclose(rounded, tf.nn.softmax(model((SOURCES, FED))), atol=0.05)
+
+
 def test_it_saves_and_reloads(model, tmp_path):
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")

@@ -20,7 +20,6 @@ def test_the_mixture_is_the_pointer_generators():
     assert_allclose(np.exp(copying((sources, fed))), expected, atol=1e-5)
 
 
-@pytest.mark.usefixtures("_without_xla")
 def test_a_token_that_training_never_saw_comes_through():
     texts = numbers(800).sources
     tokenizer = ks.WordTokenizer([*"0123456789", "Seoul"])

@@ -1,16 +1,17 @@
 """The manual's code and the examples run, and the manual's links lead somewhere."""
 
+import itertools
+import os
 import re
 import runpy
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from toys import ROOT, numbers
 
 import kseq2seq as ks
-
-pytestmark = pytest.mark.usefixtures("_without_xla")
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -93,3 +94,27 @@ def test_nearest_neighbours(example, trained_file, write):
 def test_quickstart(example, tmp_path):
     printed = example("quickstart.py", "--words", 200, "--epochs", 1, "--out", tmp_path)
     assert printed.split("It says: ")[1].strip() == ks.load(tmp_path).translate(["tensorflow"])[0]
+
+
+@pytest.mark.slow
+def test_the_notebook(tmp_path):
+    """On Tatoeba's kor.txt if KOR_TXT names it, and otherwise on a few invented pairs."""
+    import nbclient
+    import nbformat
+
+    people, things = (
+        {"Tom": "톰은", "Mary": "메리는"},
+        {"cats": "고양이를", "dogs": "개를", "tea": "차를", "rain": "비를"},
+    )
+    actions = {"likes": "좋아해", "hates": "싫어해", "sees": "봐", "wants": "원해"}
+    rows = itertools.product(people, actions, things)
+    invented = "".join(f"{p} {a} {t}.\t{people[p]} {things[t]} {actions[a]}.\n" for p, a, t in rows)
+    real = os.environ.get("KOR_TXT")
+    (tmp_path / "kor.txt").write_bytes(Path(real).read_bytes() if real else invented.encode())
+    notebook = nbformat.read(ROOT / "examples" / "korean_to_english.ipynb", 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    nbformat.write(notebook, tmp_path / "executed.ipynb")
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 2
+    assert outputs[-1].text.splitlines()[-1].startswith("Tom")
+    assert "iPhone" in ks.load(tmp_path / "run").translate("나는 iPhone을 샀어.")

@@ -7,7 +7,7 @@ from toys import ROOT, python
 LEVELS = [
     ["__main__", "__init__"],
     ["cli"],
-    ["reports"],
+    ["serving", "reports"],
     ["recipes", "presets"],
     ["model", "ensemble"],
     ["training"],
@@ -16,7 +16,7 @@ LEVELS = [
     ["inference"],
     ["metrics", "plots", "losses", "storage", "hypotheses"],
     ["data", "layers", "search"],
-    ["checks", "allocator", "progress", "startup", "version"],
+    ["checks", "allocator", "progress", "native_log", "startup", "version"],
 ]
 LEVEL_OF = {name: level for level, names in enumerate(LEVELS) for name in names}
 

@@ -16,8 +16,6 @@ from kseq2seq import plots, presets, progress
 from kseq2seq.cli import main
 from kseq2seq.recipes import narration
 
-pytestmark = pytest.mark.usefixtures("_without_xla")
-
 INPUTS = ROOT / "tests" / "inputs"
 SMALL = {"units": 8, "embedding_dim": 8, "cell": "rnn", "bidirectional": False, "attention": "none"}
 

@@ -35,7 +35,6 @@ def test_a_stopped_script_resumes_with_the_same_dropout(tmp_path, capsys):
         assert history[name] == pytest.approx(RESULTS["stopped_script"][name], rel=1e-4)
 
 
-@pytest.mark.usefixtures("_without_xla")
 def test_a_stopped_train_command_resumes(tmp_path, capsys):
     out = shutil.copytree(FORMAT_1 / "stopped_command", tmp_path / "run")
     assert main(["train", str(FORMAT_1 / "pairs.tsv"), *TRAIN_FLAGS, "--out", str(out)]) == 0

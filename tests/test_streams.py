@@ -19,8 +19,6 @@ import kseq2seq as ks
 from kseq2seq.cli import main
 from kseq2seq.data import spool, stream
 
-pytestmark = pytest.mark.usefixtures("_without_xla")
-
 
 @pytest.fixture(autouse=True)
 def _small_chunks_on_disk(monkeypatch):

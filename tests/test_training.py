@@ -15,7 +15,7 @@ from kseq2seq.search.shrinking import run_shrinking
 
 def test_xla_a_graph_and_eager_steps_agree(recwarn):
     models = []
-    for how in ({}, {"jit_compile": False}, {"run_eagerly": True}):
+    for how in ({"jit_compile": True}, {"jit_compile": False}, {"run_eagerly": True}):
         keras.utils.set_random_seed(0)
         decoder = {"attention": "bahdanau", "num_layers": 2, "cell": "rnn"}
         models.append(tiny_model(dropout=0.2, encoder=PLAINEST["encoder"], decoder=decoder))
@@ -99,9 +99,7 @@ def test_mixed_precision(policy, xla, tmp_path):
     assert np.isfinite(result.scores).all()
     model.save(tmp_path / "model.keras")
     keras.config.set_dtype_policy("float32")
-    assert ks.load(tmp_path).translate(FEW.sources) == model._graphs.codec.to_texts(
-        [*result.ids[:, 0].numpy()]
-    )
+    assert ks.load(tmp_path).translate(FEW.sources) == model.translate(FEW.sources)
 
 
 def test_stock_callbacks_may_monitor_bleu_from_anywhere_in_the_list(tmp_path, capsys):
@@ -125,7 +123,6 @@ def test_stock_callbacks_may_monitor_bleu_from_anywhere_in_the_list(tmp_path, ca
     assert capsys.readouterr().out.count("reference") == 8
 
 
-@pytest.mark.usefixtures("_without_xla")
 def test_val_bleu_is_sacrebleu_of_translate(trained_file, capsys):
     model = ks.load(trained_file)
     valid = ks.Corpus(["1 2 3 4 5", "6 7 8 9"], ["5 4 3 2 1!", "9 8 7 7"])

@@ -1,5 +1,6 @@
 """Small data and models for the tests."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -23,6 +24,31 @@ def numbers(count, seed=0):
 
 NUMBERS = numbers(800)
 FEW = numbers(24, seed=1)
+
+
+NOUNS = ["".join(letters) for letters in itertools.product("bdfgklmnps", "aeiou", "nrst", "aio")]
+
+
+def animals(count, seed=0):
+    """Sentences such as "the bana sees the dora." Its target has the words backwards."""
+    draw = random.Random(seed)
+    verbs = ["sees", "likes"] * 9 + ["sees and likes"]
+    rows = [(*draw.sample(NOUNS[::2], 2), draw.choice(verbs)) for _ in range(count)]
+    return ks.Corpus(
+        [f"the {one} {verb} the {other}." for one, other, verb in rows],
+        [f"{other[::-1]}x {verb[::-1]} {one[::-1]}x." for one, other, verb in rows],
+    )
+
+
+def verbs(count, seed=0):
+    """Invented verbs with tags, such as "bakten<tab>V;PST", and their forms."""
+    draw, forms = random.Random(seed), {"V;PST": "{}te", "V;PRS": "{}t", "V;PTCP": "ge{}t"}
+    stems = ["".join(draw.choices("abdefgiklmoru", k=draw.randint(4, 6))) for _ in range(count)]
+    rows = [(stem, draw.choice([*forms])) for stem in stems]
+    return ks.Corpus(
+        [f"{stem}en\t{tags}" for stem, tags in rows],
+        [forms[tags].format(stem) for stem, tags in rows],
+    )
 
 
 def tsv(corpus):

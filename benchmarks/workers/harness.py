@@ -1,10 +1,12 @@
 """What the workers share. It runs in each toolkit's environment, on the standard library alone.
 
-A worker reads a task's name from each line of its input, and answers with a line of JSON.
+A worker reads a task's name and arguments from each line of JSON, and answers with another.
 """
 
 import json
+import math
 import os
+import random
 import resource
 import sys
 import time
@@ -40,7 +42,37 @@ def stepper(train_batch):
     return train
 
 
-def serve(parameters, train, decode, warm_up_steps=10):
+def learner(train_batch, set_rate, search, model):
+    """The tasks of `race.py`, for a PyTorch model.
+
+    Args:
+        train_batch: Takes one step, and returns the loss of a token.
+        set_rate: Sets the learning rate.
+        search: From sources to the ids of their outputs, by the toolkit's own beam search.
+        model: It is saved after each epoch.
+    """
+    import torch
+
+    def learn(rate, first, last, total):
+        """Some steps of a schedule like kseq2seq's. Returns the mean loss of the last 30."""
+        batches, losses = list(JOB["train"]), []
+        random.Random(first).shuffle(batches)
+        for step, batch in zip(range(first, last), batches, strict=False):
+            warm_up = min(200, total / 10)
+            decay = (1 + math.cos(math.pi * max(0, step - warm_up) / (total - warm_up))) / 2
+            set_rate(rate * min(1, (step + 1) / warm_up) * decay)
+            losses.append(train_batch(*batch))
+        return sum(losses[-30:]) / 30
+
+    return {
+        "learn": learn,
+        "translate": lambda: [ids for sources in JOB["valid"] for ids in search(sources)],
+        "save": lambda path: torch.save(model.state_dict(), path),
+        "load": lambda path: bool(model.load_state_dict(torch.load(path))),
+    }
+
+
+def serve(parameters, train, decode, more_tasks, warm_up_steps=10):
     """Runs tasks until the input ends.
 
     Args:
@@ -48,6 +80,7 @@ def serve(parameters, train, decode, warm_up_steps=10):
         train: From a number of steps to the real target tokens that they held.
         decode: `decode(sources, beam_size, length)` writes exactly `length` tokens for each
             source, and returns the length of the first output.
+        more_tasks: Further tasks, by name.
         warm_up_steps: After how many steps training is steady.
     """
 
@@ -69,5 +102,6 @@ def serve(parameters, train, decode, warm_up_steps=10):
     }
     for line in sys.stdin:
         started = time.perf_counter()
-        amount = tasks[line.strip()]()
+        name, *arguments = json.loads(line)
+        amount = (tasks | more_tasks)[name](*arguments)
         print(json.dumps([amount, time.perf_counter() - started]), file=_ANSWERS)

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import torch
-from harness import EOS, JOB, SOS, padded, serve, stepper
+from harness import EOS, JOB, SOS, learner, padded, serve, stepper
 from joeynmt.batch import Batch
 from joeynmt.model import build_model
 from joeynmt.search import search
@@ -18,7 +18,7 @@ common = {
     "type": "recurrent",
     "rnn_type": "lstm",
     "embeddings": {"embedding_dim": 256, "scale": True},
-    "dropout": 0.3,
+    "dropout": JOB["dropout"],
 }
 config = {
     "tied_embeddings": True,
@@ -28,7 +28,7 @@ config = {
 }
 model = build_model(config, vocabulary, vocabulary)
 model.loss_function = ("crossentropy", 0.1)
-optimizer = torch.optim.AdamW(model.parameters())
+optimizer = torch.optim.AdamW(model.parameters(), betas=(0.9, 0.98), weight_decay=0.1)
 
 
 def as_batch(sources, targets=None):
@@ -40,10 +40,23 @@ def as_batch(sources, targets=None):
 def train_batch(sources, targets):
     batch = as_batch(sources, targets)
     model.train()
-    (model(return_type="loss", **vars(batch))[0] / batch.ntokens).backward()
+    loss = model(return_type="loss", **vars(batch))[0] / batch.ntokens
+    loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
     optimizer.step()
     optimizer.zero_grad()
+    return loss.item()
+
+
+def set_rate(rate):
+    optimizer.param_groups[0]["lr"] = rate
+
+
+def translate(sources):
+    model.eval()
+    with torch.no_grad():
+        rows = search(model, as_batch(sources), int(1.5 * len(sources[0])) + 10, 5, 1.0)[0]
+    return [[int(token) for token in row if token > EOS] for row in rows]
 
 
 def decode(sources, beam_size, length):
@@ -53,4 +66,5 @@ def decode(sources, beam_size, length):
     return len(ids[0])
 
 
-serve(lambda: sum(p.numel() for p in model.parameters()), stepper(train_batch), decode)
+tasks = learner(train_batch, set_rate, translate, model)
+serve(lambda: sum(p.numel() for p in model.parameters()), stepper(train_batch), decode, tasks)

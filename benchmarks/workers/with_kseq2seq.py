@@ -59,4 +59,4 @@ def decode(sources, beam_size, length):
 
 
 # A whole epoch, so that every shape of batch is compiled.
-serve(model.count_params, train, decode, warm_up_steps=JOB["epoch_steps"])
+serve(model.count_params, train, decode, {}, warm_up_steps=JOB["epoch_steps"])

@@ -50,4 +50,4 @@ def decode(sources, beam_size, length):
     return int(inference(beam_size)(*padded(sources, after=[EOS]), length)[0, 0])
 
 
-serve(model.count_params, stepper(train_batch), decode)
+serve(model.count_params, stepper(train_batch), decode, {})

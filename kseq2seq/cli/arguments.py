@@ -43,12 +43,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     translate = command(commands.translate, _model, add_encoding, _search)
     translate.add_argument("file", nargs="?", metavar="FILE", help="by default, standard input")
-
-    evaluate = command(commands.evaluate, _model, add_pairs, _search)
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
-    evaluate.add_argument(
-        "--tokenize", default="13a", choices=metrics.TOKENIZERS, help="how BLEU splits text"
+    translate.add_argument(
+        "--confidence", action="store_true", help="add a column of confidence, and one of flags"
     )
+
+    evaluate = command(commands.evaluate, _model, add_pairs, _search, _scoring)
+    evaluate.add_argument(
+        "--outputs", metavar="FILE", help="write each output and its scores: .tsv, .csv or .jsonl"
+    )
+    evaluate.add_argument("--report", metavar="FILE", help="write an .html page on the mistakes")
+
+    command(commands.compare, _two_models, add_pairs, _search, _scoring)
 
     command(commands.score, _model, add_pairs)
 
@@ -60,6 +65,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     export.add_argument("directory", metavar="DIR")
     export.add_argument("--format", default=FORMATS[0], choices=FORMATS)
     export.add_argument("--int8", action="store_true", help="for litert, weights in eight bits")
+
+    serve = command(commands.serve, _model, _search)
+    serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
+    serve.add_argument("--port", type=int, default=8501, help="by default 8501; 0 is any free one")
 
     args, extra = parser.parse_known_args(argv)
     unknown = [word for word in extra if word.startswith("--") or "models" not in args]
@@ -84,7 +93,10 @@ def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
     """argparse cannot tell where the models end; their names can. Returns what is left over."""
     if "models" not in args:
         return []
-    name = next(name for name in ("pairs", "file", "text", "directory") if name in args)
+    name = next((name for name in ("pairs", "file", "text", "directory") if name in args), None)
+    if name is None:
+        args.models += extra
+        return []
     given = getattr(args, name)
     words = args.models + (given if name == "pairs" else [given] * (given is not None)) + extra
     count, most = 1, len(words) - (name != "file")
@@ -98,6 +110,18 @@ def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
 def _model(parser: argparse.ArgumentParser) -> None:
     meaning = "a .keras file or a training folder; several make an ensemble"
     parser.add_argument("models", nargs="+", metavar="MODEL", help=meaning)
+
+
+def _two_models(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("first", metavar="A", help="a .keras file or a training folder")
+    parser.add_argument("second", metavar="B", help="another")
+
+
+def _scoring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--tokenize", default="13a", choices=metrics.TOKENIZERS, help="how BLEU splits text"
+    )
 
 
 def _training(parser: argparse.ArgumentParser) -> None:
@@ -117,6 +141,8 @@ def _add_fields(group: Any, dataclass: Any) -> None:
             how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         elif kind is list:
             how, meaning = {"action": "append", "metavar": "TEXT"}, f"{meaning}; repeat for more"
+        elif kind is dict:
+            how, meaning = {"metavar": "FILE"}, f"{meaning}, as a table of two columns"
         elif isinstance(kind, type):
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "TEXT"}[kind]}
         else:

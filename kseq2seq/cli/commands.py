@@ -1,24 +1,30 @@
 """One function for each command. Its docstring is its help."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import asdict, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kseq2seq import checks, plots, reports
 from kseq2seq.cli.cluster import cluster
-from kseq2seq.cli.reading import direction_notice, read_pairs
+from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs
 from kseq2seq.cli.streams import chunks_of_lines
-from kseq2seq.data.batching import MAX_LENGTH, checked_ids, to_ids
-from kseq2seq.data.notices import unseen_notice
+from kseq2seq.data.batching import MAX_LENGTH, checked_ids, lengths_of, to_ids
+from kseq2seq.data.sentences import sentences_of
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.presets import Settings
 from kseq2seq.progress import Progress
 from kseq2seq.recipes import training
+from kseq2seq.reports.flags import flagged_outputs
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.serving import server
 from kseq2seq.storage import load, replacing
 
 
@@ -46,31 +52,37 @@ def train(args: Namespace) -> None:
 
 def translate(args: Namespace) -> None:
     """Write one line for each line of input; with --n-best, JSON Lines."""
-    options = _given(args, SearchOptions)
-    SearchOptions.of(options)
-    model, done = _load(args), 0
+    options = _search_options(args)
+    if args.confidence:
+        checks.reject_if_given("--n-best shows each output's score.", n_best=args.n_best)
+    model, done, is_split = _load(args), 0, bool(args.split_sentences)
     for lines in chunks_of_lines(args.file, args.encoding):
-        lengths = map(len, to_ids(model.source_tokenizer, lines))
-        fit = lines[: next((i for i, n in enumerate(lengths) if n > MAX_LENGTH), None)]
+        fit = lines[: _first_overlong(model, lines, is_split)]
         numbers = range(done + 1, done + len(fit) + 1)
-        _note(unseen_notice(model.source_tokenizer, fit, "line", numbers))
-        if args.n_best is None:
+        for notice in model.notices(fit, lines=numbers, split_sentences=is_split):
+            _note(notice.replace("`split_sentences`", "--split-sentences"))
+        if args.confidence:
+            flagged = flagged_outputs(model, fit, **options)
+            outputs = [f"{b.text}\t{b.confidence:.3f}\t{' '.join(flags)}" for b, flags in flagged]
+        elif args.n_best is None:
             outputs = model.translate(fit, verbose=False, **options)
         else:
-            outputs = map(_n_best_line, fit, model.search(fit, verbose=False, **options))
+            outputs = [*map(_n_best_line, fit, model.search(fit, verbose=False, **options))]
         print("".join(f"{output}\n" for output in outputs), end="", flush=True)
         done += len(fit)
         if len(fit) < len(lines):
+            remedy = "Split it into sentences" + ", or pass --split-sentences" * (not is_split)
             raise ValueError(
                 f"{args.file or 'Standard input'}, line {done + 1:,}: longer than the limit of "
-                f"{MAX_LENGTH} tokens. Split it into sentences."
+                f"{MAX_LENGTH} tokens. {remedy}."
             )
 
 
 def evaluate(args: Namespace) -> None:
     """Score a model's outputs against the targets."""
-    corpus, options = read_pairs(args.pairs, args), _given(args, SearchOptions)
-    report = reports.evaluate(_load(args), corpus, tokenize=args.tokenize, **options)
+    corpus, options = read_pairs(args.pairs, args), _search_options(args)
+    files = {"outputs": args.outputs, "report": args.report}
+    report = reports.evaluate(_load(args), corpus, tokenize=args.tokenize, **files, **options)
     report["notices"] += filter(None, [direction_notice(corpus, args.models[0])])
     if args.json:
         print(json.dumps(report))
@@ -79,6 +91,31 @@ def evaluate(args: Namespace) -> None:
     shown = {name: f"{x:.2f}" if isinstance(x, float) else x for name, x in report.items()}
     _print_table(shown | {name: f"{shown[name]:6}  {how}" for name, how in signatures.items()})
     _note(*notices)
+
+
+def compare(args: Namespace) -> None:
+    """Say how two models differ, in their settings, their scores and their outputs."""
+    corpus, options = read_pairs(args.pairs, args), _search_options(args)
+    report = reports.compare(args.first, args.second, corpus, tokenize=args.tokenize, **options)
+    report["notices"] += filter(None, [direction_notice(corpus, args.first)])
+    if args.json:
+        print(json.dumps(report))
+        return
+    print(f"A is {args.first}, and B is {args.second}.\n")
+    settings = {name: f"A {a!r}, B {b!r}" for name, (a, b) in report["settings"].items()}
+    _print_table(settings or {"settings": "the same"})
+    print()
+    line = (
+        "A {first:6.2f}  B {second:6.2f}  A − B {difference:+6.2f}  "
+        "(95% interval {interval[0]:+.2f} to {interval[1]:+.2f}, p = {p_value:.3f})"
+    )
+    _print_table({name: line.format(**result) for name, result in report["metrics"].items()})
+    print(f"\n{report['different outputs']:,} of {report['sources']:,} outputs differ.")
+    for row in report["outputs"]:
+        print(f"\nsource     {row['source']!r}\nreference  {row['reference']!r}")
+        for name, output, chrf in zip("AB", row["outputs"], row["chrf"], strict=True):
+            print(f"{name:11}{output!r} (chrF {chrf:.0f})")
+    _note(*report["notices"])
 
 
 def score(args: Namespace) -> None:
@@ -94,7 +131,7 @@ def plot(args: Namespace) -> None:
     """Draw the attention of one translation, and write the translation."""
     checks.reject_if_given("a plot shows the best output.", n_best=args.n_best)
     model = _load(args)
-    [[best]] = model.search([args.text], return_attention=True, **_given(args, SearchOptions))
+    [[best]] = model.search([args.text], return_attention=True, **_search_options(args))
     Path(args.out).parent.mkdir(parents=True, exist_ok=True)
     figure, out = plots.attention(best), Path(args.out)
     with replacing(out if out.suffix else out.with_suffix(".png")) as scratch:
@@ -104,9 +141,33 @@ def plot(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     """Write a SavedModel, text in and text out; or a model for LiteRT."""
-    options = _given(args, SearchOptions)
+    options = _search_options(args)
     _load(args).export(args.directory, args.format, verbose=False, int8=args.int8, **options)
     print(args.directory)
+
+
+def serve(args: Namespace) -> None:
+    """Answer requests over HTTP, and show a page for trying the model."""
+    name = Path(os.path.abspath(args.models[0])).stem
+    server.serve(partial(_load, args), name, args.host, args.port, **_search_options(args))
+
+
+def _search_options(args: Namespace) -> dict[str, Any]:
+    """They are checked now, before a model is loaded."""
+    options = _given(args, SearchOptions)
+    if args.glossary is not None:
+        options["glossary"] = read_glossary(args.glossary, getattr(args, "encoding", "utf-8"))
+    SearchOptions.of(options)
+    return options
+
+
+def _first_overlong(model: Any, lines: list[str], is_split: bool) -> int | None:
+    """The position of the first line that has too many tokens, in all or in one sentence."""
+    for index in np.flatnonzero(lengths_of(to_ids(model.source_tokenizer, lines)) > MAX_LENGTH):
+        parts = sentences_of(lines[index]) if is_split else [lines[index]]
+        if lengths_of(to_ids(model.source_tokenizer, parts)).max() > MAX_LENGTH:
+            return int(index)
+    return None
 
 
 def _load(args: Namespace) -> Any:

@@ -29,6 +29,12 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the source's and the target's name or 0-based position: `Q A`, or `1,3`",
     )
+    group.add_argument(
+        "--features",
+        type=lambda column: int(column) if column.isdecimal() else column,
+        metavar="COLUMN",
+        help="the name or 0-based position of a column of tags, such as V;PST",
+    )
     group.add_argument("--delimiter", help=r"what separates the columns; \t is a tab")
     group.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="the first row names the columns"
@@ -44,7 +50,10 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
 
 def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False) -> Any:
     """The corpus or stream in `paths`, which are PAIRS or those of --valid, as the flags say."""
-    layout = {name: getattr(args, name) for name in ("columns", "delimiter", "header", "quoting")}
+    layout = {
+        name: getattr(args, name)
+        for name in ("columns", "features", "delimiter", "header", "quoting")
+    }
     valid = getattr(args, "valid", None) or []
     if STANDARD_INPUT in args.pairs and STANDARD_INPUT in valid:
         raise ValueError("Standard input can be read only once. Give --valid a file.")
@@ -64,6 +73,22 @@ def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False)
             paths[0], encoding=args.encoding, **layout
         )
     return corpus.swap() if args.swap else corpus
+
+
+def read_glossary(path: str, encoding: str) -> dict[str, str]:
+    """A table of terms and their translations."""
+    table, glossary = read_table(path, encoding=encoding), dict[str, str]()
+    for line, (term, translation) in zip(table.lines, table, strict=True):
+        if bool(term) != bool(translation):
+            raise ValueError(
+                f"{path}, line {line:,}: a side is blank. Fill it, or delete the line."
+            )
+        if term and glossary.setdefault(term, translation) != translation:
+            raise ValueError(
+                f"{path}, line {line:,}: {term!r:.40} already has the translation "
+                f"{glossary[term]!r:.40}. Keep one."
+            )
+    return glossary
 
 
 def direction_notice(corpus: Corpus, model_path: str) -> str | None:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq.data.alignment import IdPair
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.made_up import Recipe
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
 
@@ -50,7 +52,12 @@ class Batches:
         targets: The ids of each target, without sos or eos.
         batch_size: The most pairs in a batch.
         seed: None keeps one order, from short to long.
+
+    Attributes:
+        made_up: For training, a recipe and the share of each batch's pairs that it makes up.
     """
+
+    made_up: tuple[Recipe, float] | None = None
 
     def __init__(
         self, sources: Spool, targets: Spool, *, batch_size: int, seed: int | None
@@ -120,7 +127,7 @@ class Batches:
             for rows in np.array_split(by_length, steps)
         )
 
-    def sample(self, count: int = 50_000) -> list[tuple[np.ndarray, np.ndarray]]:
+    def sample(self, count: int = 50_000) -> list[IdPair]:
         """The ids of at most `count` pairs, spread evenly over the corpus."""
         rows = range(0, len(self.sources), math.ceil(len(self.sources) / count))
         return [(self.sources[row], self.targets[row]) for row in rows]
@@ -133,9 +140,21 @@ class Batches:
         """Sources and targets. Rows of padding fill a batch up to its bucket's shape."""
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
+        pairs = [(self.sources[row], self.targets[row]) for row in rows]
+        if self.made_up:
+            # The draws depend on the batch's number alone, so a resumed run repeats them.
+            (recipe, share), random = (
+                self.made_up,
+                np.random.default_rng([self.seed or 0, number, 1]),
+            )
+            for row in np.flatnonzero(random.random(len(pairs)) < share):
+                source, target = recipe(pairs[row], random)
+                if len(source) < source_length and len(target) < target_length:
+                    pairs[row] = source, target
+        sources, targets = zip(*pairs, strict=True)
         return (
-            pad_with_eos([self.sources[i] for i in rows], (height, source_length)),
-            pad_with_eos([self.targets[i] for i in rows], (height, target_length)),
+            pad_with_eos(sources, (height, source_length)),
+            pad_with_eos(targets, (height, target_length)),
         )
 
     def _place(self, number: int) -> tuple[_Bucket, np.ndarray]:

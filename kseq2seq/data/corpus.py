@@ -51,8 +51,8 @@ class Corpus:
 
     Attributes:
         reading: How the pairs were read, as a dictionary that JSON can hold: `files`, `format`,
-            `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding` and `swapped`.
-            A corpus that was made in memory has only `swapped`.
+            `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding`, `swapped`
+            and, if given, `features`. A corpus that was made in memory has only `swapped`.
         notes: Sentences that say what the reader chose where the file was ambiguous.
     """
 
@@ -107,9 +107,18 @@ class Corpus:
     def __repr__(self) -> str:
         return f"<Corpus of {len(self):,} pairs from {self.origin}>"
 
+    @property
+    def has_tags(self) -> bool:
+        """Whether it was read with `features`."""
+        return "features" in self.reading
+
     def swap(self) -> "Corpus":
-        """The same pairs, from target to source."""
-        swapped = self._with_pairs(list(self.targets), list(self.sources), self.lines)
+        """The same pairs, from target to source. Tags stay with the sources."""
+        parts = [source.partition("\t") if self.has_tags else (source,) for source in self.sources]
+        sources = [
+            target + "".join(part[1:]) for target, part in zip(self.targets, parts, strict=True)
+        ]
+        swapped = self._with_pairs(sources, [part[0] for part in parts], self.lines)
         swapped.reading["swapped"] = not self.reading["swapped"]
         return swapped
 

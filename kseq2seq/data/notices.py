@@ -1,10 +1,11 @@
-"""Tells the user of texts that a vocabulary does not cover."""
+"""Tells the user of texts that are unlike those that a model was trained on."""
 
 from collections.abc import Sequence
 from itertools import chain, compress
 
 from kseq2seq.data.batching import first_lines
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 
 
@@ -15,10 +16,43 @@ def unseen_notice(
     unseen = tokenizer.unseen_tokens(sources)
     if not any(unseen):
         return None
-    places = first_lines([*compress(numbers or range(1, len(sources) + 1), unseen)], unit)
+    places = _places(unseen, unit, numbers)
     reading = f"in {tokenizer.only_case} case, or else " if tokenizer.only_case else ""
     return (
         f"The model has never seen {_listed(unseen)} ({places}), and reads each {reading}as <unk>."
+    )
+
+
+def tag_notice(
+    tokenizer: Tokenizer, sources: list[str], unit: str, numbers: Sequence[int] | None = None
+) -> str | None:
+    """For a model with tags: those that it has never seen, and the sources that have none."""
+    if not isinstance(tokenizer, TaggedTokenizer):
+        return None
+    unseen, sentences = tokenizer.unseen_tags(sources), []
+    if any(unseen):
+        sentences.append(
+            f"The model has never seen the tags {_listed(unseen)} "
+            f"({_places(unseen, unit, numbers)}), and leaves them out."
+        )
+    if any(are_bare := [bool(source.strip()) and "\t" not in source for source in sources]):
+        sentences.append(
+            "The model was trained with tags, and none are given "
+            f"({_places(are_bare, unit, numbers)}). "
+            f"Write the text, a tab, and tags such as {';'.join(tokenizer.tags[:2])!r:.60}."
+        )
+    return " ".join(sentences) or None
+
+
+def paragraph_notice(
+    are_several: list[bool], unit: str, numbers: Sequence[int] | None = None
+) -> str | None:
+    """For a model of single sentences: which sources have several."""
+    if not any(are_several):
+        return None
+    return (
+        f"The model was trained on single sentences, and may drop some where it gets several "
+        f"({_places(are_several, unit, numbers)}). `split_sentences` translates each alone."
     )
 
 
@@ -32,6 +66,10 @@ def unwritable_notice(tokenizer: Tokenizer, valid: Corpus) -> str | None:
         f"tokens that the model cannot write, such as {_listed(unseen)}. If they are many, split "
         "the targets into characters or subwords."
     )
+
+
+def _places(found: Sequence[object], unit: str, numbers: Sequence[int] | None) -> str:
+    return first_lines([*compress(numbers or range(1, len(found) + 1), found)], unit)
 
 
 def _listed(unseen: list[list[str]]) -> str:

@@ -42,6 +42,11 @@ class Stream:
     def __repr__(self) -> str:
         return f"<Stream from {self.origin}>"
 
+    @property
+    def has_tags(self) -> bool:
+        """Whether it is read with `features`."""
+        return "features" in self.reading
+
     def chunks(self) -> Iterator[Corpus]:
         """One pass, some thousands of pairs at a time."""
         count = 0
@@ -90,6 +95,7 @@ def stream_table(
     path: Shards,
     *,
     columns: Sequence[str] | Sequence[int] | None = None,
+    features: str | int | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
@@ -97,7 +103,9 @@ def stream_table(
 ) -> Stream:
     """`read_table` as a `Stream`. `path` may be a list of shards; each is a table of its own."""
     shards = _listed("path", path)
-    return _stream([open_table(p, columns, delimiter, header, quoting, encoding) for p in shards])
+    return _stream(
+        [open_table(p, columns, features, delimiter, header, quoting, encoding) for p in shards]
+    )
 
 
 def stream_parallel(source_path: Shards, target_path: Shards, *, encoding: str = "utf-8") -> Stream:

@@ -21,6 +21,9 @@ PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_VOCABULARY_SIZE = 250_000
 
+PLACEHOLDERS = "\ufdd0\ufdd1\ufdd2\ufdd3"
+"""The tokens that stand in for names and numbers. Unicode keeps these codes out of all text."""
+
 _WHITE_SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]+"  # What `str.split` splits on.
 
 
@@ -57,6 +60,7 @@ class Tokenizer(keras.layers.Layer):
         vocabulary_size: int | None = None,
         lowercase: bool = False,
         normalization: str | None = "NFC",
+        placeholders: bool = False,
     ) -> Self:
         """Learns a vocabulary.
 
@@ -67,16 +71,18 @@ class Tokenizer(keras.layers.Layer):
             lowercase: Lower-case all text.
             normalization: `"NFC"`; `"NFD"`, which splits Hangul into letters and accents from
                 theirs, while output is still NFC; or None.
+            placeholders: Add the four tokens that a model needs to pass names and numbers through.
         """
         keep_freed_memory()
         size = cls.default_size if vocabulary_size is None else vocabulary_size
         size = checks.integer("vocabulary_size", size, len(SPECIAL_TOKENS) + 1, MAX_VOCABULARY_SIZE)
         tensor = as_strings(checks.texts("texts", texts))
-        cleaned = _normalize(tensor, *_check_options(lowercase, normalization)).numpy()
+        cleaned = normalize_text(tensor, *_check_options(lowercase, normalization)).numpy()
         lines = [text.decode() for text in cleaned if text]
         if not lines:
             raise ValueError("`texts` holds no text to learn a vocabulary from.")
-        return cls(cls._learn(lines, size), lowercase=lowercase, normalization=normalization)
+        learned = cls._learn(lines, size, reserved=list(PLACEHOLDERS * placeholders))
+        return cls(learned, lowercase=lowercase, normalization=normalization)
 
     @property
     def vocabulary(self) -> list[str]:
@@ -88,13 +94,23 @@ class Tokenizer(keras.layers.Layer):
         """How many ids there are."""
         return len(self._tokens)
 
+    def untagged(self) -> "Tokenizer":
+        """The tokenizer of the text alone: itself, unless it is a `TaggedTokenizer`."""
+        return self
+
+    @property
+    def placeholder_ids(self) -> list[int]:
+        """The ids of `PLACEHOLDERS`. Empty if the vocabulary lacks any of them."""
+        ids = [np.flatnonzero(self._tokens == token) for token in PLACEHOLDERS]
+        return [int(found[0]) for found in ids] if all(map(len, ids)) else []
+
     def tokenize(self, texts: Any) -> Any:
         """A list of texts to ragged int32 ids, or one text to a vector. Adds no sos or eos."""
         return tf.cast(self._split(self.normalize(texts)), tf.int32)
 
     def normalize(self, texts: Any) -> tf.Tensor:
         """Texts as they are just before they are split."""
-        return _normalize(as_strings(texts), self.lowercase, self.normalization)
+        return normalize_text(as_strings(texts), self.lowercase, self.normalization)
 
     def detokenize(self, ids: Any) -> tf.Tensor:
         """Rows of ids to a string tensor. Pad, sos and eos are left out."""
@@ -104,7 +120,7 @@ class Tokenizer(keras.layers.Layer):
         if ids.shape.rank == 1:
             return self.detokenize(ids[None])[0]
         text = self._join(tf.ragged.boolean_mask(ids, (ids > EOS) | tf.equal(ids, UNK)))
-        return _normalize(text, False, self.normalization and "NFC")
+        return normalize_text(text, False, self.normalization and "NFC")
 
     def call(self, texts: Any) -> Any:
         return self.tokenize(texts)
@@ -121,6 +137,14 @@ class Tokenizer(keras.layers.Layer):
         """For each text, its words or characters that the vocabulary lacks. Subwords lack none."""
         return [[] for _ in texts]
 
+    def unseen_characters(self, texts: list[str]) -> list[list[str]]:
+        """For each text, the characters that are in no token. Subwords spell those in bytes."""
+        known = set("".join(self.vocabulary[len(SPECIAL_TOKENS) :])) | {" "}
+        if self.only_case:
+            known |= set("".join(known).swapcase())
+        cleaned = (text.decode() for text in self.normalize(texts).numpy())
+        return [[character for character in text if character not in known] for text in cleaned]
+
     def extended(self, texts: list[str]) -> "Tokenizer":
         """A tokenizer that also has the unseen tokens of `texts`. The old tokens keep their ids."""
         return self
@@ -135,8 +159,8 @@ class Tokenizer(keras.layers.Layer):
         return [i for i, text in enumerate(texts) if not text]
 
     @classmethod
-    def _learn(cls, texts: list[str], size: int) -> Any:
-        """The constructor's first argument."""
+    def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> Any:
+        """The constructor's first argument. The `reserved` tokens come on top of `size`."""
         raise NotImplementedError
 
     def _split(self, texts: tf.Tensor) -> Any:
@@ -181,7 +205,7 @@ class SubwordTokenizer(Tokenizer):
         return super().get_config() | {"model": self._model}
 
     @classmethod
-    def _learn(cls, texts: list[str], size: int) -> str:
+    def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> str:
         minimum = smallest_subword_vocabulary(texts)
         if size < minimum:
             raise ValueError(
@@ -197,7 +221,8 @@ class SubwordTokenizer(Tokenizer):
             sentence_iterator=(t[i : i + 1000] for t in texts for i in range(0, len(t), 1000)),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=size + len(reserved),
+            required_chars="".join(reserved),
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=True,
@@ -259,12 +284,12 @@ class _LookupTokenizer(Tokenizer):
         return self.from_config(config | {"tokens": config["tokens"] + new}) if new else self
 
     @classmethod
-    def _learn(cls, texts: list[str], size: int) -> list[str]:
+    def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> list[str]:
         counts: Counter[str] = Counter()
         for text in texts:
             counts.update(text.split(cls.separator) if cls.separator else text)
-        ranked = sorted(counts, key=lambda token: (-counts[token], token))
-        return ranked[: size - len(SPECIAL_TOKENS)]
+        ranked = sorted(counts.keys() - reserved, key=lambda token: (-counts[token], token))
+        return ranked[: size - len(SPECIAL_TOKENS)] + reserved
 
     def _split(self, texts: tf.Tensor) -> Any:
         if self.only_case:
@@ -356,7 +381,8 @@ def _check_options(lowercase: bool, normalization: str | None) -> tuple[bool, st
     )
 
 
-def _normalize(texts: tf.Tensor, lowercase: bool, normalization: str | None) -> tf.Tensor:
+def normalize_text(texts: tf.Tensor, lowercase: bool, normalization: str | None) -> tf.Tensor:
+    """Valid UTF-8 in this case and normal form, with single spaces and none at the ends."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
     if lowercase:
         texts = tf.strings.lower(texts, "utf-8")

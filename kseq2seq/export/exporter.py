@@ -34,13 +34,15 @@ class Exporter:
         Args:
             filepath: The folder.
             format: `"tf_saved_model"` takes text and gives text, with the search options inside.
-                `"litert"` is for devices, and leaves the search to its caller.
+                `"litert"` runs without TensorFlow, by the `translate.py` in its folder.
             int8: For LiteRT, store the weights in eight bits.
         """
         checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
         path = local_path("filepath", filepath)
         if checks.choice("format", format, FORMATS) == "litert":
-            checks.reject_if_given("the caller of a LiteRT model does the search.", **options)
+            checks.reject_if_given(
+                "a LiteRT folder's translate.py has options of its own.", **options
+            )
             write = partial(write_litert, int8=int8)
         else:
             checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)

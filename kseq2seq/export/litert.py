@@ -1,26 +1,31 @@
-"""A model for LiteRT (TensorFlow Lite): `encode` and `step` over ids, and the tokenizers' files."""
+"""A model for LiteRT (TensorFlow Lite): `encode` and `step` over ids, and a program to run them."""
 
 import base64
 import json
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
 from kseq2seq.inference.graphs import LENGTH_SLACK, InferenceGraphs
 from kseq2seq.layers.network import Network
+from kseq2seq.search.constraints.rules import WellFormedOutput
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH
 
 Tensors = dict[str, tf.Tensor]
 
 
 def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
-    """Writes `model.tflite`, `text.json` and, for subwords, `source.model` and `target.model`."""
+    """Writes the files that docs/export.md lists."""
     if len(graphs.members) > 1:
         raise ValueError("`format=litert` does not apply to an Ensemble. Export one model.")
-    [(network, length_ratio)] = graphs.members
+    [(network, length_ratio, _)] = graphs.members
     [source_tokenizer], target_tokenizer = (
         graphs.codec.source_tokenizers,
         graphs.codec.target_tokenizer,
@@ -34,22 +39,39 @@ def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
         converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         (folder / "model.tflite").write_bytes(converter.convert())
+    placeholders, spelling = graphs.codec.placeholders, graphs.codec.spelling
+    placeholder_ids = target_tokenizer.placeholder_ids if placeholders else []
     description = {
         "unk": UNK,
         "sos": SOS,
         "eos": EOS,
-        "unwritable": target_tokenizer.unwritable_ids(),
+        "unwritable": target_tokenizer.unwritable_ids() + placeholder_ids,
         "max_source_length": MAX_LENGTH,
+        "max_output_length": MAX_OUTPUT_LENGTH,
         "length_ratio": float(length_ratio.numpy()),
         "length_slack": LENGTH_SLACK,
-        "source": _describe(source_tokenizer, folder / "source.model"),
+        "source": _describe(source_tokenizer.untagged(), folder / "source.model"),
         "target": _describe(target_tokenizer, folder / "target.model"),
+        "tags": source_tokenizer.tags if isinstance(source_tokenizer, TaggedTokenizer) else None,
+        "placeholders": placeholders and placeholders.get_config() | {"ids": placeholder_ids},
     }
     (folder / "text.json").write_text(json.dumps(description), encoding="utf-8")
+    rules = WellFormedOutput(spelling, EOS, min_length=0)
+    names = ("shows", "bans", "loose_bytes", "following", "room_needed")
+    np.savez_compressed(
+        folder / "rules.npz", **{name: getattr(rules, name).numpy() for name in names}
+    )
+    shutil.copyfile(Path(__file__).with_name("litert_runtime.py"), folder / "translate.py")
+    has_subwords = any(folder.glob("*.model"))
+    requirements = "ai-edge-litert\nnumpy\n" + "sentencepiece\n" * has_subwords
+    (folder / "requirements.txt").write_text(requirements, encoding="utf-8")
 
 
 def _signatures(network: Network) -> dict[str, Any]:
-    """`encode` gives the tensors that `step` takes; `step` gives those of them that change."""
+    """`encode` gives the tensors that `step` takes; `step` gives those of them that change.
+
+    `step` takes any number of tokens and states, which are the beams of the one source.
+    """
     layouts: list[Any] = []
 
     def encode(ids: tf.Tensor) -> Tensors:
@@ -65,10 +87,12 @@ def _signatures(network: Network) -> dict[str, Any]:
         log_probs, state, _ = network.stepper()(token, state, source)
         return {"log_probs": log_probs} | _named("state", state)
 
-    ids, token = tf.TensorSpec([1, None], tf.int32), tf.TensorSpec([1], tf.int32)
+    ids, token = tf.TensorSpec([1, None], tf.int32), tf.TensorSpec([None], tf.int32)
     encoding = tf.function(encode, autograph=False).get_concrete_function(ids)
     specs = {
-        name: tf.TensorSpec([1, *output.shape[1:]], output.dtype, name)
+        name: tf.TensorSpec(
+            [None if name.startswith("state") else 1, *output.shape[1:]], output.dtype, name
+        )
         for name, output in encoding.structured_outputs.items()
     }
     stepping = tf.function(step, autograph=False).get_concrete_function(token, **specs)

@@ -6,7 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from kseq2seq import checks
 from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.data.placeholders import restore
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
@@ -24,6 +26,8 @@ _CONSTRAINTS = Constraints(
 
 def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
+    reason = "a SavedModel takes one sentence in each text. Split paragraphs before calling it."
+    checks.reject_if_given(reason, split_sentences=options.split_sentences or None)
     graphs.codec.check(options.constraints(None))
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
@@ -58,8 +62,15 @@ def _search(
     padded = _not_empty(text)
     exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(padded), axis=0))
     constraints = _merged(exported, callers.map(_not_empty), tf.size(padded))
+    sources, glossary = _source_ids(graphs, padded), graphs.codec.glossary(options.glossary)
+    if graphs.codec.placeholders is not None:
+        if glossary is not None:
+            padded = _if_unconstrained(padded, constraints)
+        with tf.control_dependencies(sources):  # A text that is too long is refused first.
+            hidden = graphs.codec.hide(constraints, tf.identity(padded), glossary)
+        sources = _source_ids(graphs, hidden.texts, limit=2 * MAX_LENGTH)
     inputs = SearchInputs(
-        sources=_source_ids(graphs, padded),
+        sources=sources,
         constraints=graphs.codec.constraint_ids(constraints),
         min_length=options.min_length,
         max_length=options.max_length or 0,
@@ -67,17 +78,32 @@ def _search(
     result = graphs.search(options, inputs)
     is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
     texts = tf.where(is_blank, "", graphs.codec.hypothesis_texts(result.ids))
+    if graphs.codec.placeholders is not None:
+        originals = tf.repeat(hidden.originals, options.n_best, axis=0)
+        texts = tf.reshape(restore(tf.reshape(texts, [-1]), originals), [-1, options.n_best])
     scores = tf.where(is_blank, tf.one_hot(0, options.n_best, 0.0, IMPOSSIBLE), result.scores)
     return {"text": texts[: tf.size(text)], "score": scores[: tf.size(text)]}
 
 
-def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
-    return tuple(_padded_ids(tokenizer, texts) for tokenizer in graphs.codec.source_tokenizers)
+def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor, limit: int = MAX_LENGTH) -> SourceIds:
+    return tuple(_padded_ids(each, texts, limit) for each in graphs.codec.source_tokenizers)
 
 
-def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
+def _if_unconstrained(texts: tf.Tensor, constraints: Constraints) -> tf.Tensor:
+    """`texts`, after a check that no caller gives constraints to an export with a glossary."""
+    are_blank = [tf.reduce_all(tf.equal(table, "")) for table in constraints.given().values()]
+    message = (
+        "`prefixes`, `required` and `banned` cannot see the terms of this export's `glossary`."
+    )
+    with tf.control_dependencies(
+        [tf.debugging.Assert(is_blank, [message]) for is_blank in are_blank]
+    ):
+        return tf.identity(texts)
+
+
+def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor, limit: int) -> tf.Tensor:
     ids = tokenizer.tokenize(texts)
-    is_short = tf.reduce_all(ids.row_lengths() <= MAX_LENGTH)
+    is_short = tf.reduce_all(ids.row_lengths() <= limit)
     message = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
     with tf.control_dependencies([tf.debugging.Assert(is_short, [message])]):
         return tf.concat([ids, tf.fill([ids.nrows(), 1], EOS)], axis=1).to_tensor(PAD)
@@ -111,8 +137,9 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
 
 def _resources(graphs: InferenceGraphs) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
-    tokenizers = [graphs.codec.target_tokenizer, *graphs.codec.source_tokenizers]
+    codec = graphs.codec
+    owners = [codec.target_tokenizer, *codec.source_tokenizers, *filter(None, [codec.placeholders])]
     weights = [
         w for member in graphs.members for w in (*member.network.weights, member.length_ratio)
     ]
-    return [tokenizer.resource for tokenizer in tokenizers] + [weight.value for weight in weights]
+    return [owner.resource for owner in owners] + [weight.value for weight in weights]

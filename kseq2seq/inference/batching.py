@@ -4,18 +4,20 @@ import contextlib
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
+from kseq2seq.data.placeholders import Hidden
+from kseq2seq.data.tokenizers import as_strings
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.inference.text import TextCodec, as_tensor
 from kseq2seq.progress import Progress
 from kseq2seq.search import cost
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, Constraints, SearchOptions
 from kseq2seq.search.step import SearchResult
 
 _BATCH_TOKENS = 4096
@@ -38,10 +40,12 @@ class Sources:
     Attributes:
         ids: For each member of the ensemble, the ids of each text.
         lengths: The most tokens that any member makes of each text.
+        originals: For each text, what its placeholders stand for.
     """
 
     def __init__(self, codec: TextCodec, texts: list[str]) -> None:
-        self.texts = texts
+        self.texts, self._codec = texts, codec
+        self.originals: list[list[str]] = [[] for _ in texts]
         self.ids = [to_ids(tokenizer, texts) for tokenizer in codec.source_tokenizers]
         self.lengths = np.max([lengths_of(rows) for rows in self.ids], axis=0)
         for index in np.flatnonzero(self.lengths > MAX_LENGTH):
@@ -49,6 +53,17 @@ class Sources:
                 f"Text {index + 1:,}, {texts[index][:30]!r}…, has {self.lengths[index]:,} tokens; "
                 f"the limit is {MAX_LENGTH}. Split it into sentences."
             )
+
+    def replace(self, rows: np.ndarray, hidden: Hidden) -> None:
+        """Takes these rows' texts with placeholders, where they have any."""
+        for row, originals in zip(rows, hidden.originals.numpy(), strict=True):
+            self.originals[row] = [original.decode() for original in originals if original]
+        changed = [index for index, row in enumerate(rows) if self.originals[row]]
+        texts = [text.decode() for text in hidden.texts.numpy()[changed]]
+        for tokenizer, ids in zip(self._codec.source_tokenizers, self.ids, strict=True):
+            for row, new_ids in zip(rows[changed], to_ids(tokenizer, texts), strict=True):
+                ids[row] = new_ids
+        self.lengths[rows] = [max(len(ids[row]) for ids in self.ids) for row in rows]
 
     def padded(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """Some of the texts, as the graphs take them."""
@@ -59,22 +74,44 @@ class SearchBatch:
     """The texts of one call and its search options, from which smaller batches are cut.
 
     Attributes:
+        sources: The texts; or with `split_sentences`, their sentences.
         options: The options that the graph is traced for.
         max_batch_size: The most texts to search at once. It is lower for costlier options.
     """
 
     def __init__(self, graphs: InferenceGraphs, texts: list[str], keywords: dict[str, Any]) -> None:
         self._codec, self._keywords = graphs.codec, keywords
-        self.sources, self._given = Sources(self._codec, texts), SearchOptions.of(keywords)
+        self._given = SearchOptions.of(keywords)
         self.options = self._given.traced()
+        self._sizes = [1] * len(texts)
+        if self._given.split_sentences:
+            paragraphs = [self._codec.sentences(text) for text in texts]
+            self._sizes, texts = [*map(len, paragraphs)], [*chain(*paragraphs)]
+        self.sources = Sources(self._codec, texts)
         self._constraints = self._given.constraints(len(texts))
         self._codec.check(self._constraints)
+        self._is_constrained = np.zeros(len(texts), bool)
+        for table in self._constraints.given().values():
+            self._is_constrained |= (table != "").reshape(len(texts), -1).any(axis=1)
+        self._hide_names(graphs)
         each_step = self._checked_step_costs(graphs.default_limits(self.sources.lengths))
         self.max_batch_size = max(1, int(_BATCH_BEAMS // each_step.max(initial=1)))
+
+    def alike(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The rows, in groups that one graph can search. With constraints there is no shortlist."""
+        kinds = self._is_constrained[rows] & self.options.fast
+        return [rows[kinds == kind] for kind in np.unique(kinds)]
+
+    def by_text(self, results: list[Any]) -> list[list[Any]]:
+        """From a result for each source, those of each of the caller's texts."""
+        remaining = iter(results)
+        return [[*islice(remaining, size)] for size in self._sizes]
 
     def inputs(self, rows: np.ndarray) -> SearchInputs:
         """The graph's inputs for some of the texts."""
         constraints = self._constraints.map(lambda table: as_tensor(table[rows]))
+        if self.options.fast and not self._is_constrained[rows].any():
+            constraints = Constraints()
         return SearchInputs(
             sources=self.sources.padded(rows),
             constraints=self._codec.constraint_ids(constraints),
@@ -98,6 +135,16 @@ class SearchBatch:
                     "`max_length`."
                 )
             yield best
+
+    def _hide_names(self, graphs: InferenceGraphs) -> None:
+        glossary, count = self._codec.glossary(self._given.glossary), len(self.sources.texts)
+        if self._codec.placeholders is None:
+            return
+        for rows in np.array_split(np.flatnonzero(~self._is_constrained), 1 + count // 500):
+            if len(rows):
+                texts = as_strings([self.sources.texts[row] for row in rows])
+                hidden = graphs.run(self._codec.hide, (Constraints(),), texts, glossary)
+                self.sources.replace(rows, hidden)
 
     def _checked_step_costs(self, limits: np.ndarray) -> np.ndarray:
         """What one step costs for each text. A search that costs too much is refused."""

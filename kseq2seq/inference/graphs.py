@@ -14,6 +14,8 @@ import tensorflow as tf
 from kseq2seq import checks
 from kseq2seq.data.batching import shift_right
 from kseq2seq.data.tokenizers import EOS, SOS
+from kseq2seq.inference.observations import Observations
+from kseq2seq.inference.shortlist import lists_for
 from kseq2seq.inference.text import ConstraintIds, TextCodec
 from kseq2seq.layers.decoder import DecoderState
 from kseq2seq.layers.network import Network
@@ -24,12 +26,16 @@ from kseq2seq.search.constraints.grid import GridBeamSearch
 from kseq2seq.search.constraints.matcher import PhraseMatcher
 from kseq2seq.search.constraints.phrases import BannedPhrases, ForcedPrefix, RequiredPhrases
 from kseq2seq.search.constraints.processors import ConstrainedState, LogitsProcessor, constrain
-from kseq2seq.search.constraints.rules import NoRepeatedNgrams, WellFormedOutput
+from kseq2seq.search.constraints.rules import (
+    EachPlaceholderOnce,
+    NoRepeatedNgrams,
+    WellFormedOutput,
+)
 from kseq2seq.search.mbr import choose_by_mbr
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
 from kseq2seq.search.sampling import Sampler, sample
 from kseq2seq.search.shrinking import run_shrinking
-from kseq2seq.search.step import Nest, SearchResult, Step
+from kseq2seq.search.step import Nest, SearchResult, Shortlisted, Step
 
 LENGTH_SLACK = 10
 """An output may have this many tokens more than the source's length times the length ratio."""
@@ -47,6 +53,8 @@ class EnsembleMember(NamedTuple):
     network: Network
     length_ratio: Any
     """A variable: how many target tokens a source token may need."""
+
+    observed: Observations
 
 
 class SearchInputs(NamedTuple):
@@ -81,7 +89,9 @@ class InferenceGraphs:
         """`method(*settings, *tensors)` as a graph, which is traced once for these settings."""
         tensors = _map_given(tf.convert_to_tensor, tensors)
         specs = _map_given(lambda x: tf.TensorSpec([None] * x.shape.rank, x.dtype), tensors)
-        return self._trace(method, settings, specs)(*tensors)
+        # A graph holds the shortlists as constants, so it is traced again if `fit` changes them.
+        shortlists = tuple(member.observed.shortlist for member in self.members)
+        return self._trace(method, settings, specs, shortlists)(*tensors)
 
     def search(self, options: SearchOptions, inputs: SearchInputs) -> SearchResult:
         """Beam search, or the choice among samples."""
@@ -128,7 +138,10 @@ class InferenceGraphs:
     ) -> tuple[BeamSearch, ConstrainedState]:
         """Encodes the sources, and gives a search with all its constraints, and its first state."""
         self.require_attention(coverage_penalty=bool(options.coverage_penalty))
-        step, state, context = self._start(inputs.sources, bool(options.coverage_penalty))
+        shortlists = self._shortlists(inputs) if options.fast else None
+        step, state, context = self._start(
+            inputs.sources, shortlists, bool(options.coverage_penalty)
+        )
         penalty = partial(_coverage_penalty, options.coverage_penalty)
 
         spelling, given = self.codec.spelling, inputs.constraints
@@ -136,6 +149,8 @@ class InferenceGraphs:
         limits = self._default_limits(inputs.sources)
         if options.no_repeat_ngram_size:
             processors.append(NoRepeatedNgrams(options.no_repeat_ngram_size))
+        if self.codec.placeholders is not None:
+            processors.append(self._each_placeholder_once(inputs.sources[0]))
         if given.prefixes is not None:
             processors.append(ForcedPrefix(given.prefixes, given.cannot_follow_prefixes))
             limits += tf.math.count_nonzero(given.prefixes, 1, dtype=tf.int32)
@@ -173,12 +188,30 @@ class InferenceGraphs:
             given = {name: value or None for name, value in arguments.items()}
             checks.reject_if_given("this model has no attention.", **given)
 
-    def _start(self, sources: SourceIds, with_coverage: bool) -> tuple[Step, Nest, Nest]:
+    def _shortlists(self, inputs: SearchInputs) -> tf.Tensor | None:
+        """None stands for the whole vocabulary, which a constraint may need any token of."""
+        learned: Any = [member.observed.shortlist for member in self.members]
+        is_free = all(table is None for table in inputs.constraints)
+        return lists_for(learned, inputs.sources) if is_free and all(learned) else None
+
+    def _each_placeholder_once(self, source_ids: tf.Tensor) -> EachPlaceholderOnce:
+        tokenizer = self.codec.target_tokenizer  # The first member reads its sources with it too.
+        ids = tokenizer.placeholder_ids
+        counts = tf.math.count_nonzero(tf.equal(source_ids[..., None], ids), 1, dtype=tf.int32)
+        return EachPlaceholderOnce(ids, counts, EOS, tokenizer.vocabulary_size)
+
+    def _start(
+        self, sources: SourceIds, shortlists: tf.Tensor | None, with_coverage: bool
+    ) -> tuple[Step, Nest, Nest]:
         """The step function of all members together, its first state, and its context."""
-        started = [m.network.start(ids) for m, ids in zip(self.members, sources, strict=True)]
+        started = [
+            member.network.start(ids, shortlists)
+            for member, ids in zip(self.members, sources, strict=True)
+        ]
         steps, states, contexts = zip(*started, strict=True)
 
-        def step(ids: tf.Tensor, state: _EnsembleState, contexts: Nest) -> tuple[tf.Tensor, Nest]:
+        def step(ids: tf.Tensor, state: _EnsembleState, context: Nest) -> tuple[tf.Tensor, Nest]:
+            contexts = context if shortlists is None else context.model
             members = zip(steps, state.members, contexts, strict=True)
             results = [own_step(ids, own_state, source) for own_step, own_state, source in members]
             log_probs, states, attentions = zip(*results, strict=True)
@@ -187,7 +220,8 @@ class InferenceGraphs:
 
         # Padding counts as covered from the start.
         coverage = tf.cast(tf.equal(sources[0], 0), tf.float32) if with_coverage else None
-        return step, _EnsembleState(states, coverage), contexts
+        context = contexts if shortlists is None else Shortlisted(shortlists, contexts)
+        return step, _EnsembleState(states, coverage), context
 
     def _matcher(self, phrases: tf.Tensor, is_required: bool) -> PhraseMatcher:
         """In doubt, a required phrase counts as not yet written, and a banned one as written."""
@@ -203,7 +237,7 @@ class InferenceGraphs:
         return tf.cast(tf.math.ceil(tf.reduce_max(caps, 0)), tf.int32) + LENGTH_SLACK
 
 
-def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest) -> Any:
+def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest, _: Any) -> Any:
     function = tf.function(lambda *tensors: method(*settings, *tensors), autograph=False)
     return function.get_concrete_function(*specs)
 

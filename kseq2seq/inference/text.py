@@ -1,7 +1,7 @@
 """The edge of inference, where texts become ids and ids become texts."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -9,8 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq import checks
 from kseq2seq.data.batching import pad_with_eos
+from kseq2seq.data.corpus import canonical
+from kseq2seq.data.placeholders import Glossary, Hidden, Placeholders, with_originals
+from kseq2seq.data.sentences import sentences_of
 from kseq2seq.data.spelling import Spelling
+from kseq2seq.data.tags import TaggedTokenizer, cut_off_tags
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
 from kseq2seq.search.options import Constraints
 
@@ -33,14 +38,50 @@ class ConstraintIds(NamedTuple):
 class TextCodec:
     """The tokenizers of a model or an ensemble: one for each member's sources, and the target's."""
 
-    def __init__(self, source_tokenizers: Sequence[Tokenizer], target_tokenizer: Tokenizer) -> None:
+    def __init__(
+        self,
+        source_tokenizers: Sequence[Tokenizer],
+        target_tokenizer: Tokenizer,
+        placeholders: Placeholders | None,
+    ) -> None:
         self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
+        self.placeholders = placeholders
+        self.has_tags = isinstance(source_tokenizers[0], TaggedTokenizer)
 
     @cached_property
     def spelling(self) -> Spelling:
         """What the target's tokens spell."""
         with tf.init_scope():
             return Spelling(self.target_tokenizer)
+
+    def sentences(self, source: str) -> list[str]:
+        """The sentences of a source, each with the source's tags."""
+        text, *tags = source.partition("\t") if self.has_tags else (source,)
+        return [sentence + "".join(tags) for sentence in sentences_of(text)]
+
+    def glossary(self, entries: Mapping[str, str] | None) -> Glossary | None:
+        """A caller's glossary as `hide` takes it. A model without placeholders refuses it."""
+        if self.placeholders is None:
+            reason = (
+                "this model has not learned to pass terms through. Train it with `placeholders`, "
+                "as the translation presets do; or ask for a phrase with `required`."
+            )
+            checks.reject_if_given(reason, glossary=entries or None)
+        return Glossary.of(entries) if entries else None
+
+    def hide(self, constraints: Constraints, texts: tf.Tensor, glossary: Glossary | None) -> Hidden:
+        """The sources with their placeholders, inside a graph.
+
+        An input with constraints is left as it is, since they could not see behind a placeholder.
+        """
+        assert self.placeholders is not None
+        own_texts, tags = cut_off_tags(texts) if self.has_tags else (texts, None)
+        hidden, originals = self.placeholders.hide(own_texts, glossary)
+        is_free = tf.reduce_any(tf.not_equal(originals, ""), axis=1)
+        for table in constraints.given().values():
+            is_free &= tf.reduce_all(tf.equal(tf.reshape(table, [tf.size(texts), -1]), ""), axis=1)
+        hidden = hidden if tags is None else hidden + "\t" + tags
+        return Hidden(tf.where(is_free, hidden, texts), tf.where(is_free[:, None], originals, ""))
 
     def constraint_ids(self, constraints: Constraints) -> ConstraintIds:
         """From string tensors. It also runs inside a graph."""
@@ -80,10 +121,14 @@ class TextCodec:
         texts = self.target_tokenizer.detokenize(tf.reshape(ids, [batch * count, length]))
         return tf.reshape(texts, [batch, count])
 
-    def to_texts(self, rows: list[np.ndarray]) -> list[str]:
-        """The text of each row of target ids."""
+    def to_texts(self, rows: list[np.ndarray], originals: Sequence[list[str]]) -> list[str]:
+        """The text of each row of target ids, with its originals in place of its placeholders."""
         chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
-        return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+        texts = [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+        if self.placeholders is None:
+            return texts
+        restored = ("".join(with_originals(*pair)) for pair in zip(texts, originals, strict=True))
+        return [*map(canonical, restored)]
 
     def _as_in_output(self, table: np.ndarray) -> list[list[str]]:
         """Each row's phrases as an output would show them."""

@@ -10,14 +10,17 @@ import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
-from kseq2seq.data.notices import unseen_notice
+from kseq2seq.data.notices import paragraph_notice, tag_notice, unseen_notice
+from kseq2seq.data.placeholders import with_originals
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
-from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score
+from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
 from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
+
+_FEW_PARAGRAPHS = 0.05
 
 
 def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -38,12 +41,17 @@ class Translator:
     The methods take a list of texts and give a result for each; `translate`, `search`, `sample`
     and `encode` also take a single text, and give its result. `batch_size` is the most texts that
     are decoded together, and changes no result. `verbose=False` hides the progress of long work
-    and the notice of unseen characters. `**options` are those of `SearchOptions`.
+    and the `notices`. `**options` are those of `SearchOptions`.
     """
 
     source_tokenizer: Tokenizer
     target_tokenizer: Tokenizer
     _graphs: InferenceGraphs
+
+    @property
+    def has_attention(self) -> bool:
+        """Whether `search` can return attention weights."""
+        return self._graphs.members[0].network.decoder.attention is not None
 
     @_also_for_one_text
     def translate(
@@ -55,7 +63,7 @@ class Translator:
             checks.reject_if_given(reason, n_best=options.get("n_best"))
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose)
-        return self._graphs.codec.to_texts([best[0].ids for best in found])
+        return self._joined_texts(batch, [best[0].ids for best in found])
 
     @_also_for_one_text
     def search(
@@ -78,10 +86,15 @@ class Translator:
         self._graphs.require_attention(return_attention=return_attention)
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples")}
+            given["fast"] = options.get("fast") or None
             checks.reject_if_given("exhaustive search scores every sequence.", **given)
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
-        return self._describe(batch.sources, found, return_attention, batch_size)
+        described = self._describe(batch.sources, found, return_attention, batch_size)
+        return [
+            parts[0] if len(parts) == 1 else [joined([best for [best] in parts])]
+            for parts in batch.by_text(described)
+        ]
 
     @_also_for_one_text
     def sample(
@@ -120,7 +133,9 @@ class Translator:
             drawn = graphs.run(graphs.sample, (batch.options, sampler), *tensors)
             return [best[0].ids for best in batch.outputs(rows, drawn)]
 
-        return graphs.codec.to_texts(in_batches(draw, batch.sources.lengths, batch_size, verbose))
+        return self._joined_texts(
+            batch, in_batches(draw, batch.sources.lengths, batch_size, verbose)
+        )
 
     def score(
         self,
@@ -156,6 +171,9 @@ class Translator:
         """One beam search, step by step: which prefixes lived, and with what scores."""
         hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
         checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
+        checks.reject_if_given(
+            "the steps show one search.", split_sentences=options.get("split_sentences") or None
+        )
         batch = self._search_batch([checks.instance("text", text, str, "'Hello.'")], options)
         search, state = self._graphs.build_search(batch.options, batch.inputs(np.array([0])))
         beams = search.start(state)
@@ -168,7 +186,11 @@ class Translator:
             ended = [(ids, score * scale) for ids, size, score in best if size == length]
             kinds = [
                 [
-                    Prefix(self.target_tokenizer.to_tokens(ids), float(total), float(total / scale))
+                    Prefix(
+                        self._tokens(ids, batch.sources.originals[0]),
+                        float(total),
+                        float(total / scale),
+                    )
                     for ids, total in kind
                     if np.isfinite(total)
                 ]
@@ -177,13 +199,47 @@ class Translator:
             steps.append(BeamStep(length, *kinds))
         return steps
 
+    def notices(
+        self, texts: list[str], *, lines: Sequence[int] | None = None, split_sentences: bool = False
+    ) -> list[str]:
+        """What `translate` warns of: unseen characters, unseen tags, and several sentences.
+
+        The notices count the texts from 1, or else name them by their `lines`.
+        """
+        graphs, places = self._graphs, ("line", lines) if lines else ("text", None)
+        notices = [tag_notice(self.source_tokenizer, texts, *places)]
+        if graphs.codec.placeholders is None:  # Otherwise what is unseen comes through.
+            notices.append(unseen_notice(self.source_tokenizer, texts, *places))
+        share = graphs.members[0].observed.paragraph_share
+        if not split_sentences and share is not None and share < _FEW_PARAGRAPHS:
+            are_several = [len(graphs.codec.sentences(text)) > 1 for text in texts]
+            notices.append(paragraph_notice(are_several, *places))
+        return [*filter(None, notices)]
+
+    def has_trained_on(self, sources: list[str]) -> list[bool]:
+        """Which sources it is known to have trained on. Each `fit` remembers up to 50,000."""
+        known = np.zeros(len(sources), bool)
+        tokenizers = self._graphs.codec.source_tokenizers
+        for member, tokenizer in zip(self._graphs.members, tokenizers, strict=True):
+            known |= np.array([*map(member.observed.has_seen, to_ids(tokenizer, sources))], bool)
+        return known.tolist()
+
     def _search_batch(
         self, texts: Iterable[str], options: dict[str, Any], verbose: bool = False
     ) -> SearchBatch:
         texts = checks.texts("texts", texts)
-        if verbose and (notice := unseen_notice(self.source_tokenizer, texts, "text")):
+        batch = SearchBatch(self._graphs, texts, options)
+        is_split = options.get("split_sentences", False)
+        for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
             warnings.warn(notice, stacklevel=4)
-        return SearchBatch(self._graphs, texts, options)
+        return batch
+
+    def _joined_texts(self, batch: SearchBatch, rows: list[np.ndarray]) -> list[str]:
+        texts = self._graphs.codec.to_texts(rows, batch.sources.originals)
+        return [" ".join(sentences) for sentences in batch.by_text(texts)]
+
+    def _tokens(self, ids: np.ndarray, originals: list[str]) -> list[str]:
+        return with_originals(self.target_tokenizer.to_tokens(ids), originals)
 
     def _find(
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
@@ -191,12 +247,18 @@ class Translator:
         """The best outputs of each text."""
         graphs = self._graphs
 
-        def find(rows: np.ndarray) -> Iterable[list[Output]]:
+        def search(rows: np.ndarray) -> Iterable[list[Output]]:
             if exhaustive:
                 result = exhaustive_search(*graphs.build_search(batch.options, batch.inputs(rows)))
             else:
                 result = graphs.run(graphs.search, (batch.options,), batch.inputs(rows))
             return batch.outputs(rows, result)
+
+        def find(rows: np.ndarray) -> Iterable[list[Output]]:
+            found: dict[int, list[Output]] = {}
+            for group in batch.alike(rows):
+                found.update(zip(group, search(group), strict=True))
+            return [found[row] for row in rows]
 
         most = 1 if exhaustive else batch.max_batch_size
         size = min(checks.integer("batch_size", batch_size), most)
@@ -210,21 +272,22 @@ class Translator:
         outputs = [output for best in found for output in best]
         labels = [output.ids for output in outputs]
         scored = self._score_ids(sources, owners, labels, batch_size, False, attention)
-        texts = self._graphs.codec.to_texts(labels)
+        texts = self._graphs.codec.to_texts(labels, [sources.originals[i] for i in owners])
         described: list[list[Hypothesis]] = [[] for _ in found]
         for owner, output, text, (log_probs, weights) in zip(
             owners, outputs, texts, scored, strict=True
         ):
+            originals = sources.originals[owner]
             read = self.source_tokenizer.to_tokens([*sources.ids[0][owner], EOS])
             hypothesis = Hypothesis(
                 text=text,
-                tokens=self.target_tokenizer.to_tokens(output.ids),
+                tokens=self._tokens(output.ids, originals),
                 score=output.score,
                 log_prob=sum(log_probs, 0.0),
                 token_log_probs=log_probs,
                 finished=not len(output.ids) or bool(output.ids[-1] == EOS),
                 attention=weights[:, : len(read)] if attention else None,
-                source_tokens=read if attention else None,
+                source_tokens=with_originals(read, originals) if attention else None,
             )
             described[owner].append(hypothesis)
         return described

@@ -263,14 +263,19 @@ class MultiHeadAttention(Attention):
         return tf.matmul(query, keys, transpose_b=True) * self.head_width**-0.5
 
     def call(self, query: tf.Tensor, keys: Keys, state: Nest = ()) -> Attended:
-        weights = masked_softmax(self.score(query, keys.keys), keys.mask[:, None, None])
-        contexts = tf.transpose(tf.matmul(tf.cast(weights, query.dtype), keys.values), [0, 2, 1, 3])
-        batch, queries = tf.shape(query)[0], tf.shape(query)[1]
-        context = tf.reshape(contexts, [batch, queries, self.heads * self.head_width])
+        context, weights = self._attend(self.score(query, keys.keys), keys)
         return Attended(context, tf.reduce_mean(weights, axis=1), state)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"heads": self.heads}
+
+    def _attend(self, scores: tf.Tensor, keys: Keys) -> tuple[tf.Tensor, tf.Tensor]:
+        """From `[batch, heads, queries, source]` scores, the joined contexts and the weights."""
+        weights = masked_softmax(scores, _for_each_head_and_query(keys.mask))
+        contexts = tf.matmul(tf.cast(weights, keys.values.dtype), keys.values)
+        contexts = tf.transpose(contexts, [0, 2, 1, 3])  # [batch, queries, heads, head width]
+        batch, queries = tf.shape(contexts)[0], tf.shape(contexts)[1]
+        return tf.reshape(contexts, [batch, queries, self.heads * self.head_width]), weights
 
     def _split_heads(self, vectors: tf.Tensor) -> tf.Tensor:
         batch, length = tf.shape(vectors)[0], tf.shape(vectors)[1]
@@ -278,8 +283,78 @@ class MultiHeadAttention(Attention):
         return tf.transpose(heads, [0, 2, 1, 3])
 
 
+@keras.saving.register_keras_serializable(package="kseq2seq")
+class MonotonicAttention(MultiHeadAttention):
+    """Attention that moves through the source in order, for words and their sounds or forms.
+
+    The first head remembers its last weights α′. From the query it predicts how likely each jump
+    from −1 to +4 is, and a jump to anywhere among the source's S positions. That gives a prior
+
+        pᵢ = Σⱼ P(jump j)·α′ᵢ₋ⱼ + P(anywhere) / S
+
+    and its weights are softmax(score + log p). Before the first step it stands just left of the
+    source. The other heads stay free to look at tags or at the word's end. The reported weights,
+    which copying and the deep readout follow, are the first head's.
+
+    Args:
+        heads: How many, the monotonic one included.
+    """
+
+    JUMPS = (-1, 0, 1, 2, 3, 4)
+
+    def build(self, query_shape: Any, memory_shape: Shape) -> None:
+        super().build(query_shape, memory_shape)
+        # An untrained model mostly steps on by one. The last unit is the jump to anywhere.
+        bias = keras.initializers.Constant([3.0 * (jump == 1) for jump in self.JUMPS] + [0.0])
+        self.jumps = Dense(
+            len(self.JUMPS) + 1,
+            kernel_initializer="zeros",
+            bias_initializer=bias,
+            dtype=self.dtype_policy,
+            name="jumps",
+        )
+        self.jumps.build((None, query_shape[-1]))
+
+    def initial_state(self, mask: tf.Tensor) -> Nest:
+        """α′, `[batch, source]`. Whatever it lacks of a sum of 1 stands at position −1."""
+        return tf.zeros_like(mask, tf.float32)
+
+    def call(self, query: tf.Tensor, keys: Keys, state: Nest = ()) -> Attended:
+        scores = tf.cast(
+            self.score(query, keys.keys), tf.float32
+        )  # [batch, heads, queries, source]
+        log_prior = tf.math.log(self._prior(query, tf.cast(state, tf.float32), keys.mask) + 1e-6)
+        is_first_head = tf.one_hot(0, self.heads)[:, None, None]
+        context, weights = self._attend(scores + is_first_head * tf.expand_dims(log_prior, 1), keys)
+        return Attended(context, weights[:, 0], state=weights[:, 0])
+
+    def _prior(self, query: tf.Tensor, last: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+        """p, `[batch, queries, source]`, from α′ of the same shape."""
+        chances = tf.nn.softmax(tf.cast(self.jumps(query), tf.float32))  # [batch, queries, jumps]
+        before_source = tf.maximum(0.0, 1 - tf.reduce_sum(last, axis=-1, keepdims=True))
+        # Zeros on both sides let every jump be a slice. Position 0 lands at index `reach`.
+        reach, length = max(self.JUMPS), tf.shape(last)[-1]
+        padding = [[0, 0], [0, 0], [reach - 1, -min(self.JUMPS)]]
+        padded = tf.pad(tf.concat([before_source, last], axis=-1), padding)
+        prior = (
+            chances[..., -1:]
+            / tf.maximum(tf.reduce_sum(tf.cast(mask, tf.float32), -1), 1)[:, None, None]
+        )
+        for index, jump in enumerate(self.JUMPS):
+            prior += (
+                chances[..., index : index + 1] * padded[..., reach - jump : reach - jump + length]
+            )
+        return prior
+
+
+def _for_each_head_and_query(mask: tf.Tensor) -> tf.Tensor:
+    """`[batch, 1, 1, source]`. LiteRT's converter cannot follow `mask[:, None, None]`."""
+    return tf.expand_dims(tf.expand_dims(mask, 1), 1)
+
+
 ATTENTIONS: dict[str, Callable[[], Attention]] = {
     "multi-head": MultiHeadAttention,
+    "monotonic": MonotonicAttention,
     "bahdanau": BahdanauAttention,
     **{score: partial(LuongAttention, score) for score in ("dot", "general", "concat")},
     "local-m": partial(LocalAttention, alignment="monotonic"),

@@ -39,6 +39,9 @@ class Source(NamedTuple):
     ids: tf.Tensor | tuple[()] = ()
     """`[batch, source]`, for a model that copies."""
 
+    output_weights: Nest = ()
+    """In a fast search, the output layer's weights for each source's shortlist."""
+
 
 class DecoderState(NamedTuple):
     """What one step hands to the next. Parts that a decoder has no use for are `()`."""

@@ -10,8 +10,10 @@ import tensorflow as tf
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.matmul import transposed
-from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights
+from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights, ShortlistedWeights
 from kseq2seq.layers.shapes import reshape_leading
+
+_END_ID = 3
 
 
 class Encoded(NamedTuple):
@@ -58,13 +60,17 @@ class Network(keras.layers.Layer):
         *,
         source_size: int,
         target_size: int | None,
+        tag_count: int,
         embedding_dim: int,
         tie_embeddings: bool,
         reverse_source: bool,
         copy: bool,
         **kwargs: Any,
     ) -> None:
-        """With no `target_size`, the vocabulary is shared; tying then shares the table too."""
+        """With no `target_size`, the vocabulary is shared; tying then shares the table too.
+
+        The ids of the source's tags follow its `source_size` ids of text. They are never written.
+        """
         super().__init__(**kwargs)
         self.reverse_source = reverse_source
         self.tie_embeddings = tie_embeddings
@@ -72,7 +78,7 @@ class Network(keras.layers.Layer):
         shared = tie_embeddings and target_size is None
         target_size = target_size or source_size
         self.source_embedding = TokenEmbedding(
-            source_size, embedding_dim, dtype=dtype, name="source_embedding"
+            source_size + tag_count, embedding_dim, dtype=dtype, name="source_embedding"
         )
         self.target_embedding = (
             self.source_embedding
@@ -126,24 +132,37 @@ class Network(keras.layers.Layer):
         )
         batch, length = tf.shape(decoder_ids)[0], tf.shape(decoder_ids)[1]
         rows = reshape_leading(output, 2, [batch * length])
-        logits = self._logits(rows, source_ids, self._output_weights(candidates))
+        logits = self._logits(rows, self._copyable(source_ids), self._output_weights(candidates))
         return reshape_leading(logits, 1, [batch, length]), output.attention
 
-    def start(self, source_ids: tf.Tensor) -> tuple[Callable[..., Any], DecoderState, Source]:
-        """A step function for search, its first state, and its context."""
+    def start(
+        self, source_ids: tf.Tensor, shortlists: tf.Tensor | None = None
+    ) -> tuple[Callable[..., Any], DecoderState, Source]:
+        """A step function for search, its first state, and its context.
+
+        With `shortlists`, the step gives the log probabilities of those tokens alone. They are
+        `[batch, tokens]` rising ids, and each is filled up by repeating its last.
+        """
         memory, mask, encoder_state, vectors = self.encode(source_ids)
         source = self.decoder.prepare(memory, mask, vectors)
         if self.copy_gate is not None:
-            source = source._replace(ids=source_ids)
-        return self.stepper(), self.decoder.initial_state(memory, mask, encoder_state), source
+            ids = self._copyable(source_ids)
+            source = source._replace(
+                ids=ids if shortlists is None else tf.searchsorted(shortlists, ids)
+            )
+        if shortlists is not None:
+            source = source._replace(output_weights=self._shortlisted_weights(shortlists))
+        state = self.decoder.initial_state(memory, mask, encoder_state)
+        return self.stepper(has_shortlists=shortlists is not None), state, source
 
-    def stepper(self) -> Callable[..., Any]:
+    def stepper(self, has_shortlists: bool = False) -> Callable[..., Any]:
         """`step(ids, state, source)`, which gives log probabilities, a state and the attention."""
-        weights = self._output_weights()  # Transposing at each step would double a step's time.
+        # Transposing the table at each step would double a step's time.
+        whole = None if has_shortlists else self._output_weights()
 
         def step(ids: tf.Tensor, state: DecoderState, source: Source) -> tuple[Any, ...]:
             output, state = self.decoder.step(self.target_embedding(ids), state, source)
-            logits = self._logits(output, source.ids, weights)
+            logits = self._logits(output, source.ids, whole or source.output_weights)
             return tf.nn.log_softmax(logits), state, output.attention
 
         return step
@@ -190,18 +209,38 @@ class Network(keras.layers.Layer):
             for layer, own in zip(layers, before, strict=True):
                 layer.dtype_policy = own
 
-    def _output_weights(self, ids: tf.Tensor | None = None) -> OutputWeights:
+    def _table_and_bias(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """The output layer's `[vocabulary, width]` and `[vocabulary]`, without any tags' rows."""
         table = self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
         table, bias = (
             tf.convert_to_tensor(table.value),
             tf.convert_to_tensor(self.output_layer.bias),
         )
+        size = bias.shape[0]
+        return table if table.shape[0] == size else table[:size], bias
+
+    def _output_weights(self, ids: tf.Tensor | None = None) -> OutputWeights:
+        table, bias = self._table_and_bias()
         if ids is not None:
             table, bias = tf.gather(table, ids), tf.gather(bias, ids)
         return OutputWeights(transposed(tf.cast(table, self.compute_dtype)), bias)
 
-    def _logits(
-        self, output: DecoderOutput, source_ids: tf.Tensor, weights: OutputWeights
-    ) -> tf.Tensor:
+    def _shortlisted_weights(self, shortlists: tf.Tensor) -> ShortlistedWeights:
+        table, bias = self._table_and_bias()
+        is_filler = tf.pad(tf.equal(shortlists[:, 1:], shortlists[:, :-1]), [[0, 0], [1, 0]])
+        return ShortlistedWeights(
+            tables=tf.cast(tf.gather(table, shortlists), self.compute_dtype),
+            biases=tf.where(
+                is_filler, float("-inf"), tf.cast(tf.gather(bias, shortlists), tf.float32)
+            ),
+        )
+
+    def _copyable(self, source_ids: tf.Tensor) -> tf.Tensor:
+        """What copying each position writes. A tag counts as the source's end, which follows it."""
+        if self.copy_gate is None:
+            return source_ids
+        return tf.where(source_ids < self.output_layer.bias.shape[0], source_ids, _END_ID)
+
+    def _logits(self, output: DecoderOutput, source_ids: Any, weights: Any) -> tf.Tensor:
         logits = self.output_layer(output.vectors, weights)
         return logits if self.copy_gate is None else self.copy_gate(logits, output, source_ids)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from kseq2seq.layers.decoder import DecoderOutput
 from kseq2seq.layers.matmul import add_bias, matmul
+from kseq2seq.layers.shapes import reshape_leading
 
 
 class OutputWeights(NamedTuple):
@@ -17,6 +18,16 @@ class OutputWeights(NamedTuple):
 
     bias: tf.Tensor
     """`[tokens]`."""
+
+
+class ShortlistedWeights(NamedTuple):
+    """The output layer's weights for some tokens, which differ from source to source."""
+
+    tables: tf.Tensor
+    """`[batch, tokens, width]`."""
+
+    biases: tf.Tensor
+    """`[batch, tokens]`, in float32. A place that only fills up a short list has −∞."""
 
 
 class OutputLayer(keras.layers.Layer):
@@ -34,11 +45,16 @@ class OutputLayer(keras.layers.Layer):
         self.bias = self.add_weight(shape=(vocabulary_size,), initializer="zeros", name="bias")
         self.built = True
 
-    def call(self, vectors: tf.Tensor, weights: OutputWeights) -> tf.Tensor:
+    def call(self, vectors: tf.Tensor, weights: OutputWeights | ShortlistedWeights) -> tf.Tensor:
         """`[rows, width]` to `[rows, tokens]`, in float32."""
         if self.projection is not None:
             vectors = matmul(vectors, self.projection)
-        return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
+        if isinstance(weights, OutputWeights):
+            return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
+        rows, batch = tf.shape(vectors)[0], tf.shape(weights.tables)[0]
+        by_source = reshape_leading(vectors, 1, [batch, rows // batch])  # [batch, beam, width]
+        logits = tf.cast(tf.matmul(by_source, weights.tables, transpose_b=True), tf.float32)
+        return reshape_leading(logits + tf.cast(weights.biases, tf.float32)[:, None], 2, [rows])
 
 
 class CopyGate(keras.layers.Layer):
@@ -56,7 +72,7 @@ class CopyGate(keras.layers.Layer):
 
     def call(self, logits: tf.Tensor, output: DecoderOutput, source_ids: tf.Tensor) -> tf.Tensor:
         """Log probabilities, `[batch·n, vocabulary]`, with `[batch, source]` ids."""
-        rows, size = tf.shape(logits)[0], logits.shape[-1]
+        rows, size = tf.shape(logits)[0], logits.shape[-1] or tf.shape(logits)[-1]
         # Each source position adds its weight at one place of the flat [rows·vocabulary] result.
         sources = tf.range(rows) // (rows // tf.shape(source_ids)[0])
         places = tf.range(rows)[:, None] * size + tf.gather(tf.cast(source_ids, tf.int32), sources)

@@ -1,12 +1,12 @@
 """The model that `train` starts from: a new one, or a saved one that is to be fine-tuned."""
 
-from typing import Any
-
 import keras
 import numpy as np
 
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.tokenizers import SPECIAL_TOKENS, SubwordTokenizer, Tokenizer
+from kseq2seq.data.placeholders import Placeholders
+from kseq2seq.data.tags import TaggedTokenizer, text_of
+from kseq2seq.data.tokenizers import SPECIAL_TOKENS, CharacterTokenizer, SubwordTokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
@@ -26,6 +26,8 @@ def new_model(prepared: Plan) -> Seq2Seq:
         embedding_dim=chosen.embedding_dim,
         reverse_source=chosen.reverse_source,
         copy=chosen.copy,
+        placeholders=_placeholders(prepared) if chosen.placeholders else None,
+        made_up=chosen.made_up,
         label_smoothing=chosen.label_smoothing,
         max_training_length=chosen.max_training_length,
         seed=chosen.seed,
@@ -33,27 +35,42 @@ def new_model(prepared: Plan) -> Seq2Seq:
     )
 
 
-def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
-    """The model, with the corpus's unseen words or characters added to its vocabularies.
+def _placeholders(prepared: Plan) -> Placeholders:
+    corpus, tokenizer = prepared.sample, prepared.tokenizers[1]
+    if isinstance(tokenizer, CharacterTokenizer):
+        return Placeholders.for_letters(tokenizer)
+    if prepared.settings.tags:
+        corpus = Corpus(map(text_of, corpus.sources), corpus.targets)
+    return Placeholders.for_names(corpus)
 
-    The old tokens keep their ids and their vectors, and the new ones start at random.
+
+def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
+    """The model, with the corpus's unseen words, characters and tags added to its vocabularies.
+
+    The old tokens keep their vectors, and the new ones start at random.
     """
-    source, target = model.source_tokenizer, model.target_tokenizer
-    grown: dict[str, Tokenizer]
-    if source is target:
-        grown = {"source_tokenizer": source.extended(corpus.sources + corpus.targets)}
-    else:
-        grown = {
-            "source_tokenizer": source.extended(corpus.sources),
-            "target_tokenizer": target.extended(corpus.targets),
-        }
-    if all(tokenizer is getattr(model, name) for name, tokenizer in grown.items()):
+    old_source, target = model.source_tokenizer, model.target_tokenizer
+    has_tags, is_shared = isinstance(old_source, TaggedTokenizer), old_source.untagged() is target
+    texts = [*map(text_of, corpus.sources)] if has_tags else corpus.sources
+    source = old_source.untagged().extended(texts + corpus.targets * is_shared)
+    target = source if is_shared else target.extended(corpus.targets)
+    if isinstance(old_source, TaggedTokenizer):
+        source = old_source.with_tags_of(corpus.sources, source)
+    if source is old_source and target is model.target_tokenizer:
         return model
-    configs: Any = {name: keras.saving.serialize_keras_object(x) for name, x in grown.items()}
-    larger = Seq2Seq.from_config(model.get_config() | configs)
+
+    config = model.get_config()
+    config["source_tokenizer"] = keras.saving.serialize_keras_object(source)
+    config["target_tokenizer"] = None if is_shared else keras.saving.serialize_keras_object(target)
+    if model.placeholders and isinstance(target, CharacterTokenizer):
+        config["placeholders"] = Placeholders.for_letters(target).get_config()
+    larger = Seq2Seq.from_config(config)
     for old, new in zip(model.weights, larger.weights, strict=True):
-        values = np.array(new.numpy())
-        values[tuple(map(slice, old.shape))] = old.numpy()
+        values, places = np.array(new.numpy()), tuple(map(slice, old.shape))
+        if old is model.source_embedding.embeddings:  # The tags move up behind the new tokens.
+            rows, text_size = np.arange(old.shape[0]), old_source.untagged().vocabulary_size
+            places = (rows + (rows >= text_size) * (source.untagged().vocabulary_size - text_size),)
+        values[places] = old.numpy()
         new.assign(values)
     return larger
 
@@ -63,8 +80,8 @@ def load_vectors(model: Seq2Seq, name: str) -> str:
     is_shared = model.source_embedding is model.target_embedding
     shares = []
     for side in ("source",) if is_shared else ("source", "target"):
-        tokenizer = getattr(model, f"{side}_tokenizer")
-        texts = tokenizer.vocabulary_size - len(SPECIAL_TOKENS)
+        tokenizer = getattr(model, f"{side}_tokenizer").untagged()
+        texts = tokenizer.vocabulary_size - len(SPECIAL_TOKENS) - len(tokenizer.placeholder_ids)
         texts -= 256 * isinstance(tokenizer, SubwordTokenizer)  # Bytes have no text to look up.
         share = model.load_embeddings(name, side=side) / texts
         shares.append(f"{share:.0%} of the {'' if is_shared else side + ' '}tokens")

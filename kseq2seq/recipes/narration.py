@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.kinds import preset_notice
 from kseq2seq.data.stream import Pairs
 from kseq2seq.model import Seq2Seq
 from kseq2seq.progress import Progress, duration
@@ -29,19 +30,29 @@ def say_reading(progress: Progress, pairs: Pairs, valid: Corpus | None) -> None:
                 progress.say(f"Note: {note}")
 
 
-def say_plan(progress: Progress, plan: Plan, model: Seq2Seq, is_split_off: bool) -> None:
-    """The split, the model and the device."""
+def say_model(progress: Progress, plan: Plan, model: Seq2Seq, preset: str) -> None:
+    """A pair, any preset that would suit it better, the model and the device."""
     [(source, target)] = plan.valid[:1]
-    sizes = dict.fromkeys(f"{tokenizer.vocabulary_size:,}" for tokenizer in plan.tokenizers)
+    sizes = dict.fromkeys(
+        f"{tokenizer.untagged().vocabulary_size:,}" for tokenizer in plan.tokenizers
+    )
     device = "a GPU" if tf.config.get_visible_devices("GPU") else "the CPU"
     progress.say(f"One pair is {source!r:.70} → {target!r:.70}.")
-    progress.say(
-        f"Training on {len(plan.train):,} pairs for {plan.settings.epochs} epochs, and validating "
-        f"on {len(plan.valid):,}{', which are split off' * is_split_off}."
-    )
+    if notice := preset_notice(plan.sample, preset):
+        progress.say(f"Note: {notice}")
     progress.say(
         f"The model has {model.count_params():,} weights and {' and '.join(sizes)} tokens. "
         f"It trains on {device}."
+    )
+
+
+def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
+    """The split, and the run's length."""
+    steps = plan.settings.steps_per_epoch
+    length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
+    progress.say(
+        f"Training on {len(plan.train):,} pairs for {length}, and validating on "
+        f"{len(plan.valid):,}{', which are split off' * is_split_off}."
     )
 
 
@@ -68,6 +79,10 @@ class Narrator(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._progress.status = "Preparing the training step"
+        if self.model.jit_compile:
+            self._progress.say(
+                "Compiling the training step with XLA, which this run's length repays."
+            )
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch

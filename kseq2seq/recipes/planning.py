@@ -11,6 +11,7 @@ from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
 from kseq2seq.presets import PRESETS, Settings, resolve
 
@@ -22,6 +23,8 @@ class Plan(NamedTuple):
     train: Pairs
     valid: Corpus
     tokenizers: tuple[Tokenizer, Tokenizer]
+    sample: Corpus
+    """The training pairs; or of a stream, those that settings and vocabularies come from."""
 
 
 def read_if_path(pairs: Any) -> Any:
@@ -55,7 +58,15 @@ def plan(
     usual = np.percentile(_longer_side(training, tokenizers), 99, method="lower")
     limit = int(np.clip(2 * usual, 64, MAX_LENGTH))
     whole = pairs if valid else pairs.without(held_out)
-    return Plan(settings.fill(max_training_length=limit), whole, held_out, tokenizers)
+    rows = _sampled_rows(tokenizers[1].vocabulary_size, settings)
+    settings = settings.fill(max_training_length=limit, sampled_softmax=rows)
+    return Plan(settings, whole, held_out, tokenizers, sample=training)
+
+
+def _sampled_rows(vocabulary_size: int, settings: Settings) -> int:
+    """About twice as many as a batch has different labels; or 0, where sampling spares little."""
+    rows = 100 * round(max(4, 1.25 * settings.batch_size**0.5 * (vocabulary_size / 6_000) ** 0.4))
+    return 0 if settings.copy or vocabulary_size < 2 * rows else rows
 
 
 def _draw_validation(corpus: Corpus, seed: int) -> Corpus:
@@ -93,10 +104,14 @@ def _train_tokenizers(corpus: Corpus, settings: Settings) -> tuple[Tokenizer, To
             vocabulary_size=settings.vocabulary_size if is_sized else None,
             lowercase=settings.lowercase,
             normalization=settings.normalization,
+            placeholders=settings.placeholders,
         )
 
     kinds = settings.source_tokenizer, settings.target_tokenizer
-    if kinds[0] == kinds[1] and (kinds[0] == "subword" or settings.copy):
-        shared = learn(kinds[0], corpus.sources + corpus.targets)
-        return shared, shared
-    return learn(kinds[0], corpus.sources), learn(kinds[1], corpus.targets)
+    sources = [*map(text_of, corpus.sources)] if settings.tags else corpus.sources
+    needs_one = kinds[0] == "subword" or settings.copy or settings.made_up
+    if kinds[0] == kinds[1] and needs_one:
+        source = target = learn(kinds[0], sources + corpus.targets)
+    else:
+        source, target = learn(kinds[0], sources), learn(kinds[1], corpus.targets)
+    return TaggedTokenizer.around(source, corpus.sources) if settings.tags else source, target

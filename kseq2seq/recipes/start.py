@@ -10,13 +10,24 @@ import keras
 from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.data.stream import Pairs
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import Settings
+from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
 from kseq2seq.recipes.planning import plan
 from kseq2seq.storage import MODEL_FILE, load
 from kseq2seq.version import __version__
+
+_OF_FORMAT_1 = {
+    "sampled_softmax": 0,
+    "weight_decay": 0.1,
+    "tags": False,
+    "placeholders": False,
+    "made_up": 0.0,
+}
+"""The settings that a run of format 1 has no record of."""
 
 
 class Start:
@@ -43,8 +54,11 @@ class Start:
         if init_from is not None:
             checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
         known = {setting.name for setting in fields(Settings)}
-        if stored:  # The first release had no sampled softmax.
-            stored = {"sampled_softmax": 0} | stored
+        if given.minutes:
+            lengths = {"epochs": given.epochs, "steps_per_epoch": given.steps_per_epoch}
+            checks.reject_if_given("`minutes` sets the run's length.", **lengths)
+        if stored:
+            stored = _OF_FORMAT_1 | stored
         given = given.fill(**{name: value for name, value in stored.items() if name in known})
         given = given.fill(seed=0, learning_rate=None if init_from is None else 1e-3)
         keras.utils.set_random_seed(given.seed)
@@ -54,6 +68,8 @@ class Start:
         saved = out if has_own_model else init_from
         if saved is None:
             self.prepared = plan(pairs, preset, valid, given)
+            if given.minutes and not stored:
+                self.prepared = sized_for_budget(self.prepared, given)
             self.model = new_model(self.prepared)
             self.needs_vectors = bool(given.vectors) and not stored
             return
@@ -61,13 +77,13 @@ class Start:
         prepared = plan(pairs, preset, valid, given, _tokenizers(model))
         # The first release added no tokens, and its runs go on as they began.
         if not has_own_model and "init_from" not in stored:
-            training = prepared.train
-            sample = training.sample(seed=given.seed) if isinstance(training, Stream) else training
-            model = with_new_tokens(model, sample)
+            model = with_new_tokens(model, prepared.sample)
         if model.copy:
             prepared = prepared._replace(
                 settings=replace(prepared.settings, sampled_softmax=given.sampled_softmax)
             )
+        if pairs.has_tags and not isinstance(model.source_tokenizer, TaggedTokenizer):
+            raise ValueError("`features` does not apply: the model of `init_from` has no tags.")
         model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
         self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
 

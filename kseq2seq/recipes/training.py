@@ -1,6 +1,7 @@
 """`train`, from the pairs to the best model."""
 
 import sys
+import time
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import Settings
 from kseq2seq.progress import Progress
 from kseq2seq.recipes import narration
+from kseq2seq.recipes.budget import timed_for_budget
 from kseq2seq.recipes.building import load_vectors
 from kseq2seq.recipes.folder import TrainingFolder, stored_settings
 from kseq2seq.recipes.planning import Plan, read_if_path
@@ -43,7 +45,7 @@ def train(
             come from a sample.
         out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
             checkpoint and, if they were split off, the validation pairs as `valid.jsonl`.
-        preset: `"translation"`, `"translation-best"`, `"g2p"` or `"dialogue"`.
+        preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"` or `"dialogue"`.
         valid: Validation pairs, or their path. By default some are split off.
         init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
             and characters join its vocabularies.
@@ -52,7 +54,7 @@ def train(
         **settings: Any of the fields of `presets.Settings`, to overrule the preset.
     """
     keep_freed_memory()
-    out, given = local_path("out", out), Settings.of(settings)
+    started, out, given = time.monotonic(), local_path("out", out), Settings.of(settings)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
         pairs, own_valid = read_if_path(corpus), read_if_path(valid)
         narration.say_reading(progress, pairs, own_valid)
@@ -60,8 +62,22 @@ def train(
         progress.status = "Preparing the vocabulary and the model"
         stored = stored_settings(out)
         start = Start(pairs, own_valid, preset, given, init_from, out, stored)
-        prepared, model = start.prepared, start.model
-        chosen = prepared.settings
+        model, chosen = start.model, start.prepared.settings
+        narration.say_model(progress, start.prepared, model, preset)
+        if start.needs_vectors:
+            progress.status = "Fetching the vectors"
+            progress.say(load_vectors(model, chosen.vectors))
+        model.compile(
+            CosineAdamW(chosen.learning_rate, weight_decay=chosen.weight_decay),
+            precision=chosen.precision,
+            sampled_softmax=chosen.sampled_softmax,
+        )
+        if chosen.minutes and not stored:
+            progress.status = "Timing some steps"
+            start.prepared = timed_for_budget(start.prepared, model, started + 60 * chosen.minutes)
+        prepared, chosen = start.prepared, start.prepared.settings
+        narration.say_schedule(progress, prepared, is_split_off=not own_valid)
+
         folder = TrainingFolder(
             out,
             start.record(),
@@ -69,16 +85,6 @@ def train(
             every_minutes=every_minutes,
             patience=chosen.patience,
             settings=start.binding(),
-        )
-        narration.say_plan(progress, prepared, model, is_split_off=not own_valid)
-
-        if start.needs_vectors:
-            progress.status = "Fetching the vectors"
-            progress.say(load_vectors(model, chosen.vectors))
-        model.compile(
-            CosineAdamW(chosen.learning_rate),
-            precision=chosen.precision,
-            sampled_softmax=chosen.sampled_softmax,
         )
         narrators = [narration.Narrator(progress, prepared.valid)] if verbose else []
         model.fit(

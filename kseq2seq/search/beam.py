@@ -12,6 +12,7 @@ from kseq2seq.search.step import (
     IMPOSSIBLE,
     Nest,
     SearchResult,
+    Shortlisted,
     Step,
     empty_sequences,
     loop,
@@ -19,6 +20,8 @@ from kseq2seq.search.step import (
     take_rows,
 )
 from kseq2seq.search.top_k import top_k
+
+_FAST_HORIZON = 1
 
 
 @tf.function(reduce_retracing=True, autograph=False)
@@ -145,10 +148,13 @@ class BeamSearch:
     def is_open(self, beams: Beams) -> tf.Tensor:
         """`[batch]`: whether a live prefix could still beat the sequences that have ended.
 
-        Its best case is to reach the length limit with no further loss of probability.
+        Its best case is to reach the length limit with no further loss of probability. A fast
+        search gives up sooner: it hopes for no more than the next token to come free.
         """
-        likeliest = tf.reduce_max(beams.log_probs, axis=1)
-        best_case = normalized(likeliest, self.limits, self.options.length_penalty)
+        likeliest, lengths = tf.reduce_max(beams.log_probs, axis=1), self.limits
+        if self.options.fast:
+            lengths = tf.minimum(lengths, tf.shape(beams.prefixes)[-1] + _FAST_HORIZON)
+        best_case = normalized(likeliest, lengths, self.options.length_penalty)
         return best_case > beams.best.scores[:, -1]
 
     def advance(self, beams: Beams) -> Beams:
@@ -196,7 +202,10 @@ class BeamSearch:
         """The best extensions by log P(prefix) + log P(token | prefix), over all prefixes."""
         totals, flat = top_k(next_log_probs, self._candidate_count, addends=log_probs)
         size = tf.shape(next_log_probs)[1]
-        return Candidates(log_probs=totals, parents=flat // size, tokens=flat % size)
+        tokens = flat % size
+        if isinstance(self.context, Shortlisted):
+            tokens = _pick(self.context.tokens, tokens)
+        return Candidates(log_probs=totals, parents=flat // size, tokens=tokens)
 
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         """Which of the candidates live on."""

@@ -1,6 +1,6 @@
 """The search options: one list for Python, the command line and an export."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from kseq2seq import checks
 
 MAX_BEAM_SIZE = 10_000
 MAX_OUTPUT_LENGTH = 4096
+MAX_GLOSSARY_CHARACTERS = 20_000
 
 
 class Constraints(NamedTuple):
@@ -56,6 +57,9 @@ class SearchOptions:
     mbr_samples: int = _option(
         0, int, "instead of a beam, draw this many samples and take the one most like the others"
     )
+    fast: bool = _option(False, bool, "search approximately: fewer tokens, and an earlier stop")
+    split_sentences: bool = _option(False, bool, "translate each sentence of an input alone")
+    glossary: Any = _option(None, dict, "terms, and what to write in their place")
     prefixes: Any = _option(None, str, "how the output must begin")
     required: Any = _option(None, list, "a phrase that the output must hold")
     banned: Any = _option(None, list, "a phrase that the output must not hold")
@@ -75,6 +79,15 @@ class SearchOptions:
         checks.integer("no_repeat_ngram_size", self.no_repeat_ngram_size, 0, 100)
         checks.number("coverage_penalty", self.coverage_penalty, 0, 100)
         checks.integer("mbr_samples", self.mbr_samples, 0, 512)
+        checks.choice("fast", self.fast, (True, False))
+        phrases = {name: getattr(self, name) or None for name in Constraints._fields}
+        if checks.choice("split_sentences", self.split_sentences, (True, False)):
+            reason = "with `split_sentences`, an output is made of several searches."
+            checks.reject_if_given(reason, n_best=self.n_best - 1 or None, **phrases)
+        if self.glossary is not None:
+            _check_glossary(self.glossary)
+            if self.glossary:
+                checks.reject_if_given("it cannot see the terms of a `glossary`.", **phrases)
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> "SearchOptions":
@@ -89,9 +102,10 @@ class SearchOptions:
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""
-        return replace(
-            self, min_length=0, max_length=None, prefixes=None, required=None, banned=None
-        )
+        of_texts: Any = dict.fromkeys([*Constraints._fields, "glossary"]) | {
+            "split_sentences": False
+        }
+        return replace(self, min_length=0, max_length=None, **of_texts)
 
     def constraints(self, count: int | None) -> Constraints:
         """Arrays of texts, with a row for each input. Blank texts fill up the short rows.
@@ -107,7 +121,24 @@ class SearchOptions:
 def refuse_ranking(options: dict[str, Any], reason: str) -> None:
     """Refuses the options that only a beam can obey."""
     names = ("beam_size", "n_best", "length_penalty", "coverage_penalty", "required")
-    checks.reject_if_given(reason, **{name: options.get(name) for name in names})
+    checks.reject_if_given(
+        reason, **{name: options.get(name) for name in names}, fast=options.get("fast") or None
+    )
+
+
+def _check_glossary(glossary: Any) -> None:
+    checks.instance("glossary", glossary, Mapping, '{"고양이": "cat"}')
+    for term, translation in glossary.items():
+        if not all(isinstance(text, str) and text.strip() for text in (term, translation)):
+            raise ValueError(
+                f"`glossary` maps {term!r:.40} to {translation!r:.40}. Both must be text, and "
+                "neither blank."
+            )
+    if (size := sum(map(len, glossary))) > MAX_GLOSSARY_CHARACTERS:
+        raise ValueError(
+            f"The terms of `glossary` have {size:,} characters; the limit is "
+            f"{MAX_GLOSSARY_CHARACTERS:,}. Keep those that matter to these texts."
+        )
 
 
 def _table(name: str, value: Any, count: int | None) -> np.ndarray:

@@ -13,7 +13,9 @@ from kseq2seq.data.batching import Batches, batch_lengths
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.notices import unwritable_notice
+from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.stream import Pairs
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.storage import StoredModel
 from kseq2seq.training import run
@@ -24,6 +26,10 @@ from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.step_function import StepFunction
 
 _NO_WEIGHTS = "every real target token counts the same. To stress a pair, repeat it."
+_TAGS_AS_TEXT = (
+    "The pairs were read with `features`, but this model reads their tags as ordinary text. "
+    "Give it `TaggedTokenizer.around(tokenizer, corpus.sources)` as its `source_tokenizer`."
+)
 
 
 class TextModel(StoredModel):
@@ -36,6 +42,7 @@ class TextModel(StoredModel):
     target_tokenizer: Tokenizer
     max_training_length: int
     copy: bool
+    placeholders: Placeholders | None
     seed: int
 
     replicas: Replicas
@@ -294,6 +301,8 @@ class TextModel(StoredModel):
     ) -> BatchSource:
         batches = self._feeder.source(data, batch_size, training=True)
         if isinstance(batches, Batches):
+            if data.has_tags and not isinstance(self.source_tokenizer, TaggedTokenizer):
+                warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
             self._agree_on_data(batches)
             return batches
         checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
@@ -308,7 +317,8 @@ class TextModel(StoredModel):
             given = {"validation_steps": steps, "validation_batch_size": own_batch_size}
             checks.reject_if_given("there is no `validation_data`.", **given)
             return None
-        if isinstance(data, Corpus) and (notice := unwritable_notice(self.target_tokenizer, data)):
+        can_tell = isinstance(data, Corpus) and self.placeholders is None
+        if can_tell and (notice := unwritable_notice(self.target_tokenizer, data)):
             warnings.warn(notice, stacklevel=3)
         inherited = batch_size if isinstance(data, Pairs) else None
         return self._feeder.source(data, own_batch_size or inherited, training=False)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
-import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.allocator import keep_freed_memory
@@ -19,6 +18,7 @@ from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.composition import compose, only
+from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
 from kseq2seq.training.precompile import choose_xla, precompile
 from kseq2seq.training.resuming import Resumer
@@ -104,10 +104,8 @@ class Run:
         if isinstance(plan.training, Batches) and plan.identity["shuffle"]:
             plan.training.seed = model.seed  # Resuming may just have restored it.
         model.note_lengths(*plan.training.lengths())
-        if isinstance(plan.training, Batches) and model.candidate_sampler:
-            model.candidate_sampler.count(
-                np.concatenate([ids for _, ids in plan.training.sample()])
-            )
+        if isinstance(plan.training, Batches):
+            count_corpus(model, plan.training)
         model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()
         self._first_epoch = model._initial_epoch or plan.initial_epoch

@@ -16,6 +16,8 @@ from kseq2seq.version import FORMAT_VERSION, check_format
 
 STATE_FILE = "checkpoint.npz"
 
+_NOT_COMPARED = ("seed", "observed", "format_version")
+
 
 @dataclass(kw_only=True)
 class RunState(Scoreboard):
@@ -62,12 +64,13 @@ class RunState(Scoreboard):
 def describe(value: Any, name: str = "") -> dict[str, Any]:
     """Nested settings as flat, comparable ones. Corpora and vocabularies become checksums."""
     if isinstance(value, dict):
-        # Keras numbers the names of layers, and a model's seed is restored, not compared.
+        # Keras numbers the names of layers. A model's seed is restored, and its observations are
+        # counted again.
         skipped = ("name", "module", "registered_name", "build_config", "shared_object_id")
         return {
             path: leaf
             for key, item in value.items()
-            if key not in skipped and (name, key) != ("model", "seed")
+            if key not in skipped and not (name == "model" and key in _NOT_COMPARED)
             for path, leaf in describe(item, name if key == "config" else f"{name}.{key}").items()
         }
     if isinstance(value, Pairs):

@@ -16,9 +16,14 @@ _LABEL_NAMES = re.compile(
 
 
 def choose_columns(
-    columns: Sequence[Any] | None, table: Table, names: list[str], sample: list[Row], name: str
-) -> list[int]:
-    """The positions of the source and the target in the file `name`."""
+    columns: Sequence[Any] | None,
+    features: str | int | None,
+    table: Table,
+    names: list[str],
+    sample: list[Row],
+    name: str,
+) -> tuple[list[int], int | None]:
+    """The positions of the source and the target in the file `name`, and that of the tags."""
     keys = [key_of(cell) for cell in names]
     shown = names or sample[0].cells
     listing = ", ".join(f"{index}: {cell!r:.30}" for index, cell in enumerate(shown[:20]))
@@ -31,25 +36,36 @@ def choose_columns(
             f"{name}, line {sample[0].line:,}: there is only one column ({table.description}). "
             "Give each row a source and a target, or name another separator with `delimiter`."
         )
-    if columns is None:
-        if table.sides:
-            return table.sides
-        if table.format == "tmx":
-            raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
-        if doubt := _doubt_about_first_two(keys, sample):
-            raise ValueError(f"In {name}, {doubt}. {remedy}")
-        return [0, 1]
-    if isinstance(columns[0], str):
-        found = [_positions(key_of(wanted), keys) for wanted in columns]
-        for wanted, positions in zip(columns, found, strict=True):
-            if len(positions) != 1:
-                count = len(positions) or "no"
-                raise ValueError(f"{name} has {count} columns named {wanted!r}. {remedy}")
-        return [positions[0] for positions in found]
-    for position in columns:
-        if not 0 <= position < max(len(row.cells) for row in sample):
-            raise ValueError(f"{name} has no column {position}. {remedy}")
-    return list(columns)
+
+    def position(wanted: str | int, remedy: str) -> int:
+        if isinstance(wanted, int):
+            if not 0 <= wanted < max(len(row.cells) for row in sample):
+                raise ValueError(f"{name} has no column {wanted}. {remedy}")
+            return wanted
+        if len(found := _positions(key_of(wanted), keys)) != 1:
+            raise ValueError(f"{name} has {len(found) or 'no'} columns named {wanted!r}. {remedy}")
+        return found[0]
+
+    tags = None
+    if features is not None:
+        if type(features) not in (str, int):
+            raise ValueError(f"`features` must be a name or a 0-based position; got {features!r}.")
+        tags = position(features, f"Its columns are {listing}. Choose the tags' with `features`.")
+    if columns is not None:
+        chosen = [position(wanted, remedy) for wanted in columns]
+    elif table.sides:
+        chosen = table.sides
+    elif table.format == "tmx":
+        raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
+    elif tags in (0, 1):
+        chosen = [position(index, remedy) for index in range(3) if index != tags]
+    elif doubt := _doubt_about_first_two(keys, sample):
+        raise ValueError(f"In {name}, {doubt}. {remedy}")
+    else:
+        chosen = [0, 1]
+    if tags in chosen:
+        raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
+    return chosen, tags
 
 
 def find_telling_column(rows: list[Row], chosen: list[int]) -> int | None:

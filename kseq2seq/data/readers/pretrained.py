@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.checks import FilePath
-from kseq2seq.data.tokenizers import SPECIAL_TOKENS, SubwordTokenizer, Tokenizer, WordTokenizer
+from kseq2seq.data.tokenizers import (
+    PLACEHOLDERS,
+    SPECIAL_TOKENS,
+    SubwordTokenizer,
+    Tokenizer,
+    WordTokenizer,
+)
 
 _FILES = ("tokenizer.json", "model.safetensors")
 _TABLE_NAME = re.compile(r"(.*\.)?((word_embeddings|embed_tokens|shared|wte)\.weight|embeddings)")
@@ -41,7 +47,7 @@ def pretrained_vectors(
     except ImportError:
         raise ValueError(
             f"Vectors from the model {name} need the `pretrained` extra: "
-            'pip install "kseq2seq[pretrained]".'
+            'pip install ".[pretrained]" in the clone.'
         ) from None
     tokenizer_file, weights_file = (_find(name, file) for file in _FILES)
     try:
@@ -105,7 +111,7 @@ def _pieces_of_tokens(ours: Tokenizer, theirs: Any) -> dict[int, list[int]]:
         starts_word = isinstance(ours, WordTokenizer) or token.startswith(_WORD_START)
         text = unicodedata.normalize("NFC", token.removeprefix(_WORD_START)).strip()
         ids = (split_word if starts_word else split_inside_of_word)(text)
-        if text and ids and not unknown.intersection(ids):
+        if text.strip(PLACEHOLDERS) and ids and not unknown.intersection(ids):
             found[index] = ids
     return found
 

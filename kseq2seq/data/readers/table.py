@@ -28,6 +28,7 @@ def read_table(
     path: FilePath,
     *,
     columns: Sequence[str] | Sequence[int] | None = None,
+    features: str | int | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
@@ -42,6 +43,8 @@ def read_table(
         columns: Two names or two 0-based positions, source first. By default the first two; in
             JSON objects, keys with usual names such as `source` and `target` come first. In TMX
             the names are languages.
+        features: The name or position of a column of tags, which `;` separates. Each source
+            then is its text, a tab, and its tags.
         delimiter: One or more characters. By default a tab if half of the first lines have one,
             and otherwise the comma, semicolon or bar that gives most rows of equal width.
         header: Whether the first row names the columns. By default it does if it holds usual
@@ -51,13 +54,14 @@ def read_table(
             By default they wrap cells in CSV, and in a TSV that shows a spreadsheet's quoting.
         encoding: The file's encoding, which is never guessed.
     """
-    reader = open_table(path, columns, delimiter, header, quoting, encoding)
+    reader = open_table(path, columns, features, delimiter, header, quoting, encoding)
     return reader.gather(reader.pairs())
 
 
 def open_table(
     path: FilePath,
     columns: Sequence[Any] | None,
+    features: str | int | None,
     delimiter: str | None,
     header: bool | None,
     quoting: bool | None,
@@ -69,7 +73,7 @@ def open_table(
     table = _open_format(file, delimiter, quoting)
     top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
     if table.names is None:
-        found = find_header(top[:SAMPLE_SIZE], columns, header, file.name)
+        found = find_header(top[:SAMPLE_SIZE], [*(columns or ()), features], header, file.name)
     else:
         found = Header(table.names)
     names = found.names
@@ -81,8 +85,9 @@ def open_table(
     top = list(filter(is_pair, top))
     if not (sample := top[:SAMPLE_SIZE]):
         raise ValueError(f"{file.name} holds no pairs. Each row needs a source and a target.")
-    chosen = choose_columns(columns, table, names, sample, file.name)
-    labels = [repr(names[index]) if index < len(names) else str(index) for index in chosen]
+    chosen, tags = choose_columns(columns, features, table, names, sample, file.name)
+    read = chosen if tags is None else [*chosen, tags]
+    labels = [repr(names[index]) if index < len(names) else str(index) for index in read]
     width = len(names) or Counter(len(row.cells) for row in sample).most_common(1)[0][0]
     source_cells, target_cells = (column(sample, index) for index in chosen)
     is_spelling_first = lexicon.are_pronunciations(source_cells, target_cells)
@@ -99,14 +104,18 @@ def open_table(
                 source = lexicon.without_variant_mark(source)
             elif is_spelling_second:
                 target = lexicon.without_variant_mark(target)
+            if tags is not None:
+                source = (
+                    source.replace("\t", " ") + "\t" + _text(row, tags, labels[2], table, file.name)
+                )
             yield row.line, source, target
 
-    if (telling := find_telling_column(top, chosen)) is not None:
+    if tags is None and (telling := find_telling_column(top, chosen)) is not None:
         label = repr(names[telling]) if telling < len(names) else telling
         warnings.warn(
             f"In {file.name}, column {label} (such as {top[0].cells[telling]!r:.40}) tells equal "
             "sources apart, but it is not read, so a model cannot know which target is meant. "
-            "If it should know, add that column's text to each source.",
+            f"If it should know, pass features={label} (--features {label}).",
             stacklevel=3,
         )
     notes = found.notes + table.notes
@@ -123,11 +132,13 @@ def open_table(
         "header": bool(names),
         "columns": chosen,
         "column_names": [names[index] for index in chosen] if max(chosen) < len(names) else None,
+        **({} if tags is None else {"features": tags}),
         "quoting": table.quoting,
         "encoding": encoding,
         "swapped": False,
     }
-    origin = f"{file.name} ({layout}, columns {' and '.join(labels)})"
+    shown = " and ".join(labels[:2]) + "".join(f", tags in {label}" for label in labels[2:])
+    origin = f"{file.name} ({layout}, columns {shown})"
     return Reader(pairs, origin, reading, notes)
 
 

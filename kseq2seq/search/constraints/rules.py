@@ -73,9 +73,9 @@ class WellFormedOutput:
         bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
         bans |= tf.gather(breaks, self.loose_bytes, axis=1)
         log_probs = tf.tensor_scatter_nd_update(
-            log_probs + self.penalties[mildest],
+            log_probs + progress.columns(self.penalties[mildest]),
             others[:, None],
-            tf.where(bans, IMPOSSIBLE, tf.gather(log_probs, others)),
+            tf.where(progress.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)),
         )
         return log_probs, _Form(is_visible, character)
 
@@ -99,7 +99,35 @@ class NoRepeatedNgrams:
         for offset in range(self.size - 1):
             earlier, latest = padded[:, offset : offset + length], padded[:, length + offset, None]
             matches &= tf.equal(earlier, latest)
-        places = tf.where(matches)
-        banned = tf.stack([tf.cast(places[:, 0], tf.int32), tf.gather_nd(written, places)], axis=1)
-        bans = tf.fill([tf.shape(banned)[0]], IMPOSSIBLE)
-        return tf.tensor_scatter_nd_update(log_probs, banned, bans), state
+        return progress.ban(log_probs, written, matches), state
+
+
+@dataclass(frozen=True)
+class EachPlaceholderOnce:
+    """Makes an output hold each placeholder as often as its source does, which is usually once."""
+
+    ids: list[int]
+    counts: tf.Tensor
+    """`[batch, placeholders]`."""
+
+    end_id: int
+    vocabulary_size: int
+
+    def initial_state(self, batch: tf.Tensor) -> tf.Tensor:
+        return self.counts
+
+    def __call__(
+        self, log_probs: tf.Tensor, missing: tf.Tensor, progress: Progress
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        missing -= tf.cast(tf.equal(progress.last[:, None], self.ids), tf.int32)
+        total = tf.reduce_sum(missing, axis=1)
+        is_banned = tf.concat([missing <= 0, total[:, None] > 0], axis=1)
+        ids = tf.broadcast_to([*self.ids, self.end_id], tf.shape(is_banned))
+        log_probs = progress.ban(log_probs, ids, is_banned)
+        # Where the length limit leaves room for nothing else, a placeholder must come now.
+        pressed = tf.where(total > tf.maximum(progress.room, 0))[:, 0]
+        is_placeholder = tf.constant(np.isin(np.arange(self.vocabulary_size), self.ids))
+        kept = tf.where(
+            progress.columns(is_placeholder, pressed), tf.gather(log_probs, pressed), IMPOSSIBLE
+        )
+        return tf.tensor_scatter_nd_update(log_probs, pressed[:, None], kept), missing

@@ -1,0 +1,136 @@
+"""Minutes to a validation BLEU on Multi30k, for kseq2seq, OpenNMT-py and JoeyNMT.
+
+Each result is kept in a file, so the benchmark can be run in parts. docs/speed.md has the method.
+"""
+
+import argparse
+import json
+import shutil
+import time
+from pathlib import Path
+from statistics import median
+
+import keras
+from matplotlib.figure import Figure
+from peers import Worker, corpora, install, prepare
+
+import kseq2seq as ks
+
+PEERS = {"opennmt-py": "OpenNMT-py", "joeynmt": "JoeyNMT"}
+RATES, TRIAL_STEPS = (0.002, 0.005, 0.01), 100
+PARTS = (*PEERS, "kseq2seq", "equal-shape", "search", "plot")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", type=Path, help="Multi30k's tokenised files; else downloaded")
+parser.add_argument("--out", type=Path, default=Path("runs/peers"))
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+parser.add_argument("--peer-epochs", type=int, default=8)
+parser.add_argument("--epochs", type=int, nargs="+", default=[2, 4], help="of kseq2seq's runs")
+parser.set_defaults(steps=0)
+args = parser.parse_args()
+
+args.out.mkdir(parents=True, exist_ok=True)
+train, valid, _ = corpora.multi30k(args.data)
+job_file = args.out / "race-job.json"
+if not job_file.exists():
+    job_file.write_text(json.dumps(prepare(args)[0] | {"dropout": 0.2}))
+job = json.loads(job_file.read_text())
+tokenizer = keras.saving.deserialize_keras_object(job["tokenizer"])
+
+
+def texts_of(rows):
+    return [text.decode() for text in tokenizer.detokenize(rows).numpy()]
+
+
+def bleu(outputs, references=valid.targets):
+    return ks.metrics.bleu(outputs, references, tokenize="none").score
+
+
+def bleu_of_ids(rows):
+    return bleu(texts_of(rows), texts_of([row for rows in job["valid_targets"] for row in rows]))
+
+
+def record(name, minutes, score):
+    print(f"{name}: BLEU {score:.2f} after {minutes:.1f} minutes", flush=True)
+    with open(args.out / "race.jsonl", "a") as file:
+        print(json.dumps([name, minutes, score]), file=file)
+
+
+def race_peer(name):
+    """Picks a peak rate by short trials, which are not timed, and scores each epoch of one run."""
+    python, losses, steps = install(name, args.out), {}, len(job["train"])
+    worker = Worker(name, python, job_file)
+    worker.run("save", str(args.out / f"{name}-untrained.pt"))
+    for rate in RATES:
+        worker.run("load", str(args.out / f"{name}-untrained.pt"))
+        losses[rate] = worker.run("learn", rate, 0, TRIAL_STEPS, 10 * TRIAL_STEPS)[0]
+    worker.process.kill()
+    print(f"{name}: the loss at each rate is {losses}", flush=True)
+    worker, rate, seconds = Worker(name, python, job_file), min(losses, key=losses.get), 0
+    for first in range(0, args.peer_epochs * steps, steps):
+        seconds += worker.run("learn", rate, first, first + steps, args.peer_epochs * steps)[1]
+        worker.run("save", str(args.out / f"{name}.pt"))
+        record(PEERS[name], seconds / 60, bleu_of_ids(worker.run("translate")[0]))
+    worker.process.kill()
+
+
+def race_ourselves():
+    """Whole runs of `train`: the vocabulary, compiling and validation are all timed."""
+    for epochs in args.epochs:
+        shutil.rmtree(folder := args.out / "run", ignore_errors=True)
+        started = time.perf_counter()
+        model = ks.train(
+            train, folder, valid=valid, epochs=epochs, precision="float32", tokenize="none"
+        )
+        minutes = (time.perf_counter() - started) / 60
+        record("kseq2seq", minutes, bleu(model.translate(valid.sources)))
+
+
+def train_equal_shape():
+    """The peers' model, for the comparison of searches."""
+    decoder = ks.Decoder(256, attention="general", dropout=0.1)
+    model = ks.Seq2Seq(ks.Encoder(job["encoder_units"], dropout=0.1), decoder, tokenizer)
+    model.compile(precision="auto", sampled_softmax=1000)
+    model.fit(train, epochs=4)
+    model.save(args.out / "equal-shape.keras")
+
+
+def compare_searches():
+    """Beam 5 over the validation sources with the trained models, in alternation."""
+    model = ks.load(args.out / "equal-shape.keras")
+    workers = {name: Worker(name, install(name, args.out), job_file) for name in PEERS}
+    rounds = {}
+    for name, worker in workers.items():
+        worker.run("load", str(args.out / f"{name}.pt"))
+    for _ in range(4):  # The first round warms up.
+        for name, worker in workers.items():
+            ids, seconds = worker.run("translate")
+            rounds.setdefault(PEERS[name], []).append((seconds, bleu_of_ids(ids)))
+        for name, fast in (("kseq2seq", False), ("kseq2seq, fast", True)):
+            started = time.perf_counter()
+            outputs = model.translate(valid.sources, fast=fast, verbose=False)
+            rounds.setdefault(name, []).append((time.perf_counter() - started, bleu(outputs)))
+    for name, results in rounds.items():
+        rate = len(valid) / median(seconds for seconds, _ in results[1:])
+        print(f"| {name} | {rate:.0f} sentences a second | BLEU {results[0][1]:.2f} |")
+    for worker in workers.values():
+        worker.process.kill()
+
+
+def plot():
+    rows = [*map(json.loads, (args.out / "race.jsonl").read_text().splitlines())]
+    figure = Figure((6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name in ("kseq2seq", *PEERS.values()):
+        points = sorted(row[1:] for row in rows if row[0] == name)
+        axes.plot(*zip(*points, strict=True), "o-", label=name)
+    axes.axhline(38, color="0.5", linestyle=":")
+    axes.set(xlabel="minutes of training", ylabel="validation BLEU, beam 5", xlim=0, ylim=(20, 43))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    figure.savefig(args.out / "race.png", dpi=110)
+
+
+for part in args.only:
+    others = race_ourselves, train_equal_shape, compare_searches, plot
+    race_peer(part) if part in PEERS else others[PARTS.index(part) - len(PEERS)]()

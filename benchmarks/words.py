@@ -1,0 +1,146 @@
+"""Inflection and pronunciation with the presets' own settings, and yoyodyne on two of the tasks.
+
+Each result is kept in a file, so the benchmark can be run in parts. docs/words.md has the method.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from peers import install
+
+import kseq2seq as ks
+
+INFLECTED = ("arabic", "finnish", "german", "spanish", "turkish")
+TASKS = {
+    **{
+        f"{name}-{size}": [f"conll2017/{name}-{part}" for part in (f"train-{size}", "dev", "test")]
+        for size in ("medium", "low")
+        for name in INFLECTED
+    },
+    **{
+        Path(name).name: [f"sigmorphon2021/{name}_{part}.tsv" for part in ("train", "dev", "test")]
+        for name in ("low/gre", "low/ice", "low/ita", "low/khm", "low/rum", "kor", "fre")
+    },
+}
+
+# From the examples in yoyodyne's `configs` folder: class, embedding, hidden size, optimizer, rate,
+# batch size, and further arguments.
+YOYODYNE = {
+    "soft": ("SoftAttentionLSTMModel", 300, 100, "Adadelta", 1.0, 20, {}),
+    "pointer": ("PointerGeneratorLSTMModel", 300, 100, "Adam", 0.001, 32, {}),
+    "hard": (
+        "HardAttentionLSTMModel",
+        200,
+        400,
+        "Adam",
+        0.001,
+        32,
+        {"attention_context": 1, "enforce_monotonic": True},
+    ),
+}
+RIVALRIES = ("german-medium:soft", "german-medium:pointer", "ice:soft", "ice:hard")
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="a folder with conll2017/ and sigmorphon2021/")
+parser.add_argument("--out", type=Path, default=Path("runs/words"))
+parser.add_argument("--only", nargs="+", choices=[*TASKS, *RIVALRIES], default=[*TASKS, *RIVALRIES])
+args = parser.parse_args()
+args.out.mkdir(parents=True, exist_ok=True)
+
+
+def read(task):
+    features = 2 if "-" in task else None
+    return [ks.read_table(args.data / name, features=features) for name in TASKS[task]]
+
+
+def ours(task):
+    """The outputs for the test words, and the seconds that `train` took."""
+    train, valid, test = read(task)
+    started = time.perf_counter()
+    model = ks.train(
+        train, args.out / task, valid=valid, preset="words" if train.has_tags else "g2p"
+    )
+    seconds = time.perf_counter() - started
+    return model.translate(test.sources, verbose=False), seconds
+
+
+def yoyodyne(task, kind):
+    """The same, for its best epoch within five times our time. Its own early stopping is kept."""
+    name, embedding, hidden, optimizer, rate, batch_size, further = YOYODYNE[kind]
+    train, valid, test = (str(args.data / name) for name in TASKS[task])
+    seconds = 5 * json.loads((args.out / f"{task}.json").read_text())["seconds"]
+    folder, has_tags = args.out / f"{task}-{kind}", "-" in task
+    sizes = {"dropout": 0.3, "embedding_size": embedding, "hidden_size": hidden}
+    encoder = {"class_path": "yoyodyne.models.modules.LSTMEncoder", "init_args": sizes}
+    stopping = {
+        "class_path": "lightning.pytorch.callbacks.EarlyStopping",
+        "init_args": {"monitor": "val_loss", "patience": 10},
+    }
+    config = {
+        "seed_everything": 0,
+        "data": {
+            "model_dir": str(folder),
+            "train": train,
+            "val": valid,
+            "predict": test,
+            "batch_size": batch_size,
+        }
+        | ({"features_col": 3} if has_tags else {"target_sep": " "}),
+        "model": {
+            "class_path": f"yoyodyne.models.{name}",
+            "init_args": further
+            | {
+                "source_encoder": encoder,
+                "features_encoder": has_tags and encoder,
+                "decoder_dropout": 0.3,
+                "decoder_hidden_size": hidden,
+                "embedding_size": embedding,
+                "optimizer": {"class_path": f"torch.optim.{optimizer}", "init_args": {"lr": rate}},
+            },
+        },
+        "trainer": {
+            "gradient_clip_val": 3,
+            "max_epochs": 100,
+            "max_time": time.strftime("00:%H:%M:%S", time.gmtime(seconds)),
+            "callbacks": [stopping],
+            "logger": {"class_path": "lightning.pytorch.loggers.CSVLogger"},
+            "enable_progress_bar": False,
+        },
+        "checkpoint": {
+            "dirpath": str(folder),
+            "filename": "best",
+            "monitor": "val_accuracy",
+            "mode": "max",
+        },
+        "prediction": {"path": str(folder / "outputs.txt")},
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    program = install("yoyodyne", args.out).with_name("yoyodyne")
+
+    def run(*words):
+        command = [program, *words, "--config", folder / "config.json"]
+        subprocess.run(command, check=True, env=os.environ | {"WANDB_MODE": "disabled"})
+
+    started = time.perf_counter()
+    run("fit")
+    seconds = time.perf_counter() - started
+    run("predict", "--ckpt_path", folder / "best.ckpt")
+    return (folder / "outputs.txt").read_text("utf-8").splitlines(), seconds
+
+
+for name in args.only:
+    task, _, kind = name.partition(":")
+    if not (file := args.out / f"{name.replace(':', '-')}.json").exists():
+        outputs, seconds = yoyodyne(task, kind) if kind else ours(task)
+        errors = ks.metrics.sequence_error_rate(outputs, read(task)[2].targets).score
+        file.write_text(json.dumps({"errors": errors, "seconds": seconds}))
+    print(
+        "{}: {errors:.1f}% of the test words wrong, after {seconds:.0f} s".format(
+            name, **json.loads(file.read_text())
+        )
+    )

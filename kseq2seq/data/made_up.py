@@ -1,0 +1,163 @@
+"""Made-up training pairs, which teach a model to pass on what it has never seen.
+
+A made-up pair is a real one in which a source token and the target token that comes from it are
+both replaced by one new token. A recipe says which tokens are linked so, and what replaces them.
+Each batch draws its own, so they take no room, and an epoch has as many steps as without them.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from kseq2seq.data.alignment import IdPair, Lexicon
+from kseq2seq.data.tokenizers import Tokenizer
+
+_KEPT_LETTERS = 2
+"""A stem's last letters decide much of its ending, so they stay."""
+
+_PLACEHOLDER_SHARE = 0.1
+_FUNCTION_WORDS = 150
+_WORD_START = "▁"
+
+
+class Recipe(Protocol):
+    """A way to make up pairs."""
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        """A variant of the pair; or the pair itself, if it has nothing to replace."""
+
+
+class NewStems:
+    """For characters: new letters in the longest stretch that source and target share.
+
+    So `sagen → sagte` may become `lagen → lagte` (after Anastasopoulos and Neubig, 2019).
+
+    Args:
+        pairs: The training pairs, in the ids of one shared alphabet.
+        tokenizer: That alphabet. Its placeholders, if it has any, are drawn too.
+    """
+
+    def __init__(self, pairs: Sequence[IdPair], tokenizer: Tokenizer) -> None:
+        self._placeholders = np.array(tokenizer.placeholder_ids)
+        self._is_letter = np.array([not token.isspace() for token in tokenizer.vocabulary])
+        # How often each letter follows each other one. Row 0 stands for the start of a word.
+        self._follows = np.full([tokenizer.vocabulary_size] * 2, 1e-9, np.float32)
+        for _, target in pairs:
+            np.add.at(self._follows, (np.append(0, target[:-1]), target), 1)
+        self._letters = self._follows.sum(axis=0)
+        self._stretch = lru_cache(maxsize=20_000)(shared_stretch)
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        source, target = (ids.copy() for ids in pair)
+        in_source, in_target, length = self._stretch(tuple(source.tolist()), tuple(target.tolist()))
+        unused = list(random.permutation(self._placeholders))
+        for offset in np.flatnonzero(random.random(max(0, length - _KEPT_LETTERS)) < 0.5):
+            place = in_target + offset
+            if not self._is_letter[target[place]]:
+                continue
+            if unused and random.random() < _PLACEHOLDER_SHARE:
+                letter = unused.pop()
+            else:
+                letter = self._draw(pair[1], place, random)
+            source[in_source + offset] = target[place] = letter
+        return source, target
+
+    def _draw(self, word: np.ndarray, place: int, random: np.random.Generator) -> int:
+        """A letter that could stand between these neighbours, so that a vowel replaces a vowel."""
+        before, after = word[place - 1] if place else 0, word[place + 1]
+        weights = self._follows[before] * self._follows[:, after] / self._letters.clip(1)
+        ends = np.cumsum(
+            (weights / weights.sum() + _ANY * self._letters / self._letters.sum()) * self._is_letter
+        )
+        return int(np.searchsorted(ends, random.random() * ends[-1]))
+
+
+_ANY = 0.3
+
+
+class PlaceholderWords:
+    """For subwords: a placeholder in place of a word and of its translation.
+
+    So `I lost my key → J'ai perdu ma clé` may become `I lost my ① → J'ai perdu ma ①`.
+
+    Args:
+        pairs: The training pairs, in the ids of one shared vocabulary.
+        lexicon: What translates what in those pairs.
+        tokenizer: That vocabulary, which has placeholders.
+    """
+
+    def __init__(self, pairs: Sequence[IdPair], lexicon: Lexicon, tokenizer: Tokenizer) -> None:
+        tokens = tokenizer.vocabulary
+        self._placeholders, self._space = tokenizer.placeholder_ids, tokens.index(_WORD_START)
+        self._has_space = [token.startswith(_WORD_START) for token in tokens]
+        self._is_text = [token.removeprefix(_WORD_START).isalnum() for token in tokens]
+        self._joins = [_joins_the_word_before(token) for token in tokens]
+        self._is_suffix = [unicodedata.name(t[0], "").startswith("HANGUL") for t in tokens]
+        self._translations = _sure_translations(pairs, lexicon, tokens)
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        source, target = (ids.tolist() for ids in pair)
+        links = [
+            (token, translation)
+            for token in source
+            if (translation := self._translations.get(token))
+            and self._is_one_word(token, source)
+            and self._is_one_word(translation, target)
+        ]
+        count = random.geometric(0.6)
+        chosen = [links[index] for index in random.permutation(len(links))[:count]]
+        for link, placeholder in zip(chosen, random.permutation(self._placeholders), strict=False):
+            if link[0] in source and link[1] in target:  # Two words may share one translation.
+                for ids, token in zip((source, target), link, strict=True):
+                    place = ids.index(token)
+                    ids[place : place + 1] = [self._space] * self._has_space[token] + [placeholder]
+        return np.array(source, np.int32), np.array(target, np.int32)
+
+    def _is_one_word(self, token: int, ids: list[int]) -> bool:
+        """Whether the token occurs once, as a word of its own. A Korean particle may follow it."""
+        if ids.count(token) != 1 or not self._is_text[token]:
+            return False
+        place = ids.index(token)
+        is_joined = self._joins[token] or self._is_suffix[token]
+        goes_on = place + 1 < len(ids) and ids[place + 1] < len(self._joins)
+        goes_on = goes_on and self._joins[ids[place + 1]]
+        return not (goes_on or (is_joined and self._is_text[ids[place - 1]]))
+
+
+def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:
+    """Where the longest stretch that both hold begins in each, and how long it is.
+
+    >>> tuple(shared_stretch("sagen", "gesagt"))
+    (0, 2, 3)
+    """
+    return SequenceMatcher(None, source, target, autojunk=False).find_longest_match()
+
+
+def _joins_the_word_before(token: str) -> bool:
+    """Whether it begins with a digit, or with a letter of a script that has case, and so spaces."""
+    return token[0].isdigit() or token[0].lower() != token[0].upper()
+
+
+def _sure_translations(
+    pairs: Sequence[IdPair], lexicon: Lexicon, tokens: list[str]
+) -> dict[int, int]:
+    """For each source token that usually gives one and the same content word, that word's id."""
+    best = lexicon.best(1)
+    is_sure = best.counts >= 0.3 * np.bincount(lexicon.sources, lexicon.counts)[best.sources]
+    is_sure &= best.counts >= 0.03 * np.bincount(lexicon.targets, lexicon.counts)[best.targets]
+    is_sure &= (best.counts >= 1) & (best.sources > 0) & (best.sources < len(tokens))
+    # The commonest words are articles and the like, which no name replaces; or they are names.
+    counts = np.bincount(np.concatenate([target for _, target in pairs]), minlength=len(tokens))
+    first_counts = np.bincount([target[0] for _, target in pairs], minlength=len(tokens))
+    function_words = [
+        token
+        for token in np.argsort(-counts)[:_FUNCTION_WORDS]
+        if not (tokens[token][1:].istitle() and len(tokens[token]) > 3)
+        or first_counts[token] > 0.9 * counts[token]
+    ]
+    is_sure &= ~np.isin(best.targets, function_words)
+    return dict(zip(best.sources[is_sure].tolist(), best.targets[is_sure].tolist(), strict=True))

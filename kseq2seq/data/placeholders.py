@@ -1,0 +1,245 @@
+"""Names, numbers and terms get past the model: a placeholder goes in, and is swapped back after.
+
+    source   Kate paid 35,000 won.     →   ① paid ② won.
+    output   ① a payé ② wons.          →   Kate a payé 35,000 wons.
+
+Made-up pairs teach the model to write a placeholder in the right place, and search makes it write
+each exactly once. The hiding runs inside a graph, so a SavedModel does the same.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.tokenizers import (
+    PLACEHOLDERS,
+    SPECIAL_TOKENS,
+    Tokenizer,
+    as_strings,
+    normalize_text,
+)
+
+# Marks that this file puts into a text for a moment. Like the placeholders, no text holds them.
+_CUT, _OPEN, _CLOSE, _WORD_START, _WORD_END = map(chr, range(0xFDE0, 0xFDE5))
+_RESERVED = "[\ufdd0-\ufdef]"
+
+# The patterns are read by TensorFlow's RE2, and in a LiteRT export by Python's `re`.
+_CASED = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΑ-ώЀ-ԯḀ-ỿ"
+"""The letters and accents of the Latin, Greek and Cyrillic scripts."""
+
+_ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]+@[0-9A-Za-z.-]*[A-Za-z]"
+_CODE = (
+    "(?:[A-Z]+[_-])*[A-Za-z]*[0-9][0-9A-Za-z]*(?:[.,:][0-9][0-9A-Za-z]*|[_/-][0-9A-Z][0-9A-Za-z]*)*"
+)
+
+_TIMES_TO_LEARN = 5
+"""A name or a number that the training pairs hold this often is left to the model."""
+
+
+class Glossary(NamedTuple):
+    """Terms and their translations, as tensors."""
+
+    pattern: tf.Tensor
+    """A regular expression for any of the terms, in a text whose words are marked."""
+
+    terms: tf.Tensor
+    translations: tf.Tensor
+
+    @classmethod
+    def of(cls, entries: Mapping[str, str]) -> "Glossary":
+        """A term is also found with its first letter in upper case, as at a sentence's start."""
+        entries = {term[:1].upper() + term[1:]: text for term, text in entries.items()} | {
+            **entries
+        }
+        terms, translations = (_clean(as_strings([*x])) for x in (entries, entries.values()))
+        with tf.init_scope():
+            marked = _mark_words(_clean(as_strings([*entries]))).numpy()
+        longest_first = sorted((term.decode() for term in marked), key=len, reverse=True)
+        return cls(tf.constant("|".join(map(re.escape, longest_first))), terms, translations)
+
+
+class Hidden(NamedTuple):
+    """Texts with placeholders. The nth placeholder of a text is number n mod 4."""
+
+    texts: tf.Tensor
+    """`[batch]`."""
+
+    originals: tf.Tensor
+    """`[batch, n]`: what is to be written for each placeholder in turn, and then blanks."""
+
+
+class Placeholders:
+    """Which stretches of a source a model passes through unchanged.
+
+    Args:
+        spans: A regular expression for the stretches to consider, such as words and numbers.
+        telling: One for what such a stretch must hold, such as a digit or a capital.
+        known: The stretches, in lower case, that the model has learned to translate.
+        normalization: The normal form in which the text is searched.
+    """
+
+    def __init__(self, spans: str, telling: str, known: list[str], normalization: str) -> None:
+        self.spans, self.telling, self.known = spans, telling, known
+        self.normalization = normalization
+
+    @classmethod
+    def for_names(cls, corpus: Corpus) -> "Placeholders":
+        """Numbers, codes, addresses, names and words in the target's script, unless learned."""
+        sources, targets = (
+            [unicodedata.normalize("NFC", text) for text in side]
+            for side in (corpus.sources, corpus.targets)
+        )
+        foreign = _letters_of_targets_only(sources, targets)
+        capitals = _letter_class(
+            c for c in map(chr, range(0x1F00)) if c.isupper() and re.match(f"[{_CASED}]", c)
+        )
+        spans = f"{_ADDRESS}|{_CODE}|[{_CASED}]+" + f"|[{foreign}]+" * bool(foreign)
+        # Where every noun has a capital, as in German, only one inside a word tells of a name.
+        inside = "." * _capitalizes_nouns(sources)
+        telling = f"[0-9@./{foreign}]|{inside}[{capitals}]"
+        counts: Counter[str] = Counter()
+        copies: Counter[str] = Counter()
+        for source, target in zip(sources, targets, strict=True):
+            for span in re.findall(spans, source):
+                counts[span.lower()] += 1
+                is_number = bool(re.search("[0-9]", span))
+                copies[span.lower()] += is_number or (span in target and not span.islower())
+        known = [
+            span
+            for span, count in counts.items()
+            if count >= _TIMES_TO_LEARN or 2 * copies[span] <= count
+        ]
+        return cls(spans, telling, sorted(known), "NFC")
+
+    @classmethod
+    def for_letters(cls, tokenizer: Tokenizer) -> "Placeholders":
+        """The characters that a `CharacterTokenizer` has no token for."""
+        alphabet = "".join(tokenizer.vocabulary[len(SPECIAL_TOKENS) :])
+        if tokenizer.lowercase or tokenizer.only_case:
+            alphabet += alphabet.swapcase()
+        return cls(
+            f"[^ {_letter_class(alphabet + _OPEN)}]+", ".", [], tokenizer.normalization or "NFC"
+        )
+
+    @cached_property
+    def resource(self) -> Any:
+        """The table of the known stretches, which a SavedModel must track."""
+        with tf.init_scope():
+            keys = as_strings(["", *self.known])  # A table may not be empty.
+            entries = tf.lookup.KeyValueTensorInitializer(keys, tf.ones_like(keys, tf.int32))
+            return tf.lookup.StaticHashTable(entries, 0)
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {
+            name: getattr(self, name) for name in ("spans", "telling", "known", "normalization")
+        }
+
+    def hide(self, texts: tf.Tensor, glossary: Glossary | None = None) -> Hidden:
+        """Puts a placeholder for each of the glossary's terms, and for each name or number."""
+        texts = _clean(texts)
+        if glossary is not None:
+            texts = _with_translations(texts, glossary)
+        texts = normalize_text(texts, False, self.normalization)
+        pieces, is_span = _cut(texts, f"{_OPEN}[^{_CLOSE}]*{_CLOSE}|{self.spans}")
+        is_name = is_span & tf.strings.regex_full_match(pieces, f".*(?:{self.telling}).*")
+        is_name &= tf.equal(self.resource.lookup(tf.strings.lower(pieces, "utf-8")), 0)
+        is_name &= ~tf.strings.regex_full_match(pieces, f"{_OPEN}.*")
+        texts = tf.strings.reduce_join(tf.where(is_name, _OPEN + pieces + _CLOSE, pieces), axis=1)
+        # Neighbours, such as a first name and a last name, share a placeholder.
+        texts = tf.strings.regex_replace(texts, f"{_CLOSE}( ?){_OPEN}", r"\1")
+        return _numbered(*_cut(texts, f"{_OPEN}[^{_CLOSE}]*{_CLOSE}"))
+
+
+def with_originals(tokens: Iterable[str], originals: list[str]) -> list[str]:
+    """Tokens or characters, with each placeholder replaced by what it stands for.
+
+    >>> with_originals(["\\ufdd1", "and", "\\ufdd0"], ["Kate", "Jo"])
+    ['Jo', 'and', 'Kate']
+    """
+    waiting = {mark: iter(originals[n :: len(PLACEHOLDERS)]) for n, mark in enumerate(PLACEHOLDERS)}
+    return [next(waiting[token], "") if token in waiting else token for token in tokens]
+
+
+def restore(texts: tf.Tensor, originals: tf.Tensor) -> tf.Tensor:
+    """`with_originals` inside a graph, for `[batch]` outputs and their `[batch, n]` originals."""
+    pieces, is_placeholder = _cut(texts, f"[{PLACEHOLDERS}]")
+    kinds = tf.cast(tf.equal(pieces[..., None], list(PLACEHOLDERS)), tf.int32)  # [batch, piece, 4]
+    count = len(PLACEHOLDERS)
+    numbers = tf.reduce_sum(kinds * (count * tf.cumsum(kinds, 1, True) + tf.range(count)), axis=2)
+    originals = tf.pad(originals, [[0, 0], [0, 1]], constant_values="")
+    written = tf.gather(originals, tf.minimum(numbers, tf.shape(originals)[1] - 1), batch_dims=1)
+    restored = tf.strings.reduce_join(tf.where(is_placeholder, written, pieces), axis=1)
+    return tf.where(tf.reduce_any(is_placeholder, 1), normalize_text(restored, False, "NFC"), texts)
+
+
+def _clean(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(normalize_text(texts, False, "NFC"), _RESERVED, "\ufffd")
+
+
+def _cut(texts: tf.Tensor, pattern: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each text as `[batch, pieces]` that join up to it, and which of them match the pattern."""
+    marked = tf.strings.regex_replace(texts, pattern, f"{_CUT}\\0{_CUT}")
+    pieces = tf.strings.split(marked, _CUT).to_tensor("")
+    return pieces, tf.equal(tf.range(tf.shape(pieces)[1]) % 2, 1) & tf.not_equal(pieces, "")
+
+
+def _numbered(pieces: tf.Tensor, is_hidden: tf.Tensor) -> Hidden:
+    numbers = tf.cumsum(tf.cast(is_hidden, tf.int32), axis=1, exclusive=True) % len(PLACEHOLDERS)
+    shown = tf.where(is_hidden, tf.gather(list(PLACEHOLDERS), numbers), pieces)
+    originals = tf.ragged.boolean_mask(tf.strings.regex_replace(pieces, _RESERVED, ""), is_hidden)
+    return Hidden(tf.strings.reduce_join(shown, axis=1), originals.to_tensor(""))
+
+
+def _mark_words(texts: tf.Tensor) -> tf.Tensor:
+    """So that "cat" is not found in "category", nor 말 in 정말, but 고양이 is found in 고양이가."""
+    texts = tf.strings.regex_replace(texts, f"[0-9{_CASED}]+", f"{_WORD_START}\\0{_WORD_END}")
+    return tf.strings.regex_replace(texts, "[가-힣]+", f"{_WORD_START}\\0")
+
+
+def _with_translations(texts: tf.Tensor, glossary: Glossary) -> tf.Tensor:
+    """The texts with each term's translation in its place, between the marks of a hidden span."""
+    pieces, is_term = _cut(_mark_words(texts), glossary.pattern)
+    pieces, places = tf.strings.regex_replace(pieces, _RESERVED, ""), tf.where(is_term)
+    entries = tf.argmax(tf.equal(tf.gather_nd(pieces, places)[:, None], glossary.terms), axis=1)
+    translations = _OPEN + tf.gather(glossary.translations, entries) + _CLOSE
+    return tf.strings.reduce_join(tf.tensor_scatter_nd_update(pieces, places, translations), axis=1)
+
+
+def _letters_of_targets_only(sources: list[str], targets: list[str]) -> str:
+    """The letters of the scripts that the targets are written in, and the sources are not."""
+
+    def script(character: str) -> str:
+        return unicodedata.name(character, "").partition(" ")[0] if character.isalpha() else ""
+
+    def shares(texts: list[str]) -> dict[str, float]:
+        counts = Counter(map(script, "".join(texts[:: 1 + len(texts) // 2000])))
+        return {name: count / counts.total() for name, count in counts.items() if name}
+
+    in_sources = shares(sources)
+    scripts = {s for s, share in shares(targets).items() if share > 0.1 > 2 * in_sources.get(s, 0)}
+    return _letter_class(
+        c for c in map(chr, range(0x10000 * bool(scripts))) if script(c) in scripts
+    )
+
+
+def _capitalizes_nouns(sources: list[str]) -> bool:
+    """Whether a third of the different words that follow another word begin with a capital."""
+    words = set(re.findall(f"(?<=[{_CASED}] )[{_CASED}]+", "\n".join(sources)))
+    return len(words) >= 100 and 3 * sum(word[0].isupper() for word in words) > len(words)
+
+
+def _letter_class(characters: Any) -> str:
+    """What goes between the brackets of a regular expression for these characters."""
+    codes = set(map(ord, characters))
+    firsts, lasts = (sorted(code for code in codes if code + step not in codes) for step in (-1, 1))
+    return "".join(
+        re.escape(chr(first)) + f"-{re.escape(chr(last))}" * (last > first)
+        for first, last in zip(firsts, lasts, strict=True)
+    )

@@ -1,0 +1,108 @@
+"""The target tokens that are worth considering for a source, so that a fast search skips the rest.
+
+A source's list holds the commonest tokens, and the likeliest translations of each of its own tokens
+(Jean et al., 2015). The output layer then has a few hundred rows in place of thousands.
+"""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from kseq2seq.data.alignment import Lexicon
+from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
+
+SMALLEST_VOCABULARY = 1_000
+"""Below this many target tokens, a list would spare too little."""
+
+_COMMON = 150
+_TRANSLATIONS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Shortlist:
+    """What was learned for the lists. Unused places hold `PAD`."""
+
+    common: np.ndarray
+    """`[tokens]`: the ids that are on every list."""
+
+    translations: np.ndarray
+    """`[source vocabulary, n]`: the ids that each source token adds."""
+
+    @classmethod
+    def learn(cls, lexicon: Lexicon, source: Tokenizer, target: Tokenizer) -> "Shortlist":
+        """With one vocabulary for both sides, each token also adds itself, so it can be copied."""
+        commonest = np.argsort(-np.bincount(lexicon.targets, lexicon.counts), kind="stable")
+        common = np.union1d([*range(EOS + 1), *target.placeholder_ids], commonest[:_COMMON])
+        best = Lexicon(*(column[~np.isin(lexicon.targets, common)] for column in lexicon))
+        best = best.best(_TRANSLATIONS)
+        ranks = np.arange(len(best.sources)) - np.searchsorted(best.sources, best.sources)
+        translations = np.full([source.vocabulary_size, 1 + _TRANSLATIONS], PAD, np.int32)
+        translations[best.sources, 1 + ranks] = best.targets
+        translations[PAD] = PAD
+        if source.untagged() is target:
+            translations[: target.vocabulary_size, 0] = range(target.vocabulary_size)
+        return cls(common.astype(np.int32), translations)
+
+    def joined(self, older: "Shortlist") -> "Shortlist":
+        """For fine-tuning: these tokens and as many older ones; or `older`, if it has them all."""
+
+        def join(new: np.ndarray, old: np.ndarray) -> list[int]:
+            ids = [
+                *islice(
+                    filter(None, dict.fromkeys(chain(new.tolist(), old.tolist()))), 2 * len(new)
+                )
+            ]
+            return ids + [PAD] * (2 * len(new) - len(ids))
+
+        old_rows = np.pad(
+            older.translations, [(0, len(self.translations) - len(older.translations)), (0, 0)]
+        )
+        is_known = (self.translations[:, :, None] == old_rows[:, None]).any(axis=2) | (
+            self.translations == PAD
+        )
+        if (
+            is_known.all()
+            and np.isin(self.common, older.common).all()
+            and len(old_rows) == len(older.translations)
+        ):
+            return older
+        rows = [*map(join, self.translations, old_rows)]
+        return Shortlist(
+            np.array(join(self.common, older.common), np.int32), np.array(rows, np.int32)
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        """As JSON can hold it."""
+        packed = base64.b64encode(zlib.compress(self.translations.astype("<i4").tobytes())).decode()
+        return {
+            "common": self.common.tolist(),
+            "rows": len(self.translations),
+            "translations": packed,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Shortlist":
+        """The reverse of `get_config`."""
+        ids = np.frombuffer(zlib.decompress(base64.b64decode(config["translations"])), "<i4")
+        return cls(np.array(config["common"], np.int32), ids.reshape(config["rows"], -1))
+
+
+def lists_for(shortlists: Sequence[Shortlist], sources: Sequence[tf.Tensor]) -> tf.Tensor:
+    """`[batch, tokens]`: for each input, the ids that any member lists for its own source ids.
+
+    They rise, and a short row repeats its last id, which the output layer then leaves out.
+    """
+    batch, parts = tf.shape(sources[0])[0], []
+    for shortlist, ids in zip(shortlists, sources, strict=True):
+        parts.append(tf.tile(shortlist.common[None], [batch, 1]))
+        parts.append(tf.reshape(tf.gather(shortlist.translations, ids), [batch, -1]))
+    ids = tf.sort(tf.concat(parts, axis=1))
+    is_first = tf.not_equal(ids, tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=-1))
+    lists = tf.ragged.boolean_mask(ids, is_first).to_tensor(-1)
+    return tf.where(lists < 0, ids[:, -1:], lists)

@@ -1,0 +1,124 @@
+"""`minutes`: a model and a schedule that fit a budget of time.
+
+The plan is made once and stored as ordinary settings, so a resumed run repeats it. The learning
+rate follows the steps and not the clock, so it always decays fully.
+"""
+
+import math
+import time
+import warnings
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import tensorflow as tf
+
+from kseq2seq.data.batching import Batches, lengths_of, to_ids
+from kseq2seq.data.feeding import Feeder
+from kseq2seq.model import Seq2Seq
+from kseq2seq.presets import USUAL_EPOCHS, Settings
+from kseq2seq.recipes.planning import Plan
+from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
+
+_EFFICIENCY = 0.3
+"""A run does about this share of the arithmetic that large matrix products would do in its time."""
+
+_ENOUGH_TO_GROW = 10_000
+"""With fewer pairs, a wider model learns no more."""
+
+_VALIDATION_SHARE = 0.1
+
+
+def sized_for_budget(plan: Plan, given: Settings) -> Plan:
+    """The plan with the widths and the dropout that suit the budget, unless they are given.
+
+    If the budget buys r times the preset's arithmetic, weights and passes each change by √r.
+    """
+    chosen = plan.settings
+    ratio = 60 * chosen.minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
+    scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.train) >= _ENOUGH_TO_GROW else 1)
+    changes = {
+        "units": 32 * max(1, round(chosen.units * scale / 32)),
+        "embedding_dim": 32 * max(1, round(chosen.embedding_dim * scale / 32)),
+        "dropout": round(float(np.clip(chosen.dropout + 0.05 * math.log2(ratio), 0.05, 0.45)), 2),
+    }
+    changes = {name: value for name, value in changes.items() if getattr(given, name) is None}
+    return plan._replace(settings=replace(chosen, **changes))
+
+
+def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
+    """The plan with as many steps as the model can take by `deadline`, of `time.monotonic()`."""
+    if model.replicas.has_workers:
+        raise ValueError(
+            "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
+        )
+    chosen, started = plan.settings, time.monotonic()
+    with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
+        feeder = Feeder(*plan.tokenizers, model.max_training_length)
+        batches = feeder.batches(plan.train, chosen.batch_size, training=True)
+    batches.seed = chosen.seed
+    choose_xla(model, batches, steps=0)
+    model.make_train_function()
+    model.train_function.step.get_concrete_function()
+    # `fit` makes the batches again, and tracing validation and search takes as long as this did.
+    deadline -= 1.5 * (time.monotonic() - started)
+
+    def schedule() -> tuple[int, int]:
+        step = _seconds_per_step(model, batches, seconds=np.clip(chosen.minutes, 2, 10))
+        # Validating a batch and searching it costs about a step. Saving and plotting cost a second.
+        validation = 1 + step * len(plan.valid) / chosen.batch_size
+        left = deadline - time.monotonic()
+        epochs = int(np.clip(_VALIDATION_SHARE * left / validation, 1, USUAL_EPOCHS))
+        return epochs, max(1, int((left / epochs - validation) / step))
+
+    epochs, steps = schedule()
+    was_compiled = model.jit_compile
+    choose_xla(model, batches, epochs * steps)
+    if model.jit_compile != was_compiled:
+        # At the least, XLA repays its compiling. Fewer steps would make `fit` turn it off again.
+        epochs, steps = max((epochs, steps), schedule(), key=math.prod)
+    return plan._replace(settings=replace(chosen, epochs=epochs, steps_per_epoch=steps))
+
+
+def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float:
+    """Times real steps, and then undoes them. Long and short batches count as in an epoch."""
+
+    def size(shape: tuple[int, ...]) -> int:
+        return shape[0] * (shape[1] + shape[2])
+
+    model.make_train_function()
+    precompile(model, batches.shapes(0, len(batches)), False, while_waiting=lambda: None)
+    with variables_put_back(model):
+        model.train_function(batches.take(0, 1))  # The first step also optimises the graph.
+        started, done = time.monotonic(), 0
+        for number in count(1):
+            float(model.train_function(batches.take(number, 1))["loss"])
+            done += size(*batches.shapes(number, number + 1))
+            if (elapsed := time.monotonic() - started) > seconds:
+                break
+    mean_size = sum(size(b.shape) * b.batches for b in batches.buckets) / len(batches)
+    return elapsed / done * mean_size
+
+
+def _operations(plan: Plan) -> float:
+    """Roughly those of the planned run: six for each weight and each token that passes it."""
+    chosen, sample = plan.settings, plan.sample[:: 1 + len(plan.sample) // 1000]
+    units, width = chosen.units, chosen.embedding_dim
+    cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
+    rows = chosen.sampled_softmax or plan.tokenizers[1].vocabulary_size
+    weights = cells + 7 * units**2 + 7 * width**2 + rows * width
+    pairs = (
+        chosen.steps_per_epoch * chosen.batch_size if chosen.steps_per_epoch else len(plan.train)
+    )
+    tokens = lengths_of(to_ids(plan.tokenizers[1], sample.targets)).mean() + 1
+    return 6 * weights * tokens * pairs * chosen.epochs
+
+
+def _operations_per_second() -> float:
+    """Of the best of a few matrix products, on the device that will train."""
+    matrix, times = tf.ones([1024, 1024]), []
+    for _ in range(5):
+        started = time.perf_counter()
+        tf.matmul(matrix, matrix).numpy()
+        times.append(time.perf_counter() - started)
+    return 2 * 1024**3 / min(times)

@@ -1,0 +1,87 @@
+"""`compare`: two models side by side on one corpus."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kseq2seq import metrics
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.recipes.folder import read_record
+from kseq2seq.reports import scoring
+from kseq2seq.storage import load
+from kseq2seq.training.run_state import describe
+
+_EXAMPLES = 10
+
+
+def compare(
+    first: Any, second: Any, corpus: Corpus, *, tokenize: str = "13a", **options: Any
+) -> dict[str, Any]:
+    """How two models differ: in their settings, in each metric, and in their outputs.
+
+    The result has `settings`, each with its two values; `metrics`, each with the fields of
+    `metrics.Comparison`; `outputs`, those whose chrF differs most; and `notices`.
+
+    Args:
+        first: A model, or the path of one. A training folder also tells how it was trained.
+        second: Likewise.
+        corpus: The pairs, or the path of a table.
+        tokenize: How BLEU splits text.
+        **options: Search options, for both models.
+    """
+    given = first, second
+    models = [load(each) if isinstance(each, str | os.PathLike) else each for each in given]
+    corpus = scoring.checked_corpus(corpus, *models)
+    sources, references = corpus.references()
+    outputs = [model.translate(sources, **{"verbose": False} | options) for model in models]
+    scorers = scoring.metrics_for(tokenize, *models)
+    chrfs = np.array(
+        [scoring.sentence_scores(scorers["chrf"](texts, references)) for texts in outputs]
+    )
+    differing = [
+        i
+        for i in np.argsort(-abs(chrfs[0] - chrfs[1]), kind="stable")
+        if outputs[0][i] != outputs[1][i]
+    ]
+    notices = [
+        *corpus.notes,
+        metrics.is_bleu_blind(corpus.targets, tokenize) and metrics.BLEU_IS_BLIND,
+        scoring.overlap_notice(models[0], corpus, "The first model"),
+        scoring.overlap_notice(models[1], corpus, "The second model"),
+    ]
+    return {
+        "sources": len(sources),
+        "different outputs": len(differing),
+        "settings": _different_settings(given, models),
+        "metrics": {
+            name: metrics.paired_bootstrap(
+                outputs[0], outputs[1], references, metric=metric
+            )._asdict()
+            for name, metric in scorers.items()
+        },
+        "outputs": [
+            {
+                "source": sources[i],
+                "reference": references[i][0],
+                "outputs": [texts[i] for texts in outputs],
+                "chrf": chrfs[:, i].tolist(),
+            }
+            for i in differing[:_EXAMPLES]
+        ],
+        "notices": [*filter(None, notices)],
+    }
+
+
+def _different_settings(given: tuple[Any, Any], models: list[Any]) -> dict[str, list[Any]]:
+    """From the records of two training folders; or else from the models themselves."""
+    records = [
+        read_record(Path(each)) if isinstance(each, str | os.PathLike) else {} for each in given
+    ]
+    if all(records):
+        one, other = (describe(record) for record in records)
+    else:
+        one, other = (describe(model.get_config(), "model") for model in models)
+    values = {name: [one.get(name), other.get(name)] for name in one | other}
+    return {name: pair for name, pair in values.items() if pair[0] != pair[1]}

@@ -1,0 +1,54 @@
+"""Each pair with its output and its scores, as a file for a spreadsheet or for a program."""
+
+import csv
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.reports.scoring import Scored
+from kseq2seq.storage import replacing
+
+SUFFIXES = (".tsv", ".csv", ".jsonl")
+
+_NOT_TAKEN_FOR_TEXT = re.compile(
+    r"(?is)\s*[=+\-@'＝＋－＠].*|[\s$€£₩(]*[.,]?\d[\d\s.,:/%e+)-]*([ap]m)?|true|false"
+)
+"""What a spreadsheet would run as a formula, or turn into a number, a date or a truth value."""
+
+
+def write_outputs(path: Path, corpus: Corpus, scored: list[Scored]) -> None:
+    """One row for each pair. Its scores are against all the targets of its source."""
+    by_source = {canonical(row.source): row for row in scored}
+    rows = [
+        _cells(line, source, target, by_source[canonical(source)])
+        for line, (source, target) in zip(corpus.lines, corpus, strict=True)
+    ]
+    suffix = path.suffix.lower()
+    # Excel reads a file as UTF-8 only if it begins with a byte order mark.
+    encoding = "utf-8" if suffix == ".jsonl" else "utf-8-sig"
+    with replacing(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+        if suffix == ".jsonl":
+            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        else:
+            writer = csv.writer(file, "excel-tab" if suffix == ".tsv" else "excel")
+            writer.writerows([rows[0].keys(), *(map(_as_text, row.values()) for row in rows)])
+
+
+def _cells(line: int, source: str, target: str, scored: Scored) -> dict[str, Any]:
+    return {
+        "source": source,
+        "reference": target,
+        "output": scored.output,
+        "right": int(scored.is_right),
+        "chrf": round(scored.chrf, 2),
+        "confidence": round(scored.confidence, 4),
+        "flags": " ".join(scored.flags),
+        "line": line,
+    }
+
+
+def _as_text(cell: Any) -> Any:
+    """A leading apostrophe is how a spreadsheet is told that a cell is text."""
+    return f"'{cell}" if isinstance(cell, str) and _NOT_TAKEN_FOR_TEXT.fullmatch(cell) else cell

@@ -1,0 +1,78 @@
+"""A model's outputs on a corpus, scored as a whole and one by one."""
+
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple
+
+from kseq2seq import checks, metrics
+from kseq2seq.data.batching import checked_ids, first_lines
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.tokenizers import CharacterTokenizer
+from kseq2seq.inference.translator import Translator
+from kseq2seq.recipes.planning import read_if_path
+from kseq2seq.reports.flags import Flagged
+
+
+class Scored(NamedTuple):
+    """One distinct source, its output, and how that fares against the source's references."""
+
+    source: str
+    references: list[str]
+    output: str
+    chrf: float
+    is_right: bool
+    confidence: float
+    flags: list[str]
+
+
+def checked_corpus(corpus: Any, *models: Translator) -> Corpus:
+    """The corpus, or the table at a path, if the models can read every pair of it."""
+    corpus = read_if_path(corpus)
+    checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
+    for model in models:
+        checked_ids(model.source_tokenizer, corpus.sources, corpus)
+        checked_ids(model.target_tokenizer, corpus.targets, corpus)
+    return corpus
+
+
+def metrics_for(tokenize: str, *models: Translator) -> dict[str, metrics.Metric]:
+    """Each metric, with the settings that suit these models' targets."""
+    tokenizers = [model.target_tokenizer for model in models]
+    writes_characters = any(isinstance(each, CharacterTokenizer) for each in tokenizers)
+    by_character = tokenize == "char" or (writes_characters and tokenize == "13a")
+    own_options = {
+        "bleu": {"tokenize": tokenize},
+        "token_error_rate": {"tokenize": "char" if by_character else "none"},
+    }
+    lowercase = any(each.lowercase for each in tokenizers)
+    return {
+        name: partial(metric, lowercase=lowercase, **own_options.get(name, {}))
+        for name, metric in metrics.METRICS.items()
+    }
+
+
+def sentence_scores(result: metrics.Result) -> list[float]:
+    """The metric of each output alone."""
+    return [float(result.from_counts(row)) for row in result.counts]
+
+
+def scored(
+    corpus: Corpus, flagged: list[Flagged], results: dict[str, metrics.Result]
+) -> list[Scored]:
+    """A row for each distinct source, from its output and the metrics of all outputs."""
+    chrfs, errors = (sentence_scores(results[name]) for name in ("chrf", "sequence_error_rate"))
+    rows = zip(*corpus.references(), flagged, chrfs, errors, strict=True)
+    return [
+        Scored(source, references, best.text, chrf, not error, best.confidence, flags)
+        for source, references, (best, flags), chrf, error in rows
+    ]
+
+
+def overlap_notice(model: Translator, corpus: Corpus, subject: str = "The model") -> str | None:
+    """Says so if the model has trained on some of the corpus's sources."""
+    if not (lines := [*compress(corpus.lines, model.has_trained_on(corpus.sources))]):
+        return None
+    return (
+        f"{subject} has trained on the sources of {len(lines):,} of these {len(corpus):,} pairs "
+        f"({first_lines(lines)}), so it will score lower on new text."
+    )

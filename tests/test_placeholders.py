@@ -1,0 +1,194 @@
+"""Names, numbers, glossaries and paragraphs."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import animals, tiny_model
+
+import kseq2seq as ks
+from kseq2seq.data.corpus import canonical
+from kseq2seq.data.placeholders import Glossary, restore, with_originals
+from kseq2seq.data.sentences import sentences_of
+from kseq2seq.export import litert_runtime
+
+ENGLISH = ks.Placeholders.for_names(
+    ks.Corpus(
+        ["Tom is 3.", "The cat saw Ann in Germany."] + ["Tom has 3."] * 4,
+        ["Tom a 3 ans.", "Le chat a vu Ann en Allemagne."] + ["Tom en a 3."] * 4,
+    )
+)
+KOREAN = ks.Placeholders.for_names(ks.Corpus(["고양이가 잔다."], ["The cat sleeps."]))
+TO_KOREAN = ks.Placeholders.for_names(ks.Corpus(["The cat sleeps."], ["고양이가 잔다."]))
+
+
+def hidden(placeholders, text, glossary=None):
+    found = placeholders.hide(tf.constant([text, ""]), glossary and Glossary.of(glossary))
+    return found.texts.numpy()[0].decode(), [x.decode() for x in found.originals.numpy()[0] if x]
+
+
+@pytest.mark.parametrize(
+    ("placeholders", "text", "expected"),
+    [
+        (ENGLISH, "The cat, Tom and Germany are 3.", []),
+        (ENGLISH, "Ann met Émile Zola's dog.", ["Ann", "Émile Zola"]),
+        (ENGLISH, "the AB-12/X costs $1,299.50, at 10:30.", ["AB-12/X", "1,299.50", "10:30"]),
+        (ENGLISH, "see https://a.org/b?c=1, or jo.x@a.org.", ["https://a.org/b?c=1", "jo.x@a.org"]),
+        (ENGLISH, "a 10-year-old has a zebra", ["10"]),
+        (KOREAN, "iphone은 35,000원이고 뷁", ["iphone", "35,000"]),
+        (TO_KOREAN, "the zebra is in 부산.", ["부산"]),
+    ],
+)
+def test_what_is_passed_through(placeholders, text, expected):
+    assert hidden(placeholders, text)[1] == expected
+
+
+def test_a_capital_tells_nothing_in_german():
+    nouns = [f"der H{a}{b}nd ist" for a in "abcdefghijk" for b in "abcdefghijk"]
+    german = ks.Placeholders.for_names(ks.Corpus(nouns, ["the dog is"] * len(nouns)))
+    assert hidden(german, "die Hundeleine von BMW")[1] == ["BMW"]
+
+
+def test_a_term_is_found_as_a_word_and_the_longest_wins():
+    glossary = {"cat": "chat", "cat  food": "pâtée", "고양이": "kitty", "말": "horse", "c++": "C++"}
+    text = "Cat, category, cat food; 고양이가 정말, 말. c++"
+    assert hidden(ENGLISH, text, glossary)[1] == ["chat", "pâtée", "kitty", "horse", "C++"]
+
+
+HIDE = tf.function(lambda texts: (h := KOREAN.hide(texts), restore(*h)))
+
+
+@given(st.text("aB1 .,/@가é\u0301\t:\ufdd0", max_size=30))
+def test_restoring_undoes_hiding_and_the_litert_runtime_hides_alike(text):
+    (texts, originals), restored = HIDE(tf.constant([text]))
+    texts, originals = texts.numpy()[0].decode(), [x.decode() for x in originals.numpy()[0]]
+    clean = canonical(text.replace("\ufdd0", "\ufffd"))
+    assert restored.numpy()[0].decode() == "".join(with_originals(texts, originals)) == clean
+    assert litert_runtime.Placeholders(**KOREAN.get_config(), ids=[]).hide(text) == (
+        texts,
+        originals,
+    )
+
+
+def test_names_and_numbers_come_through_in_their_places(namer):
+    texts = ["the iPhone sees the bana.", "the 35,000 likes the www.a.org/B."]
+    assert namer.translate(texts) == ["anabx sees iPhone.", "www.a.org/B sekil 35,000."]
+    [best] = namer.search(texts[0], return_attention=True)
+    assert "iPhone" in best.tokens
+    assert "iPhone" in best.source_tokens
+
+
+@pytest.mark.parametrize("options", [{}, {"fast": True}, {"max_length": 8}])
+def test_each_comes_exactly_once_however_many_there_are(namer, options):
+    names = [f"N{number}" for number in range(7)]
+    output = namer.translate("the " + ", ".join(names) + " sees.", **options)
+    assert [output.count(name) for name in names] == [1] * 7
+
+
+def test_a_glossary_puts_its_term_in_place(namer, namer_file, run, write):
+    text = "the bana sees the dani."
+    assert namer.translate(text, glossary={"bana": "고양이 A"}) == "inadx sees 고양이 A."
+    glossary = write("terms.csv", "bana,cat\n")
+    assert (
+        run("translate", namer_file, write("texts", text), "--glossary", glossary)
+        == "inadx sees cat.\n"
+    )
+    twice = write("twice.tsv", "bana\tcat\nbana\tdog\n")
+    assert "line 2: 'bana' already has" in run(
+        "translate", namer_file, "--glossary", twice, status=1
+    )
+
+
+def test_constraints_see_the_real_text(namer):
+    outputs = namer.translate(["the Q sees the bana."] * 2, banned=[["Q"], []])
+    assert ["Q" in output for output in outputs] == [False, True]
+
+
+def test_what_cannot_apply_is_named(namer, trained, tmp_path):
+    for call, message in [
+        (
+            lambda: trained.translate("1", glossary={"1": "2"}),
+            "`glossary` does not apply: this model",
+        ),
+        (lambda: namer.translate("a", glossary={"a": " "}), "neither blank"),
+        (lambda: namer.translate("a", glossary=["a"]), "`glossary` must be of type"),
+        (lambda: namer.translate("a", glossary={"a" * 30_000: "b"}), "the limit is 20,000"),
+        (
+            lambda: namer.translate("a", glossary={"a": "b"}, banned=["c"]),
+            "`banned` does not apply",
+        ),
+        (lambda: namer.search("a", split_sentences=True, n_best=2), "`n_best` does not apply"),
+        (lambda: namer.export(tmp_path, split_sentences=True), "`split_sentences` does not apply"),
+        (
+            lambda: tiny_model(tokenizer=namer.target_tokenizer, placeholders=KOREAN),
+            "made-up pairs",
+        ),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_the_saved_model_has_names_a_glossary_tags_and_fast_search(namer, tmp_path):
+    tagged = ks.TaggedTokenizer(namer.target_tokenizer, ["formal", "Q7"])
+    model = tiny_model(
+        tokenizer=tagged, units=32, embedding_dim=32, placeholders=namer.placeholders, made_up=0.1
+    )
+    for new, old in zip(model.weights, namer.weights, strict=True):
+        new.assign(np.resize(old.numpy(), new.shape))
+    model.observed.shortlist = type(known := namer.observed.shortlist)(
+        known.common, np.pad(known.translations, [(0, 2), (0, 0)])
+    )
+    options = {"glossary": {"bana": "고양이"}, "fast": True}
+    texts = [
+        "the iPhone sees the bana.",
+        "",
+        "the A1, B2, C3, D4, E5 sees.",
+        "the dani sees the 7.\tQ7",
+    ]
+    model.export(tmp_path, verbose=False, **options)
+    served = tf.saved_model.load(tmp_path)
+    found, expected = served.serve(texts), model.search(texts, verbose=False, **options)
+    assert [text.decode() for text in found["text"].numpy()] == [best.text for [best] in expected]
+    assert found["score"].numpy() == pytest.approx([best.score for [best] in expected], abs=1e-4)
+    assert expected[0][0].text == "고양이 sees iPhone."
+    assert "Q7" not in expected[3][0].text
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot see the terms"):
+        served.guided(["a"], ["x"], [[""]], [[""]])
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Dr. Kim paid $3.50 in the U.S. today.", "Why?", "So did I.", "No!"],
+        ["안녕하세요.", '"왜?" 하고 물었다.', "몰라요"],
+        ["Well... maybe.", '"Stop!"', "He did, e.g. at 3 p.m. on day 2.", "Fine."],
+        ["« Non ! »", "Il part."],
+    ],
+)
+def test_sentences(sentences):
+    assert sentences_of(" ".join(sentences)) == sentences
+
+
+def test_sentences_without_spaces_and_on_lines():
+    assert sentences_of("行く。「はい！」来る\n a") == ["行く。", "「はい！」", "来る", "a"]
+
+
+def test_a_paragraph_is_translated_sentence_by_sentence(namer):
+    corpus = animals(200, seed=3)
+    paragraph, alone = " ".join(corpus.sources), namer.translate(corpus.sources)
+    assert namer.translate([paragraph, ""], split_sentences=True) == [" ".join(alone), ""]
+    [best] = namer.search(" ".join(corpus.sources[:2]), split_sentences=True, return_attention=True)
+    assert best.text == " ".join(alone[:2])
+    assert best.attention.shape == (len(best.tokens), len(best.source_tokens))
+    assert best.attention[0, best.source_tokens.index("</s>") + 1 :].sum() == 0
+
+
+def test_several_sentences_get_a_notice_if_training_had_few(namer, namer_file):
+    texts = ["the bana sees.", "the bana sees. the dani sees."]
+    with pytest.warns(UserWarning, match=r"gets several \(text 2\)"):
+        namer.translate(texts)
+    assert namer.notices(texts, split_sentences=True) == []
+    used_to_them = ks.load(namer_file)
+    used_to_them.fit(ks.Corpus(texts, texts), epochs=0, verbose=0)
+    assert used_to_them.notices(texts) == []
