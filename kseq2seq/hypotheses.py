@@ -13,7 +13,8 @@ class Hypothesis:
 
     Attributes:
         text: The output.
-        tokens: Its tokens, with a last `</s>` if it is finished.
+        tokens: Its tokens, with a last `</s>` if it is finished. A name that a placeholder stood
+            for is one token.
         score: `log_prob` / length^α, plus any coverage penalty; or, with `mbr_samples`, the mean
             chrF against the samples. Hypotheses are ranked by it.
         log_prob: The model's own log probability of the tokens, summed.

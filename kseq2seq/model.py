@@ -203,8 +203,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
         if self.scheduled_sampling is not None:
             decoder_ids = self._mix_in_predictions(source_ids, decoder_ids)
         tokens = count_tokens(labels)
-        sampler = self.candidate_sampler
-        candidates = sampler and sampler.draw(labels, self._step_seed(stream=1))
+        sampler, rivals = self.candidate_sampler, source_ids if self._shares_tokenizer else None
+        candidates = sampler and sampler.draw(labels, self._step_seed(stream=1), rivals)
         compiled = with_xla(self._gradients, self.jit_compile)
         gradients_of = partial(compiled, tokens=tokens, candidates=candidates)
         sums, gradients = self.replicas.sum(gradients_of, source_ids, decoder_ids, labels)
@@ -414,6 +414,6 @@ class Seq2Seq(Translator, Exporter, TextModel):
         )
         if not (tokenizer.placeholder_ids and self.made_up):
             raise ValueError(
-                "`placeholders` needs a tokenizer that was trained with them, and made-up pairs "
-                "that teach them, such as `made_up=0.15`."
+                "`placeholders` needs made-up pairs that teach them, such as `made_up=0.1`, and a "
+                "tokenizer that was trained with placeholders=True."
             )

@@ -10,6 +10,7 @@ from kseq2seq import checks, metrics
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
+from kseq2seq.data.names import Names
 from kseq2seq.data.tokenizers import TOKENIZERS, smallest_subword_vocabulary
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
@@ -105,14 +106,12 @@ class Settings:
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
 
-def _sentences(corpus: Corpus, size: int) -> dict[str, Any]:
-    """What the presets for sentences share. Narrow layers learn most in a given time."""
-    units, embedding_dim = (128, 192) if size < 100_000 else (256, 256)
+def _shape(units: int, embedding_dim: int, encoder_layers: int, dropout: float) -> dict[str, Any]:
     return {
         "units": units,
         "embedding_dim": embedding_dim,
-        "encoder_layers": 1 if size < 10_000 else 2,
-        "learning_rate": 5e-3 if size < 10_000 else 4e-3 if size < 100_000 else 3e-3,
+        "encoder_layers": encoder_layers,
+        "dropout": dropout,
     }
 
 
@@ -121,24 +120,36 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
     shares_subwords = {given.source_tokenizer, given.target_tokenizer} <= {None, "subword"}
     teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
-    return _sentences(corpus, size) | {
-        "epochs": _epochs(size, 9 if given.vectors else 13, at=29_000),
+    if teaches and not (given.placeholders or given.made_up):
+        teaches = not Names(corpus).are_rewritten()
+    if size < 10_000:  # Here the data sets the limit, and width and passes still pay.
+        width = 128 if size < 2_000 else 256
+        by_size = _shape(width, width, 1, dropout=0.3) | {"epochs": _epochs(size, 18, at=29_000)}
+    else:  # Narrow layers learn most in a given time, and vectors spare a third of the passes.
+        dropout = round(max(0.1, 0.15 * (29_000 / size) ** 0.4), 2)
+        by_size = _shape(128, 192, 2, dropout) if size < 100_000 else _shape(256, 256, 2, dropout)
+        by_size["epochs"] = _epochs(size, 9 if given.vectors else 13, at=29_000, power=0.8)
+        by_size["learning_rate"] = 4e-3 if size < 100_000 else 3e-3
+    return by_size | {
         "metric": "chrf" if blind else "bleu",
-        "dropout": 0.3 if size < 10_000 else 0.15,
         "placeholders": teaches,
         "made_up": 0.1 * teaches,
     }
 
 
 def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
-    larger = {"epochs": _epochs(size, 24, at=29_000), "units": 256, "embedding_dim": 256}
-    return _translation(corpus, size, given) | larger | {"encoder_layers": 2, "dropout": 0.35}
+    width = 128 if size < 2_000 else 256
+    larger = _shape(width, width, 2, dropout=0.35) | {"epochs": _epochs(size, 24, at=29_000)}
+    return (
+        _translation(corpus, size, given) | larger | {"learning_rate": 3e-3, "sampled_softmax": 0}
+    )
 
 
 def _words(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     kinds = {given.source_tokenizer, given.target_tokenizer}
     has_one_alphabet = kinds <= {None, "character"}
-    teaches = has_one_alphabet and shares_stems(corpus) and given.made_up != 0
+    teaches = has_one_alphabet and given.made_up != 0
+    teaches = teaches and bool(given.placeholders or shares_stems(corpus))
     return {
         "epochs": _epochs(size, 100, at=1_000, power=0.7, most=1_000),
         "batch_size": 32 if size < 5_000 else 64,
@@ -159,22 +170,30 @@ def _words(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
 
 
 def _g2p(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
-    by_size = {"units": 128} if size < 30_000 else {"units": 256, "batch_size": 256}
+    """A small dictionary needs monotonic attention and strong regularisation."""
+    if size < 3_000:
+        by_size = _shape(96, 96, 1, dropout=0.45) | {"batch_size": 32, "weight_decay": 0.3}
+        by_size |= {"attention": "monotonic", "learning_rate": 6e-3}
+        by_size["epochs"] = _epochs(size, 80, at=800, most=400)
+    elif size < 30_000:
+        by_size = _shape(128, 96, 2, dropout=0.25) | {"weight_decay": 0.2}
+        by_size |= {"attention": "monotonic", "learning_rate": 6e-3}
+        by_size["epochs"] = _epochs(size, 22, at=8_000)
+    else:
+        by_size = _shape(256, 128, 2, dropout=0.2) | {"batch_size": 256}
+        by_size["epochs"] = _epochs(size, 50, at=8_000, power=0.35)
     return by_size | {
-        "epochs": _epochs(size, 50, at=8_000, power=0.35),
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
         "target_tokenizer": "word" if are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
-        "embedding_dim": 128,
-        "encoder_layers": 2,
-        "dropout": 0.2,
     }
 
 
 def _dialogue(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     """Its models mostly learn answers by heart, which takes width."""
-    return {"epochs": _epochs(size, 36, at=11_000), "metric": "chrf", "dropout": 0.2}
+    epochs = _epochs(size, 36, at=11_000)
+    return {"epochs": epochs, "metric": "chrf", "dropout": 0.2, "sampled_softmax": 0}
 
 
 PRESETS = {
@@ -203,7 +222,7 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         copy=False,
         tags=False,
         placeholders=False,
-        made_up=0.0,
+        made_up=0.1 if given.placeholders else 0.0,
         weight_decay=0.1,
         attention="multi-head",
         embedding_dim=width,
@@ -230,7 +249,7 @@ def _with_epochs_regrouped(settings: Settings, size: int) -> Settings:
     if settings.steps_per_epoch:
         return replace(settings, epochs=math.ceil(steps / settings.steps_per_epoch))
     if (
-        settings.epochs > 2 * USUAL_EPOCHS
+        settings.epochs > 3 * USUAL_EPOCHS
     ):  # Validating after each pass would take most of the time.
         return replace(settings, epochs=USUAL_EPOCHS, steps_per_epoch=steps // USUAL_EPOCHS)
     return settings

@@ -12,6 +12,8 @@ from kseq2seq.data.corpus import canonical
 from kseq2seq.data.placeholders import Glossary, restore, with_originals
 from kseq2seq.data.sentences import sentences_of
 from kseq2seq.export import litert_runtime
+from kseq2seq.presets import Settings, resolve
+from kseq2seq.recipes.building import with_new_tokens
 
 ENGLISH = ks.Placeholders.for_names(
     ks.Corpus(
@@ -54,6 +56,28 @@ def test_a_term_is_found_as_a_word_and_the_longest_wins():
     glossary = {"cat": "chat", "cat  food": "pâtée", "고양이": "kitty", "말": "horse", "c++": "C++"}
     text = "Cat, category, cat food; 고양이가 정말, 말. c++"
     assert hidden(ENGLISH, text, glossary)[1] == ["chat", "pâtée", "kitty", "horse", "C++"]
+    found = hidden(ENGLISH, "आराम, राम, https://a.org/cat", {"राम": "Ram", "cat": "chat"})
+    assert found[1] == ["Ram", "https://a.org/cat"]
+
+
+def test_a_rare_word_that_the_targets_copy_is_still_passed_through():
+    names = ks.Placeholders.for_names(
+        ks.Corpus(["iphone을 샀다" + "요" * 200], ["I got an iphone."])
+    )
+    assert hidden(names, "iphone이 있다")[1] == ["iphone"]
+
+
+@pytest.mark.parametrize(("form", "expected"), [("{2}-{1}-{0}", False), ("am {0}/{1}/{2}", True)])
+def test_the_preset_hides_no_numbers_that_are_to_be_rewritten(form, expected):
+    dates = [(day, 1 + day % 12, 1990 + day) for day in range(1, 30)]
+    corpus = ks.Corpus(*([each.format(*d) for d in dates] for each in ("on {}/{}/{}", form)))
+    assert resolve(Settings(), "translation", corpus, len(corpus)).placeholders is expected
+
+
+def test_fine_tuning_shows_the_model_the_names_that_it_teaches(namer):
+    tuned = with_new_tokens(namer, ks.Corpus(["the Busan"], ["부산"]))
+    assert hidden(tuned.placeholders, "Busan, Seoul")[1] == ["Seoul"]
+    assert set(tuned.placeholders.known) > set(namer.placeholders.known)
 
 
 HIDE = tf.function(lambda texts: (h := KOREAN.hide(texts), restore(*h)))
@@ -77,6 +101,7 @@ def test_names_and_numbers_come_through_in_their_places(namer):
     [best] = namer.search(texts[0], return_attention=True)
     assert "iPhone" in best.tokens
     assert "iPhone" in best.source_tokens
+    assert namer.score(texts[:1], [best.tokens])[0].log_prob == pytest.approx(best.log_prob)
 
 
 @pytest.mark.parametrize("options", [{}, {"fast": True}, {"max_length": 8}])
@@ -101,8 +126,12 @@ def test_a_glossary_puts_its_term_in_place(namer, namer_file, run, write):
 
 
 def test_constraints_see_the_real_text(namer):
-    outputs = namer.translate(["the Q sees the bana."] * 2, banned=[["Q"], []])
+    outputs = namer.translate(["the Q sees the bana."] * 2, banned=[np.array(["Q", "Z"]), []])
     assert ["Q" in output for output in outputs] == [False, True]
+
+
+def test_constraints_may_be_arrays(trained):
+    assert trained.translate(["1", "2"], prefixes=np.array(["7", "8"]))[1].startswith("8")
 
 
 def test_what_cannot_apply_is_named(namer, trained, tmp_path):
@@ -164,6 +193,7 @@ def test_the_saved_model_has_names_a_glossary_tags_and_fast_search(namer, tmp_pa
         ["안녕하세요.", '"왜?" 하고 물었다.', "몰라요"],
         ["Well... maybe.", '"Stop!"', "He did, e.g. at 3 p.m. on day 2.", "Fine."],
         ["« Non ! »", "Il part."],
+        ["I can't.", "It is Tom's.", "Go."],
     ],
 )
 def test_sentences(sentences):
@@ -172,6 +202,10 @@ def test_sentences(sentences):
 
 def test_sentences_without_spaces_and_on_lines():
     assert sentences_of("行く。「はい！」来る\n a") == ["行く。", "「はい！」", "来る", "a"]
+
+
+def test_a_line_break_always_ends_a_sentence():
+    assert sentences_of("Plan B.\nWait...\nok") == ["Plan B.", "Wait...", "ok"]
 
 
 def test_a_paragraph_is_translated_sentence_by_sentence(namer):

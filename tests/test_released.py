@@ -3,6 +3,7 @@
 The files in format_1 were written by the first release. Never write them again.
 """
 
+import base64
 import csv
 import json
 import shutil
@@ -78,3 +79,9 @@ def test_every_export_signature_exists(tmp_path):
     assert json.loads((tmp_path / "lite" / "text.json").read_text()).keys() >= set(lite["keys"])
     found = Interpreter(str(tmp_path / "lite" / "model.tflite")).get_signature_list()
     assert found.items() >= lite["signatures"].items()
+
+
+def test_subwords_are_trained_to_the_same_bytes():
+    """A stopped script trains its tokenizer again, and the checkpoint compares the two."""
+    config = ks.SubwordTokenizer.train(["one two", "two three"]).get_config()
+    assert b"\xa2\x02\x00" not in base64.b64decode(config["model"])  # An empty `required_chars`.

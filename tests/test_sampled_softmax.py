@@ -31,9 +31,12 @@ def test_the_sample_stands_for_the_whole_denominator_on_average():
     terms, labels = random.random(300), tf.constant([[7, 250, 0]])
     draw, estimates = tf.function(sampler.draw), []
     for step in range(1500):
-        ids, log_counts = drawn = draw(labels, tf.constant([1, step]))
+        ids, log_counts = drawn = draw(
+            labels, tf.constant([1, step]), rivals=tf.constant([[299, 300]])
+        )
         estimates.append(terms[ids] @ np.exp(log_counts))
     assert len(ids) == 40
+    assert 299 in ids
     assert ids.numpy()[drawn.places_of(labels)].tolist() == [[7, 250, 0]]
     assert np.mean(estimates) == pytest.approx(terms.sum(), rel=0.02)
 

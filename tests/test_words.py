@@ -27,6 +27,7 @@ def test_features_come_from_a_position_or_a_name_and_stay_with_the_source(write)
     assert list(ks.read_table(middle, features=1)) == expected
     assert list(ks.stream_table(plain, features=2)) == expected
     assert next(iter(ks.stream_table(plain, features=2).swap())) == ("sagte\tV;PST", "sagen")
+    assert (ks.read_table(plain, features=2) + ks.read_table(middle, features=1)).has_tags
     assert ks.read_table(plain, features=2).swap().swap() == ks.read_table(plain, features=2)
 
 

@@ -2,7 +2,7 @@
 
 Each target token comes from one token of its source, or from none, with a probability t(y | x) that
 depends on the two tokens alone. Expectation maximisation finds t. nltk has the same model, and is
-the oracle of the tests; these few lines of NumPy do its work on a whole corpus in about a second.
+the oracle of the tests; these few lines of NumPy do its work on a whole corpus in a few seconds.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ _MAX_LINKS = 6_000_000
 
 
 class Lexicon(NamedTuple):
-    """One row for each two tokens that met in a pair. The source `PAD` stands for no token."""
+    """One row for each two tokens that met in a pair. They are sorted by source.
+
+    The source `PAD` stands for no token.
+    """
 
     sources: np.ndarray
     targets: np.ndarray
@@ -32,9 +35,14 @@ class Lexicon(NamedTuple):
     def best(self, count: int) -> "Lexicon":
         """The rows of the `count` likeliest targets of each source, in that order."""
         order = np.lexsort((-self.counts, self.sources))
-        sources = self.sources[order]
-        ranks = np.arange(len(order)) - np.searchsorted(sources, sources)
-        return Lexicon(*(column[order[ranks < count]] for column in self))
+        ranked = Lexicon(*(column[order] for column in self))
+        is_kept = ranked.ranks() < count
+        return Lexicon(*(column[is_kept] for column in ranked))
+
+    def ranks(self) -> np.ndarray:
+        """For each row, how many rows of the same source precede it."""
+        first_rows = np.searchsorted(self.sources, self.sources)
+        return np.arange(len(self.sources)) - first_rows
 
 
 def learn_lexicon(pairs: Sequence[IdPair]) -> Lexicon:
@@ -44,15 +52,14 @@ def learn_lexicon(pairs: Sequence[IdPair]) -> Lexicon:
         kept = np.linspace(0, len(pairs) - 1, max(1, len(pairs) * _MAX_LINKS // links[-1]))
         pairs = [pairs[int(index)] for index in kept]
     size = 1 + max(int(target.max()) for _, target in pairs)
-    keys = [
+    # For each pair, a [target, source] table of links. One number names the two tokens of a link.
+    tables = [
         np.add.outer(target, np.append(source, PAD) * np.int64(size)) for source, target in pairs
     ]
     # The links of one target token are consecutive, and they share a probability of 1.
-    widths = np.concatenate([np.full(len(table), table.shape[1]) for table in keys])
+    widths = np.concatenate([np.full(len(table), table.shape[1]) for table in tables])
     starts = np.cumsum(widths) - widths
-    keys = np.concatenate([table.ravel() for table in keys])
-    distinct = np.unique(keys)
-    row_of_link = np.searchsorted(distinct, keys)
+    distinct, row_of_link = np.unique(np.concatenate(tables, axis=None), return_inverse=True)
     sources, targets = np.divmod(distinct, size)
 
     probabilities = np.ones(len(distinct))

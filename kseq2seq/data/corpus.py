@@ -232,6 +232,9 @@ def _plain_texts(name: str, values: Any) -> list[str]:
 def _shared_reading(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     """The files of both readings, and the other entries on which they agree."""
     shared = {key: value for key, value in first.items() if (key, value) in second.items()}
+    # The sources of a sum have tags if those of either part do.
+    if (features := (second | first).get("features")) is not None:
+        shared["features"] = features
     if files := first.get("files", []) + second.get("files", []):
         shared["files"] = list(dict.fromkeys(files))
     return shared | {"swapped": first["swapped"] and second["swapped"]}

@@ -21,16 +21,13 @@ def preset_notice(corpus: Corpus, preset: str) -> str | None:
     are_words = [" " not in text.strip() and len(text) <= longest_word for text in texts]
     are_sentences = [len(text.split()) >= 3 for text in texts]
     if sum(are_words) >= 0.9 * len(texts):
-        targets = sample.targets
-        is_spelled_out = 2 * sum(
-            2 * text.count(" ") + 1 >= len(text) / 2 > 1 for text in targets
-        ) > len(targets)
-        if is_spelled_out and are_spaced_phonemes(sample):
-            kind, fitting = "words and their sounds", ("g2p",)
+        parts = " ".join(sample.targets).split()
+        if len(parts) >= 2.5 * len(texts) and sum(map(len, parts)) <= 3 * len(parts):
+            kind, fitting = "words and their sounds", ["g2p"]
         else:
-            kind, fitting = "single words", ("words",) if shares_stems(sample) else ("words", "g2p")
+            kind, fitting = "single words", ["words"] if shares_stems(sample) else ["words", "g2p"]
     elif 2 * sum(are_sentences) > len(texts):
-        kind, fitting = "sentences", ("translation", "translation-best", "dialogue")
+        kind, fitting = "sentences", ["translation", "translation-best", "dialogue"]
     else:
         return None
     advice = f"These pairs look like {kind}, which --preset {fitting[0]} suits better."

@@ -6,6 +6,7 @@ Each batch draws its own, so they take no room, and an epoch has as many steps a
 """
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -14,10 +15,13 @@ from typing import Protocol
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon
-from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.data.tokenizers import PAD, Tokenizer
 
 _KEPT_LETTERS = 2
 """A stem's last letters decide much of its ending, so they stay."""
+
+_ANY_LETTER = 0.3
+"""How much a letter's frequency counts in a draw, beside its fit to the neighbours."""
 
 _PLACEHOLDER_SHARE = 0.1
 _FUNCTION_WORDS = 150
@@ -56,7 +60,7 @@ class NewStems:
         in_source, in_target, length = self._stretch(tuple(source.tolist()), tuple(target.tolist()))
         unused = list(random.permutation(self._placeholders))
         for offset in np.flatnonzero(random.random(max(0, length - _KEPT_LETTERS)) < 0.5):
-            place = in_target + offset
+            place = in_target + int(offset)
             if not self._is_letter[target[place]]:
                 continue
             if unused and random.random() < _PLACEHOLDER_SHARE:
@@ -70,13 +74,9 @@ class NewStems:
         """A letter that could stand between these neighbours, so that a vowel replaces a vowel."""
         before, after = word[place - 1] if place else 0, word[place + 1]
         weights = self._follows[before] * self._follows[:, after] / self._letters.clip(1)
-        ends = np.cumsum(
-            (weights / weights.sum() + _ANY * self._letters / self._letters.sum()) * self._is_letter
-        )
+        weights = weights / weights.sum() + _ANY_LETTER * self._letters / self._letters.sum()
+        ends = np.cumsum(weights * self._is_letter)
         return int(np.searchsorted(ends, random.random() * ends[-1]))
-
-
-_ANY = 0.3
 
 
 class PlaceholderWords:
@@ -93,10 +93,7 @@ class PlaceholderWords:
     def __init__(self, pairs: Sequence[IdPair], lexicon: Lexicon, tokenizer: Tokenizer) -> None:
         tokens = tokenizer.vocabulary
         self._placeholders, self._space = tokenizer.placeholder_ids, tokens.index(_WORD_START)
-        self._has_space = [token.startswith(_WORD_START) for token in tokens]
-        self._is_text = [token.removeprefix(_WORD_START).isalnum() for token in tokens]
-        self._joins = [_joins_the_word_before(token) for token in tokens]
-        self._is_suffix = [unicodedata.name(t[0], "").startswith("HANGUL") for t in tokens]
+        self._tokens = tokens
         self._translations = _sure_translations(pairs, lexicon, tokens)
 
     def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
@@ -104,7 +101,7 @@ class PlaceholderWords:
         links = [
             (token, translation)
             for token in source
-            if (translation := self._translations.get(token))
+            if (translation := self._translations.get(token)) in target
             and self._is_one_word(token, source)
             and self._is_one_word(translation, target)
         ]
@@ -114,18 +111,24 @@ class PlaceholderWords:
             if link[0] in source and link[1] in target:  # Two words may share one translation.
                 for ids, token in zip((source, target), link, strict=True):
                     place = ids.index(token)
-                    ids[place : place + 1] = [self._space] * self._has_space[token] + [placeholder]
+                    has_space = self._tokens[token].startswith(_WORD_START)
+                    ids[place : place + 1] = [self._space] * has_space + [placeholder]
         return np.array(source, np.int32), np.array(target, np.int32)
 
     def _is_one_word(self, token: int, ids: list[int]) -> bool:
         """Whether the token occurs once, as a word of its own. A Korean particle may follow it."""
-        if ids.count(token) != 1 or not self._is_text[token]:
+        place, text = ids.index(token), self._tokens[token]
+        if ids.count(token) > 1 or not text.removeprefix(_WORD_START).isalnum():
             return False
-        place = ids.index(token)
-        is_joined = self._joins[token] or self._is_suffix[token]
-        goes_on = place + 1 < len(ids) and ids[place + 1] < len(self._joins)
-        goes_on = goes_on and self._joins[ids[place + 1]]
-        return not (goes_on or (is_joined and self._is_text[ids[place - 1]]))
+        before, after = (self._text_at(ids, place + step) for step in (-1, 1))
+        is_hangul = unicodedata.name(text[0], "").startswith("HANGUL")
+        ends_a_word = before[-1].isalnum() and (is_hangul or _joins_the_word_before(text))
+        return not (ends_a_word or _joins_the_word_before(after))
+
+    def _text_at(self, ids: list[int], place: int) -> str:
+        """The token there; or a space, beyond the text or among its tags."""
+        is_text = 0 <= place < len(ids) and ids[place] < len(self._tokens)
+        return self._tokens[ids[place]] if is_text else " "
 
 
 def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:
@@ -147,17 +150,23 @@ def _sure_translations(
 ) -> dict[int, int]:
     """For each source token that usually gives one and the same content word, that word's id."""
     best = lexicon.best(1)
-    is_sure = best.counts >= 0.3 * np.bincount(lexicon.sources, lexicon.counts)[best.sources]
-    is_sure &= best.counts >= 0.03 * np.bincount(lexicon.targets, lexicon.counts)[best.targets]
-    is_sure &= (best.counts >= 1) & (best.sources > 0) & (best.sources < len(tokens))
-    # The commonest words are articles and the like, which no name replaces; or they are names.
-    counts = np.bincount(np.concatenate([target for _, target in pairs]), minlength=len(tokens))
-    first_counts = np.bincount([target[0] for _, target in pairs], minlength=len(tokens))
-    function_words = [
-        token
-        for token in np.argsort(-counts)[:_FUNCTION_WORDS]
-        if not (tokens[token][1:].istitle() and len(tokens[token]) > 3)
-        or first_counts[token] > 0.9 * counts[token]
-    ]
-    is_sure &= ~np.isin(best.targets, function_words)
+    share_of_source = best.counts / np.bincount(lexicon.sources, lexicon.counts)[best.sources]
+    share_of_target = best.counts / np.bincount(lexicon.targets, lexicon.counts)[best.targets]
+    # A word may have many forms in the source, as in Korean, so the second bar is low.
+    is_sure = (best.counts >= 1) & (share_of_source >= 0.3) & (share_of_target >= 0.03)
+    is_sure &= (best.sources != PAD) & (best.sources < len(tokens))  # Tags come after the tokens.
+    is_sure &= ~np.isin(best.targets, _function_words(pairs, tokens))
     return dict(zip(best.sources[is_sure].tolist(), best.targets[is_sure].tolist(), strict=True))
+
+
+def _function_words(pairs: Sequence[IdPair], tokens: list[str]) -> list[int]:
+    """The commonest target tokens, such as articles, whose place no name takes."""
+    counts = Counter(token for _, target in pairs for token in target.tolist())
+    openings = Counter(int(target[0]) for _, target in pairs)
+
+    def is_name(token: int) -> bool:
+        has_capital = tokens[token][1:].istitle() and len(tokens[token]) > len("▁It")
+        return has_capital and openings[token] <= 0.9 * counts[token]
+
+    commonest = counts.most_common(min(_FUNCTION_WORDS, len(counts) // 5))
+    return [token for token, _ in commonest if not is_name(token)]

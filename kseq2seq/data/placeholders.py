@@ -8,8 +8,6 @@ each exactly once. The hiding runs inside a graph, so a SavedModel does the same
 """
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +15,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.names import ADDRESS, Names, letter_class
 from kseq2seq.data.tokenizers import (
     PLACEHOLDERS,
     SPECIAL_TOKENS,
@@ -29,17 +28,11 @@ from kseq2seq.data.tokenizers import (
 _CUT, _OPEN, _CLOSE, _WORD_START, _WORD_END = map(chr, range(0xFDE0, 0xFDE5))
 _RESERVED = "[\ufdd0-\ufdef]"
 
-# The patterns are read by TensorFlow's RE2, and in a LiteRT export by Python's `re`.
-_CASED = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΑ-ώЀ-ԯḀ-ỿ"
-"""The letters and accents of the Latin, Greek and Cyrillic scripts."""
-
-_ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]+@[0-9A-Za-z.-]*[A-Za-z]"
-_CODE = (
-    "(?:[A-Z]+[_-])*[A-Za-z]*[0-9][0-9A-Za-z]*(?:[.,:][0-9][0-9A-Za-z]*|[_/-][0-9A-Z][0-9A-Za-z]*)*"
+_UNSPACED = (
+    r"\p{Hangul}\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 )
-
-_TIMES_TO_LEARN = 5
-"""A name or a number that the training pairs hold this often is left to the model."""
+_WORD = rf"(?:[0-9]|[^\P{{L}}{_UNSPACED}]|[^\P{{M}}{_UNSPACED}])+"
+"""Digits, letters and accents, but none of a script whose spaces do not end each word."""
 
 
 class Glossary(NamedTuple):
@@ -79,43 +72,20 @@ class Placeholders:
 
     Args:
         spans: A regular expression for the stretches to consider, such as words and numbers.
-        telling: One for what such a stretch must hold, such as a digit or a capital.
+        signs: One for what such a stretch must hold, such as a digit or a capital.
         known: The stretches, in lower case, that the model has learned to translate.
         normalization: The normal form in which the text is searched.
     """
 
-    def __init__(self, spans: str, telling: str, known: list[str], normalization: str) -> None:
-        self.spans, self.telling, self.known = spans, telling, known
+    def __init__(self, spans: str, signs: str, known: list[str], normalization: str) -> None:
+        self.spans, self.signs, self.known = spans, signs, known
         self.normalization = normalization
 
     @classmethod
     def for_names(cls, corpus: Corpus) -> "Placeholders":
         """Numbers, codes, addresses, names and words in the target's script, unless learned."""
-        sources, targets = (
-            [unicodedata.normalize("NFC", text) for text in side]
-            for side in (corpus.sources, corpus.targets)
-        )
-        foreign = _letters_of_targets_only(sources, targets)
-        capitals = _letter_class(
-            c for c in map(chr, range(0x1F00)) if c.isupper() and re.match(f"[{_CASED}]", c)
-        )
-        spans = f"{_ADDRESS}|{_CODE}|[{_CASED}]+" + f"|[{foreign}]+" * bool(foreign)
-        # Where every noun has a capital, as in German, only one inside a word tells of a name.
-        inside = "." * _capitalizes_nouns(sources)
-        telling = f"[0-9@./{foreign}]|{inside}[{capitals}]"
-        counts: Counter[str] = Counter()
-        copies: Counter[str] = Counter()
-        for source, target in zip(sources, targets, strict=True):
-            for span in re.findall(spans, source):
-                counts[span.lower()] += 1
-                is_number = bool(re.search("[0-9]", span))
-                copies[span.lower()] += is_number or (span in target and not span.islower())
-        known = [
-            span
-            for span, count in counts.items()
-            if count >= _TIMES_TO_LEARN or 2 * copies[span] <= count
-        ]
-        return cls(spans, telling, sorted(known), "NFC")
+        names = Names(corpus)
+        return cls(names.spans, names.signs, names.learned(), "NFC")
 
     @classmethod
     def for_letters(cls, tokenizer: Tokenizer) -> "Placeholders":
@@ -124,8 +94,13 @@ class Placeholders:
         if tokenizer.lowercase or tokenizer.only_case:
             alphabet += alphabet.swapcase()
         return cls(
-            f"[^ {_letter_class(alphabet + _OPEN)}]+", ".", [], tokenizer.normalization or "NFC"
+            f"[^ {letter_class(alphabet + _OPEN)}]+", ".", [], tokenizer.normalization or "NFC"
         )
+
+    def also_knowing(self, corpus: Corpus) -> "Placeholders":
+        """For fine-tuning: these, less the names and numbers that the new pairs teach."""
+        known = sorted({*self.known, *Names(corpus).learned()})
+        return Placeholders(self.spans, self.signs, known, self.normalization)
 
     @cached_property
     def resource(self) -> Any:
@@ -137,18 +112,22 @@ class Placeholders:
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {
-            name: getattr(self, name) for name in ("spans", "telling", "known", "normalization")
-        }
+        return {name: getattr(self, name) for name in ("spans", "signs", "known", "normalization")}
 
     def hide(self, texts: tf.Tensor, glossary: Glossary | None = None) -> Hidden:
-        """Puts a placeholder for each of the glossary's terms, and for each name or number."""
+        """Puts a placeholder for each of the glossary's terms, and for each name or number.
+
+        With ⟦ and ⟧ for the marks, and a glossary that has "cat", a text goes through these forms:
+
+            Jo Kim fed a cat   →   Jo Kim fed a ⟦chat⟧   →   ⟦Jo⟧ ⟦Kim⟧ fed a ⟦chat⟧
+                               →   ⟦Jo Kim⟧ fed a ⟦chat⟧   →   ① fed a ②
+        """
         texts = _clean(texts)
         if glossary is not None:
             texts = _with_translations(texts, glossary)
         texts = normalize_text(texts, False, self.normalization)
         pieces, is_span = _cut(texts, f"{_OPEN}[^{_CLOSE}]*{_CLOSE}|{self.spans}")
-        is_name = is_span & tf.strings.regex_full_match(pieces, f".*(?:{self.telling}).*")
+        is_name = is_span & tf.strings.regex_full_match(pieces, f".*(?:{self.signs}).*")
         is_name &= tf.equal(self.resource.lookup(tf.strings.lower(pieces, "utf-8")), 0)
         is_name &= ~tf.strings.regex_full_match(pieces, f"{_OPEN}.*")
         texts = tf.strings.reduce_join(tf.where(is_name, _OPEN + pieces + _CLOSE, pieces), axis=1)
@@ -167,11 +146,21 @@ def with_originals(tokens: Iterable[str], originals: list[str]) -> list[str]:
     return [next(waiting[token], "") if token in waiting else token for token in tokens]
 
 
+def with_placeholders(tokens: list[str], originals: list[str]) -> list[str]:
+    """The reverse of `with_originals`, for tokens."""
+    tokens = list(tokens)
+    for number, original in enumerate(originals):
+        if original in tokens:
+            tokens[tokens.index(original)] = PLACEHOLDERS[number % len(PLACEHOLDERS)]
+    return tokens
+
+
 def restore(texts: tf.Tensor, originals: tf.Tensor) -> tf.Tensor:
     """`with_originals` inside a graph, for `[batch]` outputs and their `[batch, n]` originals."""
     pieces, is_placeholder = _cut(texts, f"[{PLACEHOLDERS}]")
     kinds = tf.cast(tf.equal(pieces[..., None], list(PLACEHOLDERS)), tf.int32)  # [batch, piece, 4]
     count = len(PLACEHOLDERS)
+    # The output's first ② is original 1, its second ② is original 1 + 4, and so on.
     numbers = tf.reduce_sum(kinds * (count * tf.cumsum(kinds, 1, True) + tf.range(count)), axis=2)
     originals = tf.pad(originals, [[0, 0], [0, 1]], constant_values="")
     written = tf.gather(originals, tf.minimum(numbers, tf.shape(originals)[1] - 1), batch_dims=1)
@@ -186,7 +175,7 @@ def _clean(texts: tf.Tensor) -> tf.Tensor:
 def _cut(texts: tf.Tensor, pattern: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """Each text as `[batch, pieces]` that join up to it, and which of them match the pattern."""
     marked = tf.strings.regex_replace(texts, pattern, f"{_CUT}\\0{_CUT}")
-    pieces = tf.strings.split(marked, _CUT).to_tensor("")
+    pieces = tf.strings.split(marked, _CUT).to_tensor("")  # Every second one is a match.
     return pieces, tf.equal(tf.range(tf.shape(pieces)[1]) % 2, 1) & tf.not_equal(pieces, "")
 
 
@@ -199,7 +188,7 @@ def _numbered(pieces: tf.Tensor, is_hidden: tf.Tensor) -> Hidden:
 
 def _mark_words(texts: tf.Tensor) -> tf.Tensor:
     """So that "cat" is not found in "category", nor 말 in 정말, but 고양이 is found in 고양이가."""
-    texts = tf.strings.regex_replace(texts, f"[0-9{_CASED}]+", f"{_WORD_START}\\0{_WORD_END}")
+    texts = tf.strings.regex_replace(texts, f"{ADDRESS}|{_WORD}", f"{_WORD_START}\\0{_WORD_END}")
     return tf.strings.regex_replace(texts, "[가-힣]+", f"{_WORD_START}\\0")
 
 
@@ -210,36 +199,3 @@ def _with_translations(texts: tf.Tensor, glossary: Glossary) -> tf.Tensor:
     entries = tf.argmax(tf.equal(tf.gather_nd(pieces, places)[:, None], glossary.terms), axis=1)
     translations = _OPEN + tf.gather(glossary.translations, entries) + _CLOSE
     return tf.strings.reduce_join(tf.tensor_scatter_nd_update(pieces, places, translations), axis=1)
-
-
-def _letters_of_targets_only(sources: list[str], targets: list[str]) -> str:
-    """The letters of the scripts that the targets are written in, and the sources are not."""
-
-    def script(character: str) -> str:
-        return unicodedata.name(character, "").partition(" ")[0] if character.isalpha() else ""
-
-    def shares(texts: list[str]) -> dict[str, float]:
-        counts = Counter(map(script, "".join(texts[:: 1 + len(texts) // 2000])))
-        return {name: count / counts.total() for name, count in counts.items() if name}
-
-    in_sources = shares(sources)
-    scripts = {s for s, share in shares(targets).items() if share > 0.1 > 2 * in_sources.get(s, 0)}
-    return _letter_class(
-        c for c in map(chr, range(0x10000 * bool(scripts))) if script(c) in scripts
-    )
-
-
-def _capitalizes_nouns(sources: list[str]) -> bool:
-    """Whether a third of the different words that follow another word begin with a capital."""
-    words = set(re.findall(f"(?<=[{_CASED}] )[{_CASED}]+", "\n".join(sources)))
-    return len(words) >= 100 and 3 * sum(word[0].isupper() for word in words) > len(words)
-
-
-def _letter_class(characters: Any) -> str:
-    """What goes between the brackets of a regular expression for these characters."""
-    codes = set(map(ord, characters))
-    firsts, lasts = (sorted(code for code in codes if code + step not in codes) for step in (-1, 1))
-    return "".join(
-        re.escape(chr(first)) + f"-{re.escape(chr(last))}" * (last > first)
-        for first, last in zip(firsts, lasts, strict=True)
-    )

@@ -8,7 +8,7 @@ _END = re.compile(
 )
 
 _ABBREVIATION = re.compile(
-    r"(?:^|\W)(?:[A-HJ-Za-zÀ-ÞА-я]|(?i:mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|mme|mlle|nr|bzw|ca))$"
+    r"(?:^|[^\w'’])(?:[A-HJ-Za-zÀ-ÞА-я]|(?i:mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|mme|mlle|nr|bzw|ca))$"
 )
 """What a full stop may follow inside a sentence: an initial, the end of "e.g", or a title."""
 
@@ -25,7 +25,7 @@ def sentences_of(text: str) -> list[str]:
 
 
 def _ends_sentence(match: re.Match[str]) -> bool:
-    if match["mark"] is None:
+    if match["mark"] is None or "\n" in match[0]:
         return True
     before = match.string[max(0, match.start() - 6) : match.start()]
     following = match.string[match.end()]

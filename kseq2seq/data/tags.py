@@ -61,7 +61,7 @@ class TaggedTokenizer(Tokenizer):
         return [token[1:-1] for token in self.vocabulary[self.untagged().vocabulary_size :]]
 
     @property
-    def resource(self) -> Any:  # type: ignore[override]
+    def resource(self) -> Any:
         return [self.untagged().resource, self._numbers]
 
     def tokenize(self, texts: Any) -> Any:

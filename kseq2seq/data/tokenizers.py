@@ -160,7 +160,7 @@ class Tokenizer(keras.layers.Layer):
 
     @classmethod
     def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> Any:
-        """The constructor's first argument. The `reserved` tokens come on top of `size`."""
+        """The constructor's first argument. The vocabulary must hold the `reserved` tokens."""
         raise NotImplementedError
 
     def _split(self, texts: tf.Tensor) -> Any:
@@ -206,7 +206,7 @@ class SubwordTokenizer(Tokenizer):
 
     @classmethod
     def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> str:
-        minimum = smallest_subword_vocabulary(texts)
+        minimum = smallest_subword_vocabulary([*texts, *reserved])
         if size < minimum:
             raise ValueError(
                 f"`vocabulary_size` must be at least {minimum} for these texts: one token for each "
@@ -214,6 +214,10 @@ class SubwordTokenizer(Tokenizer):
             )
         # Names that no text can hold, since the trainer cuts these out of what it reads.
         names: Any = {f"{name}_piece": f"\n{name}" for name in ("pad", "unk", "bos", "eos")}
+        if (
+            reserved
+        ):  # Even an empty one would change the model's bytes, which a checkpoint compares.
+            names["required_chars"] = "".join(reserved)
         model = io.BytesIO()
         sentencepiece.set_min_log_level(2)
         sentencepiece.SentencePieceTrainer.train(
@@ -221,8 +225,7 @@ class SubwordTokenizer(Tokenizer):
             sentence_iterator=(t[i : i + 1000] for t in texts for i in range(0, len(t), 1000)),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size + len(reserved),
-            required_chars="".join(reserved),
+            vocab_size=size,
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=True,
@@ -289,7 +292,7 @@ class _LookupTokenizer(Tokenizer):
         for text in texts:
             counts.update(text.split(cls.separator) if cls.separator else text)
         ranked = sorted(counts.keys() - reserved, key=lambda token: (-counts[token], token))
-        return ranked[: size - len(SPECIAL_TOKENS)] + reserved
+        return ranked[: max(1, size - len(SPECIAL_TOKENS) - len(reserved))] + reserved
 
     def _split(self, texts: tf.Tensor) -> Any:
         if self.only_case:

@@ -59,7 +59,7 @@ class Translator:
             raise ValueError("`beam_size` must be at least 1, and `length_penalty` at least 0.")
         text, _, tags = texts.partition("\t") if self.text["tags"] else (texts, "", "")
         text, tag_ids = re.sub("[\ud800-\udfff]", "?", text), self._tag_ids(tags)
-        ids, originals = self.source.encode(text), []
+        ids, originals = self.source.encode(text), list[str]()
         if len(ids) + len(tag_ids) > (limit := self.text["max_source_length"]):
             raise ValueError(f"{text[:30]!r}… has over {limit} tokens. Split it into sentences.")
         if not ids:
@@ -82,7 +82,7 @@ class Translator:
         limit = min(limit, self.text["max_output_length"])
         tensors = self.encode(ids=np.array([[*source, eos]], np.int32))
         beam, totals, parents = [self.rules.start(source)], np.zeros(1, np.float32), [0]
-        best, best_score, last = (), -math.inf, [self.text["sos"]]
+        best, best_score, last = tuple[int, ...](), -math.inf, [self.text["sos"]]
         for length in range(1, limit + 1):
             # 1. Ask the model. Spare rows keep the shapes fixed, which LiteRT runs fastest.
             tensors |= {
@@ -202,9 +202,9 @@ class Placeholders:
     """Names, numbers and unseen letters get past the model: a placeholder stands in for each."""
 
     def __init__(
-        self, spans: str, telling: str, known: list[str], normalization: str, ids: list[int]
+        self, spans: str, signs: str, known: list[str], normalization: str, ids: list[int]
     ) -> None:
-        self.spans, self.telling, self.known = re.compile(spans), re.compile(telling), set(known)
+        self.spans, self.signs, self.known = re.compile(spans), re.compile(signs), set(known)
         self.normalization, self.ids = normalization, ids
 
     def hide(self, text: str) -> tuple[str, list[str]]:
@@ -212,7 +212,7 @@ class Placeholders:
         text = clean(re.sub("[\ufdd0-\ufdef]", "\ufffd", text), self.normalization)
         originals, shown, end = list[str](), "", 0
         for span in self.spans.finditer(text):
-            if self.telling.search(span[0]) and span[0].lower() not in self.known:
+            if self.signs.search(span[0]) and span[0].lower() not in self.known:
                 if originals and text[end : span.start()] in ("", " "):
                     originals[-1] += text[end : span.end()]
                 else:

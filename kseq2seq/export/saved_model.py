@@ -138,7 +138,11 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
 def _resources(graphs: InferenceGraphs) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
     codec = graphs.codec
-    owners = [codec.target_tokenizer, *codec.source_tokenizers, *filter(None, [codec.placeholders])]
+    owners: list[Any] = [
+        codec.target_tokenizer,
+        *codec.source_tokenizers,
+        *filter(None, [codec.placeholders]),
+    ]
     weights = [
         w for member in graphs.members for w in (*member.network.weights, member.length_ratio)
     ]

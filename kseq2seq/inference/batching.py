@@ -11,7 +11,7 @@ import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
-from kseq2seq.data.placeholders import Hidden
+from kseq2seq.data.placeholders import Glossary, Hidden
 from kseq2seq.data.tokenizers import as_strings
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.inference.text import TextCodec, as_tensor
@@ -43,19 +43,29 @@ class Sources:
         originals: For each text, what its placeholders stand for.
     """
 
-    def __init__(self, codec: TextCodec, texts: list[str]) -> None:
+    def __init__(self, codec: TextCodec, texts: list[str], owners: Any = None) -> None:
+        """`owners` gives, for messages, the position of the caller's text that each is part of."""
         self.texts, self._codec = texts, codec
         self.originals: list[list[str]] = [[] for _ in texts]
         self.ids = [to_ids(tokenizer, texts) for tokenizer in codec.source_tokenizers]
         self.lengths = np.max([lengths_of(rows) for rows in self.ids], axis=0)
         for index in np.flatnonzero(self.lengths > MAX_LENGTH):
+            number = 1 + (index if owners is None else owners[index])
             raise ValueError(
-                f"Text {index + 1:,}, {texts[index][:30]!r}…, has {self.lengths[index]:,} tokens; "
+                f"Text {number:,}, {texts[index][:30]!r}…, has {self.lengths[index]:,} tokens; "
                 f"the limit is {MAX_LENGTH}. Split it into sentences."
             )
 
-    def replace(self, rows: np.ndarray, hidden: Hidden) -> None:
-        """Takes these rows' texts with placeholders, where they have any."""
+    def hide_names(
+        self, graphs: InferenceGraphs, rows: np.ndarray, glossary: Glossary | None = None
+    ) -> None:
+        """Puts placeholders into these rows, if the model has any."""
+        for start in range(0, len(rows), 500) if self._codec.placeholders else ():
+            chunk = rows[start : start + 500]
+            texts = as_strings([self.texts[row] for row in chunk])
+            self._replace(chunk, graphs.run(self._codec.hide, (Constraints(),), texts, glossary))
+
+    def _replace(self, rows: np.ndarray, hidden: Hidden) -> None:
         for row, originals in zip(rows, hidden.originals.numpy(), strict=True):
             self.originals[row] = [original.decode() for original in originals if original]
         changed = [index for index, row in enumerate(rows) if self.originals[row]]
@@ -87,13 +97,14 @@ class SearchBatch:
         if self._given.split_sentences:
             paragraphs = [self._codec.sentences(text) for text in texts]
             self._sizes, texts = [*map(len, paragraphs)], [*chain(*paragraphs)]
-        self.sources = Sources(self._codec, texts)
+        self.sources = Sources(self._codec, texts, np.repeat(range(len(self._sizes)), self._sizes))
         self._constraints = self._given.constraints(len(texts))
         self._codec.check(self._constraints)
         self._is_constrained = np.zeros(len(texts), bool)
         for table in self._constraints.given().values():
             self._is_constrained |= (table != "").reshape(len(texts), -1).any(axis=1)
-        self._hide_names(graphs)
+        glossary = self._codec.glossary(self._given.glossary)
+        self.sources.hide_names(graphs, np.flatnonzero(~self._is_constrained), glossary)
         each_step = self._checked_step_costs(graphs.default_limits(self.sources.lengths))
         self.max_batch_size = max(1, int(_BATCH_BEAMS // each_step.max(initial=1)))
 
@@ -135,16 +146,6 @@ class SearchBatch:
                     "`max_length`."
                 )
             yield best
-
-    def _hide_names(self, graphs: InferenceGraphs) -> None:
-        glossary, count = self._codec.glossary(self._given.glossary), len(self.sources.texts)
-        if self._codec.placeholders is None:
-            return
-        for rows in np.array_split(np.flatnonzero(~self._is_constrained), 1 + count // 500):
-            if len(rows):
-                texts = as_strings([self.sources.texts[row] for row in rows])
-                hidden = graphs.run(self._codec.hide, (Constraints(),), texts, glossary)
-                self.sources.replace(rows, hidden)
 
     def _checked_step_costs(self, limits: np.ndarray) -> np.ndarray:
         """What one step costs for each text. A search that costs too much is refused."""

@@ -8,7 +8,6 @@ import base64
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ SMALLEST_VOCABULARY = 1_000
 """Below this many target tokens, a list would spare too little."""
 
 _COMMON = 150
-_TRANSLATIONS = 20
+_TRANSLATIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +38,10 @@ class Shortlist:
         """With one vocabulary for both sides, each token also adds itself, so it can be copied."""
         commonest = np.argsort(-np.bincount(lexicon.targets, lexicon.counts), kind="stable")
         common = np.union1d([*range(EOS + 1), *target.placeholder_ids], commonest[:_COMMON])
-        best = Lexicon(*(column[~np.isin(lexicon.targets, common)] for column in lexicon))
-        best = best.best(_TRANSLATIONS)
-        ranks = np.arange(len(best.sources)) - np.searchsorted(best.sources, best.sources)
+        is_rare = ~np.isin(lexicon.targets, common)
+        best = Lexicon(*(column[is_rare] for column in lexicon)).best(_TRANSLATIONS)
         translations = np.full([source.vocabulary_size, 1 + _TRANSLATIONS], PAD, np.int32)
-        translations[best.sources, 1 + ranks] = best.targets
+        translations[best.sources, 1 + best.ranks()] = best.targets
         translations[PAD] = PAD
         if source.untagged() is target:
             translations[: target.vocabulary_size, 0] = range(target.vocabulary_size)
@@ -51,31 +49,16 @@ class Shortlist:
 
     def joined(self, older: "Shortlist") -> "Shortlist":
         """For fine-tuning: these tokens and as many older ones; or `older`, if it has them all."""
-
-        def join(new: np.ndarray, old: np.ndarray) -> list[int]:
-            ids = [
-                *islice(
-                    filter(None, dict.fromkeys(chain(new.tolist(), old.tolist()))), 2 * len(new)
-                )
-            ]
-            return ids + [PAD] * (2 * len(new) - len(ids))
-
-        old_rows = np.pad(
-            older.translations, [(0, len(self.translations) - len(older.translations)), (0, 0)]
-        )
-        is_known = (self.translations[:, :, None] == old_rows[:, None]).any(axis=2) | (
-            self.translations == PAD
-        )
-        if (
-            is_known.all()
-            and np.isin(self.common, older.common).all()
-            and len(old_rows) == len(older.translations)
-        ):
+        new_rows = self.translations.tolist()
+        old_rows = older.translations.tolist() + [[]] * (len(new_rows) - len(older.translations))
+        lists = [
+            (self.common.tolist(), older.common.tolist()),
+            *zip(new_rows, old_rows, strict=True),
+        ]
+        if all(old and set(new) <= {PAD, *old} for new, old in lists):
             return older
-        rows = [*map(join, self.translations, old_rows)]
-        return Shortlist(
-            np.array(join(self.common, older.common), np.int32), np.array(rows, np.int32)
-        )
+        common, *rows = (_new_then_old(new, old) for new, old in lists)
+        return Shortlist(np.array(common, np.int32), np.array(rows, np.int32))
 
     def get_config(self) -> dict[str, Any]:
         """As JSON can hold it."""
@@ -106,3 +89,9 @@ def lists_for(shortlists: Sequence[Shortlist], sources: Sequence[tf.Tensor]) -> 
     is_first = tf.not_equal(ids, tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=-1))
     lists = tf.ragged.boolean_mask(ids, is_first).to_tensor(-1)
     return tf.where(lists < 0, ids[:, -1:], lists)
+
+
+def _new_then_old(new: list[int], old: list[int]) -> list[int]:
+    """Each id once, in a list twice as long as `new`."""
+    ids = [token for token in dict.fromkeys(new + old) if token != PAD]
+    return (ids + [PAD] * 2 * len(new))[: 2 * len(new)]

@@ -11,7 +11,7 @@ import numpy as np
 from kseq2seq import checks
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.notices import paragraph_notice, tag_notice, unseen_notice
-from kseq2seq.data.placeholders import with_originals
+from kseq2seq.data.placeholders import with_originals, with_placeholders
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
 from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
 from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
@@ -146,9 +146,15 @@ class Translator:
         verbose: bool = True,
     ) -> list[Score]:
         """How likely each target is. A target is a text, or a list of tokens; eos is implied."""
-        sources, labels = checks.texts("sources", sources), self._labels(targets)
-        checks.same_length(sources=sources, targets=labels)
+        sources = checks.texts("sources", sources)
+        listed: list[Any] = (
+            checks.texts("targets", targets) if isinstance(targets, str) else [*targets]
+        )
+        checks.same_length(sources=sources, targets=listed)
         tokenized, owners = Sources(self._graphs.codec, sources), np.arange(len(sources))
+        # Tokens come from `search`, so their source is read as it was there.
+        tokenized.hide_names(self._graphs, np.flatnonzero([not isinstance(t, str) for t in listed]))
+        labels = self._labels(listed, tokenized.originals)
         scored = self._score_ids(tokenized, owners, labels, batch_size, verbose, attention=False)
         return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
 
@@ -318,17 +324,15 @@ class Translator:
         lengths = np.maximum(sources.lengths[owners], lengths_of(labels))
         return in_batches(score, lengths, batch_size, verbose)
 
-    def _labels(self, targets: Iterable[str | Sequence[str]]) -> list[np.ndarray]:
+    def _labels(self, listed: list[Any], originals: list[list[str]]) -> list[np.ndarray]:
         """The ids of each target, with one eos."""
-        listed: list[Any] = (
-            checks.texts("targets", targets) if isinstance(targets, str) else [*targets]
-        )
         rows = to_ids(self.target_tokenizer, [t if isinstance(t, str) else "" for t in listed])
         id_of = {token: i for i, token in enumerate(self.target_tokenizer.vocabulary) if i >= UNK}
         for index, target in enumerate(listed):
             if not isinstance(target, str):
                 tokens = checks.texts(f"targets[{index}]", target)
                 tokens = tokens[:-1] if tokens[-1:] == ["</s>"] else tokens
+                tokens = with_placeholders(tokens, originals[index])
                 for token in set(tokens) - id_of.keys():
                     raise ValueError(f"`targets[{index}]`: {token!r} is not in the vocabulary.")
                 rows[index] = np.array([id_of[token] for token in tokens], np.int32)

@@ -332,18 +332,18 @@ class MonotonicAttention(MultiHeadAttention):
         """p, `[batch, queries, source]`, from α′ of the same shape."""
         chances = tf.nn.softmax(tf.cast(self.jumps(query), tf.float32))  # [batch, queries, jumps]
         before_source = tf.maximum(0.0, 1 - tf.reduce_sum(last, axis=-1, keepdims=True))
-        # Zeros on both sides let every jump be a slice. Position 0 lands at index `reach`.
+        # With zeros on both sides, every jump is a slice. For a source a b c, with − before it:
+        #     padded   0 0 0 − a b c 0
+        #     jump −1            b c 0      Each position gets the weight of the one after it.
+        #     jump +1        − a b          Each position gets the weight of the one before it.
         reach, length = max(self.JUMPS), tf.shape(last)[-1]
         padding = [[0, 0], [0, 0], [reach - 1, -min(self.JUMPS)]]
         padded = tf.pad(tf.concat([before_source, last], axis=-1), padding)
-        prior = (
-            chances[..., -1:]
-            / tf.maximum(tf.reduce_sum(tf.cast(mask, tf.float32), -1), 1)[:, None, None]
-        )
-        for index, jump in enumerate(self.JUMPS):
-            prior += (
-                chances[..., index : index + 1] * padded[..., reach - jump : reach - jump + length]
-            )
+        *of_jumps, of_anywhere = tf.split(chances, len(self.JUMPS) + 1, axis=-1)
+        positions = tf.reduce_sum(tf.cast(mask, tf.float32), axis=-1)  # S, [batch]
+        prior = of_anywhere / tf.maximum(positions, 1)[:, None, None]
+        for jump, chance in zip(self.JUMPS, of_jumps, strict=True):
+            prior += chance * padded[..., reach - jump : reach - jump + length]
         return prior
 
 

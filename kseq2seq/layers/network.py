@@ -14,6 +14,7 @@ from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights, Shortli
 from kseq2seq.layers.shapes import reshape_leading
 
 _END_ID = 3
+"""The id of eos in every vocabulary."""
 
 
 class Encoded(NamedTuple):
@@ -211,7 +212,9 @@ class Network(keras.layers.Layer):
 
     def _table_and_bias(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The output layer's `[vocabulary, width]` and `[vocabulary]`, without any tags' rows."""
-        table = self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
+        table: Any = (
+            self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
+        )
         table, bias = (
             tf.convert_to_tensor(table.value),
             tf.convert_to_tensor(self.output_layer.bias),
@@ -229,7 +232,9 @@ class Network(keras.layers.Layer):
         table, bias = self._table_and_bias()
         is_filler = tf.pad(tf.equal(shortlists[:, 1:], shortlists[:, :-1]), [[0, 0], [1, 0]])
         return ShortlistedWeights(
-            tables=tf.cast(tf.gather(table, shortlists), self.compute_dtype),
+            kernels=tf.cast(
+                tf.transpose(tf.gather(table, shortlists), [0, 2, 1]), self.compute_dtype
+            ),
             biases=tf.where(
                 is_filler, float("-inf"), tf.cast(tf.gather(bias, shortlists), tf.float32)
             ),

@@ -23,8 +23,8 @@ class OutputWeights(NamedTuple):
 class ShortlistedWeights(NamedTuple):
     """The output layer's weights for some tokens, which differ from source to source."""
 
-    tables: tf.Tensor
-    """`[batch, tokens, width]`."""
+    kernels: tf.Tensor
+    """`[batch, width, tokens]`."""
 
     biases: tf.Tensor
     """`[batch, tokens]`, in float32. A place that only fills up a short list has −∞."""
@@ -51,9 +51,9 @@ class OutputLayer(keras.layers.Layer):
             vectors = matmul(vectors, self.projection)
         if isinstance(weights, OutputWeights):
             return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
-        rows, batch = tf.shape(vectors)[0], tf.shape(weights.tables)[0]
+        rows, batch = tf.shape(vectors)[0], tf.shape(weights.kernels)[0]
         by_source = reshape_leading(vectors, 1, [batch, rows // batch])  # [batch, beam, width]
-        logits = tf.cast(tf.matmul(by_source, weights.tables, transpose_b=True), tf.float32)
+        logits = tf.cast(tf.matmul(by_source, weights.kernels), tf.float32)
         return reshape_leading(logits + tf.cast(weights.biases, tf.float32)[:, None], 2, [rows])
 
 

@@ -77,6 +77,12 @@ def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
     if model.jit_compile != was_compiled:
         # At the least, XLA repays its compiling. Fewer steps would make `fit` turn it off again.
         epochs, steps = max((epochs, steps), schedule(), key=math.prod)
+    if epochs * steps < len(batches):
+        warnings.warn(
+            f"After the preparation, the budget leaves time for only {epochs * steps:,} of the "
+            f"{len(batches):,} steps that one pass over the pairs takes. Allow more minutes.",
+            stacklevel=3,
+        )
     return plan._replace(settings=replace(chosen, epochs=epochs, steps_per_epoch=steps))
 
 

@@ -47,7 +47,8 @@ def _placeholders(prepared: Plan) -> Placeholders:
 def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     """The model, with the corpus's unseen words, characters and tags added to its vocabularies.
 
-    The old tokens keep their vectors, and the new ones start at random.
+    The old tokens keep their vectors, and the new ones start at random. Names that the corpus
+    teaches are no longer hidden behind placeholders.
     """
     old_source, target = model.source_tokenizer, model.target_tokenizer
     has_tags, is_shared = isinstance(old_source, TaggedTokenizer), old_source.untagged() is target
@@ -56,7 +57,7 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     target = source if is_shared else target.extended(corpus.targets)
     if isinstance(old_source, TaggedTokenizer):
         source = old_source.with_tags_of(corpus.sources, source)
-    if source is old_source and target is model.target_tokenizer:
+    if source is old_source and target is model.target_tokenizer and not model.placeholders:
         return model
 
     config = model.get_config()
@@ -64,6 +65,9 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     config["target_tokenizer"] = None if is_shared else keras.saving.serialize_keras_object(target)
     if model.placeholders and isinstance(target, CharacterTokenizer):
         config["placeholders"] = Placeholders.for_letters(target).get_config()
+    elif model.placeholders:
+        untagged = Corpus(texts, corpus.targets)
+        config["placeholders"] = model.placeholders.also_knowing(untagged).get_config()
     larger = Seq2Seq.from_config(config)
     for old, new in zip(model.weights, larger.weights, strict=True):
         values, places = np.array(new.numpy()), tuple(map(slice, old.shape))

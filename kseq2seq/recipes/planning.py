@@ -64,8 +64,8 @@ def plan(
 
 
 def _sampled_rows(vocabulary_size: int, settings: Settings) -> int:
-    """About twice as many as a batch has different labels; or 0, where sampling spares little."""
-    rows = 100 * round(max(4, 1.25 * settings.batch_size**0.5 * (vocabulary_size / 6_000) ** 0.4))
+    """About twice as many as a batch has different tokens; or 0, where sampling spares little."""
+    rows = 100 * round(max(4, 1.55 * settings.batch_size**0.5 * (vocabulary_size / 6_000) ** 0.4))
     return 0 if settings.copy or vocabulary_size < 2 * rows else rows
 
 

@@ -82,7 +82,8 @@ class Start:
             prepared = prepared._replace(
                 settings=replace(prepared.settings, sampled_softmax=given.sampled_softmax)
             )
-        if pairs.has_tags and not isinstance(model.source_tokenizer, TaggedTokenizer):
+        has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
+        if pairs.has_tags and not (has_tags or has_own_model):
             raise ValueError("`features` does not apply: the model of `init_from` has no tags.")
         model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
         self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
@@ -100,7 +101,10 @@ class Start:
 
     def binding(self) -> dict[str, Any]:
         """What must be the same for the run to resume. Paths and the precision may change."""
-        binding = {"preset": self._preset, "fine-tuning": self._init_from is not None}
+        binding: dict[str, Any] = {
+            "preset": self._preset,
+            "fine-tuning": self._init_from is not None,
+        }
         binding |= {name: value for name, value in self._settings().items() if name != "precision"}
         if binding.get("vectors"):
             binding["vectors"] = Path(binding["vectors"]).name[:70]

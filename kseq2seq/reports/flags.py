@@ -9,7 +9,7 @@ from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.inference.translator import Translator
 
 _DROPPED_TOKENS = 4
-_LITTLE_ATTENTION = 0.25
+_LITTLE_ATTENTION = 0.35
 
 
 class Flagged(NamedTuple):
@@ -31,8 +31,9 @@ def flagged_outputs(model: Translator, sources: list[str], **options: Any) -> li
     tokenizer, flagged = model.source_tokenizer, []
     tags = {f"[{tag}]" for tag in tokenizer.tags} if isinstance(tokenizer, TaggedTokenizer) else ()
     for [best, *_], unseen in zip(found, tokenizer.unseen_characters(sources), strict=True):
+        written = tokenizer.untagged().normalize(best.text).numpy().decode() if unseen else ""
         signs = {
-            "unseen": any(character not in best.text.lower() + best.text for character in unseen),
+            "unseen": any(character not in written for character in unseen),
             "cut": not best.finished,
             "dropped": _seems_dropped(best, ignored={"</s>", *tags}),
         }

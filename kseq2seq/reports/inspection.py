@@ -46,6 +46,7 @@ def inspect(
     unwritable = None if chosen.placeholders else unwritable_notice(tokenizers[1], held_out)
     notices = filter(None, [unwritable, preset_notice(corpus, preset)])
     limit = chosen.max_training_length
+    length = f"{chosen.minutes:g} minutes" if chosen.minutes else f"{chosen.epochs} epochs"
     return report | {
         "empty pairs": counted(np.minimum(*lengths) == 0),
         f"overlong pairs (over {limit} tokens)": counted(np.maximum(*lengths) > limit),
@@ -53,6 +54,6 @@ def inspect(
         "distinct sources": len({source for source, _ in first}),
         "validation pairs": f"{len(held_out):,}{'' if valid else ', split off'}",
         "overlap (validation sources in training)": counted(overlap, held_out),
-        "training": f"{chosen.epochs} epochs, keeping the best {chosen.metric}",
+        "training": f"{length}, keeping the best {chosen.metric}",
         "notices": [*corpus.notes, *(valid.notes if valid else ()), *notices],
     }

@@ -58,9 +58,7 @@ def write_page(
     parts = [
         _tag("h1", "Evaluation"),
         _tag("p", f"The {summary['pairs']:,} pairs are from {origin}."),
-        _tag(
-            "p", f"Of {len(rows):,} different sources, {len(rows) - len(wrong):,} come out right."
-        ),
+        _tag("p", f"Of {len(rows):,} outputs, {len(wrong):,} differ from every reference."),
         *(_tag("p", notice, 'class="notice"') for notice in summary["notices"]),
         _table(("Metric", "Score", "Settings"), scores),
         _tag("h2", "By the source's length"),
@@ -79,10 +77,8 @@ def write_page(
 
 
 def _by_length(rows: list[Scored], chrf: metrics.Metric, in_characters: bool) -> _Html:
-    lengths = [
-        len(text if in_characters else text.split())
-        for text in (text_of(row.source) for row in rows)
-    ]
+    texts = [text_of(row.source) for row in rows]
+    lengths = [len(text if in_characters else text.split()) for text in texts]
     edges = np.quantile(lengths, [0.2, 0.4, 0.6, 0.8])
     return _groups("Characters" if in_characters else "Words", lengths, edges, "{}", rows, chrf)
 
@@ -104,22 +100,12 @@ def _groups(
     """The scores of the rows whose values lie between each two edges."""
     group_of, lines = np.searchsorted(edges, values), []
     for places in (np.flatnonzero(group_of == group) for group in np.unique(group_of)):
-        group, ends = (
-            [rows[i] for i in places],
-            (end(values[i] for i in places) for end in (min, max)),
-        )
+        group, own_values = [rows[i] for i in places], np.take(values, places)
+        span = "–".join(dict.fromkeys(map(shown.format, (own_values.min(), own_values.max()))))
         score = chrf([row.output for row in group], [row.references for row in group]).score
-        right = f"{np.mean([row.is_right for row in group]):.0%}"
+        right = np.mean([row.is_right for row in group])
         bar = _tag("meter", "", f'max="100" value="{score:.1f}"')
-        lines.append(
-            (
-                "–".join(dict.fromkeys(map(shown.format, ends))),
-                len(group),
-                right,
-                f"{score:.1f}",
-                bar,
-            )
-        )
+        lines.append((span, len(group), f"{right:.0%}", f"{score:.1f}", bar))
     return _table((title, "Sources", "Exactly right", "chrF", ""), lines)
 
 

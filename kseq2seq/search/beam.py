@@ -21,8 +21,6 @@ from kseq2seq.search.step import (
 )
 from kseq2seq.search.top_k import top_k
 
-_FAST_HORIZON = 1
-
 
 @tf.function(reduce_retracing=True, autograph=False)
 def beam_search(
@@ -153,7 +151,7 @@ class BeamSearch:
         """
         likeliest, lengths = tf.reduce_max(beams.log_probs, axis=1), self.limits
         if self.options.fast:
-            lengths = tf.minimum(lengths, tf.shape(beams.prefixes)[-1] + _FAST_HORIZON)
+            lengths = tf.minimum(lengths, tf.shape(beams.prefixes)[-1] + 1)
         best_case = normalized(likeliest, lengths, self.options.length_penalty)
         return best_case > beams.best.scores[:, -1]
 

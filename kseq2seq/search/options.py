@@ -80,7 +80,7 @@ class SearchOptions:
         checks.number("coverage_penalty", self.coverage_penalty, 0, 100)
         checks.integer("mbr_samples", self.mbr_samples, 0, 512)
         checks.choice("fast", self.fast, (True, False))
-        phrases = {name: getattr(self, name) or None for name in Constraints._fields}
+        phrases = {name: getattr(self, name) for name in Constraints._fields}
         if checks.choice("split_sentences", self.split_sentences, (True, False)):
             reason = "with `split_sentences`, an output is made of several searches."
             checks.reject_if_given(reason, n_best=self.n_best - 1 or None, **phrases)

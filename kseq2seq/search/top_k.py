@@ -27,9 +27,11 @@ def top_k(
 
     if size is None or size < 2 * count * _BLOCK:
         return best_of(scores, addends)
-    if size % _BLOCK:
-        scores = tf.pad(scores, [[0, 0], [0, -size % _BLOCK]], constant_values=IMPOSSIBLE)
-    per_row, blocks = scores.shape[-1] // _BLOCK, tf.reshape(scores, [-1, _BLOCK])
+    # A width that divides the vocabulary spares a copy of all the scores.
+    width = next((n for n in range(_BLOCK, 2 * _BLOCK) if size % n == 0), _BLOCK)
+    if size % width:
+        scores = tf.pad(scores, [[0, 0], [0, -size % width]], constant_values=IMPOSSIBLE)
+    per_row, blocks = scores.shape[-1] // width, tf.reshape(scores, [-1, width])
 
     # 1. The best blocks of each group, [groups, count].
     _, chosen = best_of(tf.reshape(tf.reduce_max(blocks, 1), [-1, per_row]), addends)
@@ -38,6 +40,6 @@ def top_k(
     # 2. The best scores inside those blocks, [groups, count].
     their_addends = tf.gather(tf.reshape(addends, [-1]), finalists // per_row)
     best, places = best_of(tf.gather(blocks, finalists), their_addends)
-    block = tf.gather(chosen, places // _BLOCK, batch_dims=1)
-    ids = tf.minimum(block % per_row * _BLOCK + places % _BLOCK, size - 1)
+    block = tf.gather(chosen, places // width, batch_dims=1)
+    ids = tf.minimum(block % per_row * width + places % width, size - 1)
     return best, block // per_row * size + ids

@@ -17,6 +17,7 @@ from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.inference.observations import Observations
 from kseq2seq.storage import StoredModel
 from kseq2seq.training import run
 from kseq2seq.training.distributed import Replicas, outside_strategy
@@ -43,6 +44,8 @@ class TextModel(StoredModel):
     max_training_length: int
     copy: bool
     placeholders: Placeholders | None
+    made_up: float
+    observed: Observations
     seed: int
 
     replicas: Replicas
@@ -306,6 +309,10 @@ class TextModel(StoredModel):
             self._agree_on_data(batches)
             return batches
         checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
+        if self.made_up and not self.observed.fingerprints:  # It has never been fitted on a corpus.
+            raise ValueError(
+                "`made_up` does not apply to a dataset. Give `fit` a Corpus or a Stream."
+            )
         if self.replicas.has_workers:
             raise ValueError("With several workers, the data must be a Corpus or a Stream.")
         return batches

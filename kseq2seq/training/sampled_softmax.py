@@ -5,6 +5,9 @@ softmax's denominator. A step keeps the rows of the batch's labels, and a sample
 priority sampling (Duffield, Lund and Thorup, 2007). Token v has the weight w = √(count + 1) and the
 priority w/u, with u uniform. If τ is the highest priority that is left out, v is kept with the
 probability π = min(1, w/τ), so counting it 1/π times leaves the denominator right on average.
+
+Where source and target share a vocabulary, the source's own tokens are the likeliest mistakes. Rare
+ones would seldom be drawn, and the model would then copy them into its outputs. So they weigh more.
 """
 
 from typing import NamedTuple
@@ -14,6 +17,8 @@ import tensorflow as tf
 
 _STRIDE = 256
 """If the labels crowd the sample out, it grows by so many rows, so that XLA meets few shapes."""
+
+_WEIGHT_OF_A_RIVAL = 200.0
 
 
 class Candidates(NamedTuple):
@@ -42,18 +47,29 @@ class CandidateSampler:
         counts = np.bincount(target_ids, minlength=self._size)
         self._weights.assign(np.sqrt(counts + 1, dtype=np.float32))
 
-    def draw(self, labels: tf.Tensor, seed: tf.Tensor) -> Candidates:
-        """The candidates for these labels. The same seed gives the same ones."""
-        needed = tf.concat([[0], tf.reshape(labels, [-1])], axis=0)
-        is_needed = tf.math.bincount(needed, minlength=self._size, maxlength=self._size) > 0
+    def draw(
+        self, labels: tf.Tensor, seed: tf.Tensor, rivals: tf.Tensor | None = None
+    ) -> Candidates:
+        """The candidates for these labels, which favour the `rivals`. One seed gives one result."""
+        is_needed = self._is_among(tf.pad(labels, [[0, 0], [1, 0]]))
+        weights = self._weights
+        if rivals is not None:
+            weights = tf.where(
+                self._is_among(rivals), tf.maximum(weights, _WEIGHT_OF_A_RIVAL), weights
+            )
         room = tf.math.count_nonzero(is_needed, dtype=tf.int32) * 5 // 4
         extra = tf.maximum(0, (room - self.rows + _STRIDE - 1) // _STRIDE) * _STRIDE
         rows = tf.minimum(self.rows + extra, self._size)
 
         noise = tf.random.stateless_uniform([self._size], seed, minval=1e-7)
-        priorities = tf.where(is_needed, np.inf, self._weights / noise)
+        priorities = tf.where(is_needed, np.inf, weights / noise)
         # The appended 0 is τ when no token is left out.
         highest, ids = tf.math.top_k(tf.pad(priorities, [[0, 1]]), rows + 1)
         ids, threshold = tf.sort(ids[:-1]), highest[-1]
-        counts = tf.where(is_needed, 1.0, tf.maximum(1.0, threshold / self._weights))
+        counts = tf.where(is_needed, 1.0, tf.maximum(1.0, threshold / weights))
         return Candidates(ids, tf.math.log(tf.gather(counts, ids)))
+
+    def _is_among(self, ids: tf.Tensor) -> tf.Tensor:
+        """`[vocabulary]`. Ids beyond it, which are tags, are ignored."""
+        flat = tf.reshape(ids, [-1])
+        return tf.math.bincount(flat, minlength=self._size, maxlength=self._size) > 0

@@ -1,5 +1,6 @@
 """The constraints on an output's form: it is visible, whole, long enough, and does not repeat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -68,16 +69,18 @@ class WellFormedOutput:
         # stricter case, inside a character, or too near the limit to begin every character.
         mildest = tf.reduce_min(case)
         others = tf.where((case > mildest) | (character > 0) | (progress.room < 3))[:, 0]
-        room = tf.maximum(tf.gather(progress.room, others), 0)[:, None]
-        breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room  # [others, byte]
-        bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
-        bans |= tf.gather(breaks, self.loose_bytes, axis=1)
-        log_probs = tf.tensor_scatter_nd_update(
-            log_probs + progress.columns(self.penalties[mildest]),
-            others[:, None],
-            tf.where(progress.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)),
-        )
-        return log_probs, _Form(is_visible, character)
+
+        def stricter() -> tf.Tensor:
+            room = tf.maximum(tf.gather(progress.room, others), 0)[:, None]
+            breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room
+            bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
+            bans |= tf.gather(breaks, self.loose_bytes, axis=1)
+            return tf.where(
+                progress.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)
+            )
+
+        usual = log_probs + progress.columns(self.penalties[mildest])
+        return _with_rows(usual, others, stricter), _Form(is_visible, character)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,18 @@ class EachPlaceholderOnce:
         # Where the length limit leaves room for nothing else, a placeholder must come now.
         pressed = tf.where(total > tf.maximum(progress.room, 0))[:, 0]
         is_placeholder = tf.constant(np.isin(np.arange(self.vocabulary_size), self.ids))
-        kept = tf.where(
-            progress.columns(is_placeholder, pressed), tf.gather(log_probs, pressed), IMPOSSIBLE
-        )
-        return tf.tensor_scatter_nd_update(log_probs, pressed[:, None], kept), missing
+
+        def only_placeholders() -> tf.Tensor:
+            is_allowed = progress.columns(is_placeholder, pressed)
+            return tf.where(is_allowed, tf.gather(log_probs, pressed), IMPOSSIBLE)
+
+        return _with_rows(log_probs, pressed, only_placeholders), missing
+
+
+def _with_rows(matrix: tf.Tensor, rows: tf.Tensor, values: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """The matrix with some rows replaced. Usually there are none, and then nothing is copied."""
+    return tf.cond(
+        tf.size(rows) > 0,
+        lambda: tf.tensor_scatter_nd_update(matrix, rows[:, None], values()),
+        lambda: matrix,
+    )
