@@ -12,6 +12,7 @@ _IDLE_LINE = re.compile(
     rb"(?m)^(WARNING: All log messages before absl::InitializeLog"
     rb"|.*oneDNN custom operations are on"
     rb"|.*oneDNN supports DT_\w+ only"  # It goes on to say that another kernel does the work.
+    rb"|.*Could not find cuda drivers"
     rb"|.*cuInit.*\(303\)(\n=== Source Location Trace.*(\n.+)*\n)?"  # There is no NVIDIA driver.
     rb").*\n?"
 )

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kseq2seq as ks
+from kseq2seq.data.tokenizers import PLACEHOLDERS
 
 TEXTS = ["안녕 하세요 Hello", "the </s> <pad> <unk> NA null", "ㅋㅋㅠㅠ … ㎡"]
 KINDS = [ks.SubwordTokenizer, ks.WordTokenizer, ks.CharacterTokenizer]
@@ -80,3 +81,16 @@ def test_bad_input(kind):
 def test_the_subword_trainer_keeps_its_log_to_itself(capfd):
     ks.SubwordTokenizer.train(["the cat sat on the mat"] * 10)
     assert "trainer" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("kind", [ks.SubwordTokenizer, ks.CharacterTokenizer])
+def test_each_placeholder_is_a_token_that_merges_with_nothing(kind):
+    tokenizer = kind.train(["a b", "가 1."], placeholders=True)
+    holders = [token for token in tokenizer.vocabulary if set(token) & set(PLACEHOLDERS)]
+    assert sorted(holders) == list(PLACEHOLDERS)
+
+
+def test_subwords_outlive_a_new_seed():
+    tokenizer = ks.SubwordTokenizer.train(["a b"])
+    keras.utils.set_random_seed(1)
+    assert round_trip(tokenizer, ["b a"]) == ["b a"]

@@ -2,10 +2,8 @@
 
 import base64
 import io
-import tempfile
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import keras
@@ -16,6 +14,7 @@ import tensorflow_text
 
 from kseq2seq import checks
 from kseq2seq.allocator import keep_freed_memory
+from kseq2seq.data.sentencepiece_op import graph_tokenizer
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
@@ -195,7 +194,7 @@ class SubwordTokenizer(Tokenizer):
         super().__init__(tokens, lowercase=lowercase, normalization=normalization, **kw)
         self._model = model
         with tf.init_scope():
-            self.resource = tensorflow_text.SentencepieceTokenizer(proto + _idle_normalizer())
+            self.resource = graph_tokenizer(proto)
 
     def unwritable_ids(self) -> list[int]:
         controls = [len(SPECIAL_TOKENS) + byte for byte in (*range(0x20), 0x7F)]
@@ -206,7 +205,9 @@ class SubwordTokenizer(Tokenizer):
 
     @classmethod
     def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> str:
-        minimum = smallest_subword_vocabulary([*texts, *reserved])
+        # The trainer must meet each reserved token. After a Latin letter, it merges with nothing.
+        texts = texts + [f"a{token}" for token in reserved]
+        minimum = smallest_subword_vocabulary(texts)
         if size < minimum:
             raise ValueError(
                 f"`vocabulary_size` must be at least {minimum} for these texts: one token for each "
@@ -353,21 +354,6 @@ def as_strings(texts: Any) -> tf.Tensor:
         encoded = [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
         texts = np.array(encoded, dtype=object)
     return tf.convert_to_tensor(texts, tf.string)
-
-
-@cache
-def _idle_normalizer() -> bytes:
-    """A rule that changes nothing, in a form that can be appended to a SentencePiece model.
-
-    The SentencePiece inside tensorflow-text logs a line whenever a model has no rule at all.
-    """
-    sentencepiece.set_min_log_level(2)
-    with tempfile.NamedTemporaryFile("w") as rules:
-        print("9\t20", file=rules, flush=True)  # A tab becomes a space, as it has already.
-        usual = ("add_dummy_prefix", "escape_whitespaces", "remove_extra_whitespaces")
-        options: Any = dict.fromkeys(usual, True)
-        normalizer = sentencepiece.SentencePieceNormalizer(rule_tsv=rules.name, **options)
-    return normalizer.serialized_model_proto()
 
 
 def _only_case(tokens: list[str]) -> str | None:
