@@ -245,12 +245,13 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
 
 def _with_epochs_regrouped(settings: Settings, size: int) -> Settings:
     """As many passes, in epochs of the given length; or in longer ones, if they are very many."""
-    steps = settings.epochs * math.ceil(size / settings.batch_size)
+    batches = size / settings.batch_size
     if settings.steps_per_epoch:
-        return replace(settings, epochs=math.ceil(steps / settings.steps_per_epoch))
-    if (
-        settings.epochs > 3 * USUAL_EPOCHS
-    ):  # Validating after each pass would take most of the time.
+        epochs = math.ceil(settings.epochs * batches / settings.steps_per_epoch)
+        return replace(settings, epochs=epochs)
+    # With so many passes, validating after each would take most of the time.
+    if settings.epochs > 3 * USUAL_EPOCHS:
+        steps = settings.epochs * math.ceil(batches)
         return replace(settings, epochs=USUAL_EPOCHS, steps_per_epoch=steps // USUAL_EPOCHS)
     return settings
 

@@ -14,6 +14,7 @@ from kseq2seq.data.sentences import sentences_of
 from kseq2seq.export import litert_runtime
 from kseq2seq.presets import Settings, resolve
 from kseq2seq.recipes.building import with_new_tokens
+from kseq2seq.training.counting import count_corpus
 
 ENGLISH = ks.Placeholders.for_names(
     ks.Corpus(
@@ -95,6 +96,17 @@ def test_restoring_undoes_hiding_and_the_litert_runtime_hides_alike(text):
     )
 
 
+def test_pairs_of_one_length_leave_room_for_their_longer_variants():
+    corpus = animals(600)
+    tokenizer = ks.SubwordTokenizer.train(corpus.sources + corpus.targets, placeholders=True)
+    names = ks.Placeholders.for_names(corpus)
+    model = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=1.0)
+    batches = model._feeder.batches(corpus, 32, training=True)
+    count_corpus(model, batches)
+    labels = [row for _, batch in batches.take(0, None) for row in batch]
+    assert np.mean([np.isin(row, tokenizer.placeholder_ids).any() for row in labels]) > 0.5
+
+
 def test_names_and_numbers_come_through_in_their_places(namer):
     texts = ["the iPhone sees the bana.", "the 35,000 likes the www.a.org/B."]
     assert namer.translate(texts) == ["anabx sees iPhone.", "www.a.org/B sekil 35,000."]
@@ -112,12 +124,12 @@ def test_each_comes_exactly_once_however_many_there_are(namer, options):
 
 
 def test_a_glossary_puts_its_term_in_place(namer, namer_file, run, write):
-    text = "the bana sees the dani."
-    assert namer.translate(text, glossary={"bana": "고양이 A"}) == "inadx sees 고양이 A."
+    text = "the bana sees the dano."
+    assert namer.translate(text, glossary={"bana": "고양이 A"}) == "onadx sees 고양이 A."
     glossary = write("terms.csv", "bana,cat\n")
     assert (
         run("translate", namer_file, write("texts", text), "--glossary", glossary)
-        == "inadx sees cat.\n"
+        == "onadx sees cat.\n"
     )
     twice = write("twice.tsv", "bana\tcat\nbana\tdog\n")
     assert "line 2: 'bana' already has" in run(

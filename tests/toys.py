@@ -32,8 +32,7 @@ NOUNS = ["".join(letters) for letters in itertools.product("bdfgklmnps", "aeiou"
 def animals(count, seed=0):
     """Sentences such as "the bana sees the dora." Its target has the words backwards."""
     draw = random.Random(seed)
-    verbs = ["sees", "likes"] * 9 + ["sees and likes"]
-    rows = [(*draw.sample(NOUNS[::2], 2), draw.choice(verbs)) for _ in range(count)]
+    rows = [(*draw.sample(NOUNS[::2], 2), draw.choice(["sees", "likes"])) for _ in range(count)]
     return ks.Corpus(
         [f"the {one} {verb} the {other}." for one, other, verb in rows],
         [f"{other[::-1]}x {verb[::-1]} {one[::-1]}x." for one, other, verb in rows],

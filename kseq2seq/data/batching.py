@@ -52,12 +52,9 @@ class Batches:
         targets: The ids of each target, without sos or eos.
         batch_size: The most pairs in a batch.
         seed: None keeps one order, from short to long.
-
-    Attributes:
-        made_up: For training, a recipe and the share of each batch's pairs that it makes up.
     """
 
-    made_up: tuple[Recipe, float] | None = None
+    _made_up: tuple[Recipe, float] | None = None
 
     def __init__(
         self, sources: Spool, targets: Spool, *, batch_size: int, seed: int | None
@@ -80,6 +77,23 @@ class Batches:
 
     def __len__(self) -> int:
         return self.steps
+
+    def mix_in(self, recipe: Recipe, share: float) -> None:
+        """From now on, the recipe makes up this share of each batch's pairs.
+
+        A variant may be longer than its pair, and is not used if it overflows its bucket. Where
+        most would, as in a corpus of one sentence pattern, the bucket is widened for them.
+        """
+        self._made_up, random = (recipe, share), np.random.default_rng(0)
+        for index, bucket in enumerate(self.buckets):
+            rows = bucket.members[:: 1 + len(bucket.members) // 100]
+            variants = (recipe((self.sources[row], self.targets[row]), random) for row in rows)
+            needed = np.array([lengths_of(variant) + 1 for variant in variants])  # [rows, 2]
+            height, *lengths = bucket.shape
+            if np.any(needed > lengths, axis=1).mean() > 0.5:
+                source_length, target_length = np.maximum(needed.max(axis=0), lengths).tolist()
+                self.buckets[index] = bucket._replace(shape=(height, source_length, target_length))
+        self._plan.cache_clear()
 
     def checksum(self) -> int:
         """A number that depends on the rows' lengths and on how many batches there are."""
@@ -141,12 +155,10 @@ class Batches:
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
         pairs = [(self.sources[row], self.targets[row]) for row in rows]
-        if self.made_up:
+        if self._made_up:
+            recipe, share = self._made_up
             # The draws depend on the batch's number alone, so a resumed run repeats them.
-            (recipe, share), random = (
-                self.made_up,
-                np.random.default_rng([self.seed or 0, number, 1]),
-            )
+            random = np.random.default_rng([self.seed or 0, number, 1])
             for row in np.flatnonzero(random.random(len(pairs)) < share):
                 source, target = recipe(pairs[row], random)
                 if len(source) < source_length and len(target) < target_length:

@@ -1,5 +1,7 @@
 """The encoder: source vectors in, memory and final state out."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -64,11 +66,9 @@ class Encoder(keras.layers.Layer):
     def build(self, inputs_shape: Any) -> None:
         directions = ("forward", "backward") if self.bidirectional else ("forward",)
         widths = [inputs_shape[-1]] + [self.units * len(directions)] * (self.num_layers - 1)
+        new_cell = partial(CELLS[self.cell], dtype=self.dtype_policy)
         self.cells = [
-            [
-                CELLS[self.cell](width, self.units, dtype=self.dtype_policy, name=f"{way}_{depth}")
-                for way in directions
-            ]
+            Container([new_cell(width, self.units, name=f"{way}_{depth}") for way in directions])
             for depth, width in enumerate(widths)
         ]
 
@@ -82,7 +82,7 @@ class Encoder(keras.layers.Layer):
         vectors = tf.where(real, vectors, tf.zeros_like(vectors))
         for cells in self.cells:
             vectors, state = _run_layer(
-                cells, self.drop(vectors, training=training), real, training
+                list(cells), self.drop(vectors, training=training), real, training
             )
         memory = swap_batch_and_time(self.drop(vectors, training=training))
         return EncoderOutput(memory, state)
@@ -93,6 +93,26 @@ class Encoder(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         names = ("units", "cell", "num_layers", "bidirectional", "dropout")
         return super().get_config() | {name: getattr(self, name) for name in names}
+
+
+class Container(keras.layers.Layer):
+    """The cells of one layer: the forward one, and perhaps the backward one.
+
+    It stands in for a list, because Keras 3.13 does not save the weights in a list of lists. The
+    names of this class and of its attributes give the weights the paths that a later Keras gives
+    to such a list, as in `cells/container/lstm_cell_1`, so a file opens under either.
+    """
+
+    def __init__(self, cells: list[Cell]) -> None:
+        super().__init__(dtype=cells[0].dtype_policy)
+        words = re.findall("[A-Z][a-z0-9]+|[A-Z0-9]+(?![a-z])", type(cells[0]).__name__)
+        self.names = ["_".join(words).lower() + suffix for suffix in ("", "_1")[: len(cells)]]
+        for name, cell in zip(self.names, cells, strict=True):
+            setattr(self, name, cell)
+        self.built = True
+
+    def __iter__(self) -> Iterator[Cell]:
+        return (getattr(self, name) for name in self.names)
 
 
 def _run_layer(

@@ -26,10 +26,10 @@ def count_corpus(model: Any, batches: Batches) -> None:
         learned = Shortlist.learn(lexicon, model.source_tokenizer, target)
         observed.shortlist = learned.joined(observed.shortlist) if observed.shortlist else learned
     if model.made_up and isinstance(target, CharacterTokenizer):
-        batches.made_up = NewStems(pairs, target), model.made_up
+        batches.mix_in(NewStems(pairs, target), model.made_up)
     elif model.made_up:
         recipe = PlaceholderWords(pairs, lexicon or learn_lexicon(pairs), target)
-        batches.made_up = recipe, model.made_up
+        batches.mix_in(recipe, model.made_up)
 
 
 def _paragraph_share(model: Any, pairs: list[IdPair]) -> float:
