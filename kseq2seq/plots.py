@@ -16,6 +16,7 @@ from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.metrics import LengthBin
 
 _PLACEHOLDER_FONT = "Last Resort High-Efficiency"
+"""Its boxes spare a warning for each missing glyph. Matplotlib has it from version 3.11."""
 
 
 def attention(hypothesis: Hypothesis) -> Figure:
@@ -133,7 +134,8 @@ def _literal(texts: Iterable[str]) -> dict[str, Any]:
             "scripts, a Noto font.",
             stacklevel=3,
         )
-        families.append(_PLACEHOLDER_FONT)
+        if _PLACEHOLDER_FONT in font_manager.get_font_names():
+            families.append(_PLACEHOLDER_FONT)
     return {"fontfamily": families, "parse_math": False, "usetex": False}
 
 

@@ -181,7 +181,7 @@ def test_a_frozen_shared_table_stays_frozen(write):
 
 def test_one_batch_at_a_time(still):
     [batch] = still.dataset(FEW)
-    assert still.train_on_batch(*batch) == pytest.approx(still.test_on_batch(*batch), rel=1e-5)
+    np.testing.assert_allclose(still.train_on_batch(*batch), still.test_on_batch(*batch), rtol=1e-5)
 
 
 @pytest.mark.parametrize(

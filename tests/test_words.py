@@ -158,7 +158,8 @@ def test_made_up_pairs_are_resumed_and_never_reach_validation(tmp_path, monkeypa
     alone = fit("alone")
     fit("stopped", Stop())
     assert_same_weights(fit("stopped"), alone)
-    assert len(made_up) == 2 * len(corpus)
+    # Two epochs in all; and each of the three fits first tries the pairs, to see how long they get.
+    assert len(made_up) == (2 + 3) * len(corpus)
     log_probs = [p for s in alone.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
     assert alone.history.history["val_perplexity"][0] == pytest.approx(
         np.exp(-np.mean(log_probs)), rel=1e-4
