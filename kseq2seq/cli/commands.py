@@ -59,8 +59,7 @@ def translate(args: Namespace) -> None:
     for lines in chunks_of_lines(args.file, args.encoding):
         fit = lines[: _first_overlong(model, lines, is_split)]
         numbers = range(done + 1, done + len(fit) + 1)
-        for notice in model.notices(fit, lines=numbers, split_sentences=is_split):
-            _note(notice.replace("`split_sentences`", "--split-sentences"))
+        _note(*model.notices(fit, lines=numbers, split_sentences=is_split))
         if args.confidence:
             flagged = flagged_outputs(model, fit, **options)
             outputs = [f"{b.text}\t{b.confidence:.3f}\t{' '.join(flags)}" for b, flags in flagged]
@@ -192,6 +191,7 @@ def _n_best_line(source: str, hypotheses: list[Any]) -> str:
 
 def _note(*notices: str | None) -> None:
     for notice in filter(None, notices):
+        notice = notice.replace("`split_sentences`", "--split-sentences")
         print(f"kseq2seq: note: {notice}", file=sys.stderr)
 
 
