@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,7 +19,9 @@ def serve(*texts):
 def peak_after(calls):
     for _ in range(calls):
         serve(" ".join(random.choices("0123456789", k=random.randint(0, 12))))
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # Not `getrusage`, whose peak starts at that of the parent process.
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
 
 report = {

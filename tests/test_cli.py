@@ -170,7 +170,7 @@ def test_twenty_kills_change_nothing(write, tmp_path):
                 state.exists() and state.stat().st_mtime > started and state.stat().st_size > 9999
             ):
                 time.sleep(0.02)
-            time.sleep(draw.uniform(0, 2))
+            time.sleep(draw.uniform(0, 0.4))  # Twenty of these are well under the run's length.
             child.kill()
         assert child.returncode == -9
     python(*COMMAND[1:], *train, state.parent)
