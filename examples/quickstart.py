@@ -21,7 +21,7 @@ train, valid, test = pronunciations.read(args.words).split(valid=0.01, test=0.03
 
 model = ks.Seq2Seq(
     encoder=ks.Encoder(128, dropout=0.05),
-    decoder=ks.Decoder(128, dropout=0.05),
+    decoder=ks.Decoder(128, attention="monotonic", dropout=0.05),
     source_tokenizer=ks.CharacterTokenizer.train(train.sources, lowercase=True),
     target_tokenizer=ks.WordTokenizer.train(train.targets),
     embedding_dim=96,

@@ -1,7 +1,7 @@
 """The target tokens that are worth considering for a source, so that a fast search skips the rest.
 
 A source's list holds the commonest tokens, and the likeliest translations of each of its own tokens
-(Jean et al., 2015). The output layer then has a few hundred rows in place of thousands.
+(Jean et al., 2015). The output layer then computes only the tokens that a batch lists.
 """
 
 import base64

@@ -39,8 +39,8 @@ class Source(NamedTuple):
     ids: tf.Tensor | tuple[()] = ()
     """`[batch, source]`, for a model that copies."""
 
-    output_weights: Nest = ()
-    """In a fast search, the output layer's weights for each source's shortlist."""
+    columns: tf.Tensor | tuple[()] = ()
+    """In a fast search, `[batch, tokens]`: where each source's shortlist is among the logits."""
 
 
 class DecoderState(NamedTuple):

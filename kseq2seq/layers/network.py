@@ -10,7 +10,7 @@ import tensorflow as tf
 from kseq2seq.layers.decoder import Decoder, DecoderOutput, DecoderState, Source
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.matmul import transposed
-from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights, ShortlistedWeights
+from kseq2seq.layers.output import CopyGate, OutputLayer, OutputWeights
 from kseq2seq.layers.shapes import reshape_leading
 
 _END_ID = 3
@@ -151,19 +151,20 @@ class Network(keras.layers.Layer):
             source = source._replace(
                 ids=ids if shortlists is None else tf.searchsorted(shortlists, ids)
             )
-        if shortlists is not None:
-            source = source._replace(output_weights=self._shortlisted_weights(shortlists))
         state = self.decoder.initial_state(memory, mask, encoder_state)
-        return self.stepper(has_shortlists=shortlists is not None), state, source
+        if shortlists is None:
+            return self.stepper(), state, source
+        weights, columns = self._shortlisted_weights(shortlists)
+        return self.stepper(weights), state, source._replace(columns=columns)
 
-    def stepper(self, has_shortlists: bool = False) -> Callable[..., Any]:
+    def stepper(self, weights: OutputWeights | None = None) -> Callable[..., Any]:
         """`step(ids, state, source)`, which gives log probabilities, a state and the attention."""
         # Transposing the table at each step would double a step's time.
-        whole = None if has_shortlists else self._output_weights()
+        weights = weights or self._output_weights()
 
         def step(ids: tf.Tensor, state: DecoderState, source: Source) -> tuple[Any, ...]:
             output, state = self.decoder.step(self.target_embedding(ids), state, source)
-            logits = self._logits(output, source.ids, whole or source.output_weights)
+            logits = self._logits(output, source.ids, weights, source.columns)
             return tf.nn.log_softmax(logits), state, output.attention
 
         return step
@@ -228,17 +229,19 @@ class Network(keras.layers.Layer):
             table, bias = tf.gather(table, ids), tf.gather(bias, ids)
         return OutputWeights(transposed(tf.cast(table, self.compute_dtype)), bias)
 
-    def _shortlisted_weights(self, shortlists: tf.Tensor) -> ShortlistedWeights:
-        table, bias = self._table_and_bias()
-        is_filler = tf.pad(tf.equal(shortlists[:, 1:], shortlists[:, :-1]), [[0, 0], [1, 0]])
-        return ShortlistedWeights(
-            kernels=tf.cast(
-                tf.transpose(tf.gather(table, shortlists), [0, 2, 1]), self.compute_dtype
-            ),
-            biases=tf.where(
-                is_filler, float("-inf"), tf.cast(tf.gather(bias, shortlists), tf.float32)
-            ),
+    def _shortlisted_weights(self, shortlists: tf.Tensor) -> tuple[OutputWeights, tf.Tensor]:
+        """The weights of all the listed tokens, and the columns that each list has among them.
+
+        One product for the whole batch is faster than a small one for each source. The places
+        that only fill up a short list get a last column, whose logit is −∞.
+        """
+        ids, columns = tf.unique(tf.reshape(shortlists, [-1]))
+        kernel, bias = self._output_weights(ids)
+        weights = OutputWeights(
+            tf.pad(kernel, [[0, 0], [0, 1]]), tf.pad(bias, [[0, 1]], constant_values=float("-inf"))
         )
+        is_filler = tf.pad(tf.equal(shortlists[:, 1:], shortlists[:, :-1]), [[0, 0], [1, 0]])
+        return weights, tf.where(is_filler, tf.size(ids), tf.reshape(columns, tf.shape(shortlists)))
 
     def _copyable(self, source_ids: tf.Tensor) -> tf.Tensor:
         """What copying each position writes. A tag counts as the source's end, which follows it."""
@@ -246,6 +249,8 @@ class Network(keras.layers.Layer):
             return source_ids
         return tf.where(source_ids < self.output_layer.bias.shape[0], source_ids, _END_ID)
 
-    def _logits(self, output: DecoderOutput, source_ids: Any, weights: Any) -> tf.Tensor:
-        logits = self.output_layer(output.vectors, weights)
+    def _logits(
+        self, output: DecoderOutput, source_ids: Any, weights: Any, columns: Any = ()
+    ) -> tf.Tensor:
+        logits = self.output_layer(output.vectors, weights, columns)
         return logits if self.copy_gate is None else self.copy_gate(logits, output, source_ids)

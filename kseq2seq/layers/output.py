@@ -20,16 +20,6 @@ class OutputWeights(NamedTuple):
     """`[tokens]`."""
 
 
-class ShortlistedWeights(NamedTuple):
-    """The output layer's weights for some tokens, which differ from source to source."""
-
-    kernels: tf.Tensor
-    """`[batch, width, tokens]`."""
-
-    biases: tf.Tensor
-    """`[batch, tokens]`, in float32. A place that only fills up a short list has −∞."""
-
-
 class OutputLayer(keras.layers.Layer):
     """Decoder vectors to logits, by a table of its own or by the target's embeddings."""
 
@@ -45,16 +35,19 @@ class OutputLayer(keras.layers.Layer):
         self.bias = self.add_weight(shape=(vocabulary_size,), initializer="zeros", name="bias")
         self.built = True
 
-    def call(self, vectors: tf.Tensor, weights: OutputWeights | ShortlistedWeights) -> tf.Tensor:
-        """`[rows, width]` to `[rows, tokens]`, in float32."""
+    def call(self, vectors: tf.Tensor, weights: OutputWeights, columns: Any = ()) -> tf.Tensor:
+        """`[rows, width]` to `[rows, tokens]`, in float32.
+
+        With `[batch, n]` `columns`, the rows of each source keep only its own n logits.
+        """
         if self.projection is not None:
             vectors = matmul(vectors, self.projection)
-        if isinstance(weights, OutputWeights):
-            return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
-        rows, batch = tf.shape(vectors)[0], tf.shape(weights.kernels)[0]
-        by_source = reshape_leading(vectors, 1, [batch, rows // batch])  # [batch, beam, width]
-        logits = tf.cast(tf.matmul(by_source, weights.kernels), tf.float32)
-        return reshape_leading(logits + tf.cast(weights.biases, tf.float32)[:, None], 2, [rows])
+        logits = tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
+        if not tf.is_tensor(columns):
+            return logits
+        rows, batch = tf.shape(vectors)[0], tf.shape(columns)[0]
+        by_source = reshape_leading(logits, 1, [batch, rows // batch])  # [batch, beam, tokens]
+        return reshape_leading(tf.gather(by_source, columns, axis=2, batch_dims=1), 2, [rows])
 
 
 class CopyGate(keras.layers.Layer):
