@@ -101,7 +101,7 @@ class PlaceholderWords:
         links = [
             (token, translation)
             for token in source
-            if (translation := self._translations.get(token)) in target
+            if (translation := self._translations.get(token, PAD)) in target
             and self._is_one_word(token, source)
             and self._is_one_word(translation, target)
         ]
