@@ -20,6 +20,9 @@ _RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length
 
 USUAL_EPOCHS = 12
 
+_SMALL = 10_000
+"""Below this many pairs, a corpus of sentences counts as small."""
+
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
     """`kind` is a type, or a collection of choices."""
@@ -122,9 +125,10 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
-    if size < 10_000:  # Here the data sets the limit, and width and passes still pay.
+    if size < _SMALL:  # Here the data sets the limit, and width and passes still pay.
         width = 128 if size < 2_000 else 256
-        by_size = _shape(width, width, 1, dropout=0.3) | {"epochs": _epochs(size, 18, at=29_000)}
+        by_size = _shape(width, width, 1, dropout=0.3)
+        by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
     else:  # Narrow layers learn most in a given time, and vectors spare a third of the passes.
         dropout = round(max(0.1, 0.15 * (29_000 / size) ** 0.4), 2)
         by_size = _shape(128, 192, 2, dropout) if size < 100_000 else _shape(256, 256, 2, dropout)
@@ -239,6 +243,8 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         return settings
     texts = [unicodedata.normalize(settings.normalization, t) for pair in corpus for t in pair]
     merges = min(16_000, 2.8 * math.sqrt(sum(map(len, texts))))
+    if settings.vectors and preset == "translation" and size < _SMALL:
+        merges *= 3.5  # A rare word is worth a token of its own, if that token brings its meaning.
     tokens = smallest_subword_vocabulary(texts) + merges
     return settings.fill(vocabulary_size=100 * math.ceil(tokens / 100))
 

@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from toys import FEW, PLAINEST, PLAINEST_FLAGS, python, tiny_model, tsv
+from toys import FEW, PLAINEST, PLAINEST_FLAGS, animals, python, tiny_model, tsv
 
 import kseq2seq as ks
+from kseq2seq.presets import Settings, resolve
 
 PIECES = ["[UNK]", "cat", "dog", "##s", "고양이", "1", "2", "3", "c", "a", "t", "##a", "##t", "##c"]
 TABLE = np.random.default_rng(0).normal(size=(len(PIECES), 12)).astype(np.float32)
@@ -74,6 +75,16 @@ def test_train_reports_the_share_and_needs_the_vectors_only_once(folder, run, wr
     )
     (folder / "model.safetensors").unlink()
     run(*command, *flags, *PLAINEST_FLAGS)
+
+
+def test_with_vectors_a_small_corpus_gets_more_subwords_and_fewer_passes():
+    corpus = animals(300)
+    plain, started = (
+        resolve(Settings(vectors=name, steps_per_epoch=100), "translation", corpus, 5_000)
+        for name in (None, "a/model")
+    )
+    assert started.vocabulary_size > 2 * plain.vocabulary_size
+    assert started.epochs < plain.epochs / 2
 
 
 def test_a_folder_that_is_no_model_is_named(folder):
