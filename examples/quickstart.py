@@ -11,7 +11,7 @@ import kseq2seq as ks
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("runs/quickstart"))
-parser.add_argument("--epochs", type=int, default=2)
+parser.add_argument("--epochs", type=int, default=3)
 parser.add_argument("--words", type=int, help="use only this many words")
 args = parser.parse_args()
 keras.utils.set_random_seed(0)
