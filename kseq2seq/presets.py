@@ -20,8 +20,8 @@ _RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length
 
 USUAL_EPOCHS = 12
 
-_SMALL = 10_000
-"""Below this many pairs, a corpus of sentences counts as small."""
+SMALL_CORPUS = 10_000
+"""With fewer pairs, the data sets the limit: a model wider than the preset's learns no more."""
 
 
 def _setting(kind: Any, meaning: str, shapes_model: bool = False) -> Any:
@@ -125,7 +125,7 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
-    if size < _SMALL:  # Here the data sets the limit, and width and passes still pay.
+    if size < SMALL_CORPUS:  # Here the data sets the limit, and width and passes still pay.
         width = 128 if size < 2_000 else 256
         by_size = _shape(width, width, 1, dropout=0.3)
         by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
@@ -243,7 +243,7 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         return settings
     texts = [unicodedata.normalize(settings.normalization, t) for pair in corpus for t in pair]
     merges = min(16_000, 2.8 * math.sqrt(sum(map(len, texts))))
-    if settings.vectors and preset == "translation" and size < _SMALL:
+    if settings.vectors and preset == "translation" and size < SMALL_CORPUS:
         merges *= 3.5  # A rare word is worth a token of its own, if that token brings its meaning.
     tokens = smallest_subword_vocabulary(texts) + merges
     return settings.fill(vocabulary_size=100 * math.ceil(tokens / 100))

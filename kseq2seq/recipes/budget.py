@@ -16,15 +16,12 @@ import tensorflow as tf
 from kseq2seq.data.batching import Batches, lengths_of, to_ids
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.presets import USUAL_EPOCHS, Settings
+from kseq2seq.presets import SMALL_CORPUS, USUAL_EPOCHS, Settings
 from kseq2seq.recipes.planning import Plan
 from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
 
 _EFFICIENCY = 0.3
 """A run does about this share of the arithmetic that large matrix products would do in its time."""
-
-_ENOUGH_TO_GROW = 10_000
-"""With fewer pairs, a wider model learns no more."""
 
 _VALIDATION_SHARE = 0.1
 
@@ -36,7 +33,7 @@ def sized_for_budget(plan: Plan, given: Settings) -> Plan:
     """
     chosen = plan.settings
     ratio = 60 * chosen.minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
-    scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.train) >= _ENOUGH_TO_GROW else 1)
+    scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.train) >= SMALL_CORPUS else 1)
     changes = {
         "units": 32 * max(1, round(chosen.units * scale / 32)),
         "embedding_dim": 32 * max(1, round(chosen.embedding_dim * scale / 32)),
