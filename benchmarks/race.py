@@ -17,7 +17,7 @@ from peers import Worker, corpora, install, prepare
 import kseq2seq as ks
 
 PEERS = {"opennmt-py": "OpenNMT-py", "joeynmt": "JoeyNMT"}
-RATES, TRIAL_STEPS = (0.002, 0.005, 0.01), 100
+RATES = (0.001, 0.002, 0.004)
 PARTS = (*PEERS, "kseq2seq", "equal-shape", "search", "plot")
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -57,21 +57,25 @@ def record(name, minutes, score):
 
 
 def race_peer(name):
-    """Picks a peak rate by short trials, which are not timed, and scores each epoch of one run."""
-    python, losses, steps = install(name, args.out), {}, len(job["train"])
-    worker = Worker(name, python, job_file)
-    worker.run("save", str(args.out / f"{name}-untrained.pt"))
-    for rate in RATES:
-        worker.run("load", str(args.out / f"{name}-untrained.pt"))
-        losses[rate] = worker.run("learn", rate, 0, TRIAL_STEPS, 10 * TRIAL_STEPS)[0]
-    worker.process.kill()
-    print(f"{name}: the loss at each rate is {losses}", flush=True)
-    worker, rate, seconds = Worker(name, python, job_file), min(losses, key=losses.get), 0
-    for first in range(0, args.peer_epochs * steps, steps):
-        seconds += worker.run("learn", rate, first, first + steps, args.peer_epochs * steps)[1]
-        worker.run("save", str(args.out / f"{name}.pt"))
-        record(PEERS[name], seconds / 60, bleu_of_ids(worker.run("translate")[0]))
-    worker.process.kill()
+    """Runs the first epoch at each peak rate, and goes on with the best. Only that one is timed."""
+    python, steps = install(name, args.out), len(job["train"])
+    workers = {rate: Worker(name, python, job_file) for rate in RATES}
+
+    def run_epoch(rate, epoch):
+        first, total = epoch * steps, args.peer_epochs * steps
+        _, seconds = workers[rate].run("learn", rate, first, first + steps, total)
+        return bleu_of_ids(workers[rate].run("translate")[0]), seconds
+
+    trials = {rate: run_epoch(rate, 0) for rate in RATES}
+    print(f"{name}: BLEU and seconds of the first epoch at each rate: {trials}", flush=True)
+    rate, minutes = max(trials, key=trials.get), 0
+    for epoch in range(args.peer_epochs):
+        score, seconds = run_epoch(rate, epoch) if epoch else trials[rate]
+        minutes += seconds / 60
+        record(PEERS[name], minutes, score)
+    workers[rate].run("save", str(args.out / f"{name}.pt"))
+    for worker in workers.values():
+        worker.process.kill()
 
 
 def race_ourselves():

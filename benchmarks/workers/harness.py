@@ -49,7 +49,7 @@ def learner(train_batch, set_rate, search, model):
         train_batch: Takes one step, and returns the loss of a token.
         set_rate: Sets the learning rate.
         search: From sources to the ids of their outputs, by the toolkit's own beam search.
-        model: It is saved after each epoch.
+        model: It is saved at the end, for the comparison of searches.
     """
     import torch
 
@@ -64,11 +64,15 @@ def learner(train_batch, set_rate, search, model):
             losses.append(train_batch(*batch))
         return sum(losses[-30:]) / 30
 
+    def load(path):
+        # By the base class, since OpenNMT-py's own method reads only its checkpoints.
+        torch.nn.Module.load_state_dict(model, torch.load(path))
+
     return {
         "learn": learn,
         "translate": lambda: [ids for sources in JOB["valid"] for ids in search(sources)],
         "save": lambda path: torch.save(model.state_dict(), path),
-        "load": lambda path: bool(model.load_state_dict(torch.load(path))),
+        "load": load,
     }
 
 
