@@ -41,6 +41,7 @@ _OPTIONS = (
     "reverse_source",
     "copy",
     "made_up",
+    "subword_dropout",
     "label_smoothing",
     "max_training_length",
     "seed",
@@ -76,6 +77,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             tokenizer for both sides that was trained with `placeholders=True`.
         made_up: The share of a corpus's pairs that `fit` replaces by made-up variants: with new
             letters in the stem for characters, and with placeholders for subwords.
+        subword_dropout: The probability that `fit` cuts a subword of a corpus's source into two
+            smaller ones. It helps the model to read words that it has not seen.
         label_smoothing: The share of each label that is spread over the vocabulary.
         max_training_length: Training leaves out pairs with more tokens on either side.
         seed: Sets the order of the batches. By default it follows `keras.utils.set_random_seed`.
@@ -94,6 +97,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
         copy: bool = False,
         placeholders: Placeholders | None = None,
         made_up: float = 0.0,
+        subword_dropout: float = 0.0,
         label_smoothing: float = 0.1,
         max_training_length: int = 256,
         seed: int | None = None,
@@ -119,6 +123,10 @@ class Seq2Seq(Translator, Exporter, TextModel):
             )
         self.placeholders, self.made_up = placeholders, checks.number("made_up", made_up, 0, 1)
         self._check_can_pass_through()
+        self.subword_dropout = checks.fraction("subword_dropout", subword_dropout)
+        if not isinstance(source_tokenizer.untagged(), SubwordTokenizer):
+            reason = "the source's tokens are not subwords."
+            checks.reject_if_given(reason, subword_dropout=subword_dropout or None)
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
         self.max_training_length = checks.integer(
             "max_training_length", max_training_length, 1, MAX_LENGTH

@@ -17,6 +17,7 @@ from kseq2seq.layers.cells import CELLS
 from kseq2seq.training.precision import PRECISIONS
 
 _RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
+_UNBOUNDED = ("learning_rate", "embedding_rate", "minutes")
 
 USUAL_EPOCHS = 12
 
@@ -42,6 +43,7 @@ class Settings:
     steps_per_epoch: Any = _setting(int, "end an epoch, and so validate, after this many batches")
     batch_size: Any = _setting(int, "pairs in a batch")
     learning_rate: Any = _setting(float, "the peak learning rate")
+    embedding_rate: Any = _setting(float, "the token vectors' learning rate, as a multiple of that")
     weight_decay: Any = _setting(float, "AdamW's weight decay")
     metric: Any = _setting([*metrics.METRICS, "loss"], "what picks the best model")
     tokenize: Any = _setting(metrics.TOKENIZERS, "how BLEU splits text")
@@ -67,6 +69,9 @@ class Settings:
         str, "start the token vectors from a Hugging Face model, its folder, or a text file"
     )
     dropout: Any = _model_setting(float, "the dropout rate")
+    subword_dropout: Any = _model_setting(
+        float, "how often training cuts a source's subword in two"
+    )
     label_smoothing: Any = _model_setting(float, "the share of each label that is spread out")
     source_tokenizer: Any = _model_setting(TOKENIZERS, "how sources are split")
     target_tokenizer: Any = _model_setting(TOKENIZERS, "how targets are split")
@@ -82,9 +87,7 @@ class Settings:
             if kind is int:
                 checks.integer(name, value, *_RANGES.get(name, ()))
             elif kind is float:
-                (checks.positive if name in ("learning_rate", "minutes") else checks.fraction)(
-                    name, value
-                )
+                (checks.positive if name in _UNBOUNDED else checks.fraction)(name, value)
             elif kind is str:
                 is_path = isinstance(value, os.PathLike)
                 text = str(value) if is_path else checks.instance(name, value, str, "'vectors.txt'")
@@ -227,6 +230,8 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         tags=False,
         placeholders=False,
         made_up=0.1 if given.placeholders else 0.0,
+        subword_dropout=0.0,
+        embedding_rate=1.0,
         weight_decay=0.1,
         attention="multi-head",
         embedding_dim=width,

@@ -153,6 +153,20 @@ def test_the_default_optimizer_warms_up_decays_and_spares_vectors():
     assert (vector.numpy().max(), matrix.numpy().max()) == pytest.approx((1, 0.9))
 
 
+def test_the_token_vectors_alone_move_by_the_embedding_rate():
+    def moves(rate):
+        model = compiled(ks.CosineAdamW(0.1, embedding_rate=rate, weight_decay=0))
+        before = [weight.numpy() for weight in model.trainable_weights]
+        model.fit(FEW[:4], verbose=0)  # One step.
+        return model, [w.numpy() - x for w, x in zip(model.trainable_weights, before, strict=True)]
+
+    (_, whole), (model, slowed) = moves(1), moves(0.25)
+    for weight, full, part in zip(model.trainable_weights, whole, slowed, strict=True):
+        share = 0.25 if weight is model.source_embedding.embeddings else 1
+        assert_allclose(part, share * full, atol=1e-6)
+    assert model.optimizer.get_config()["embedding_rate"] == 0.25
+
+
 def test_the_averaged_weights_are_scored_and_saved_but_not_trained_on(tmp_path):
     plain, steps = compiled(keras.optimizers.SGD(0.5)), []
     note = keras.callbacks.LambdaCallback(

@@ -54,12 +54,11 @@ class Batches:
         seed: None keeps one order, from short to long.
     """
 
-    _made_up: tuple[Recipe, float] | None = None
-
     def __init__(
         self, sources: Spool, targets: Spool, *, batch_size: int, seed: int | None
     ) -> None:
         self.sources, self.targets, self.seed = sources, targets, seed
+        self._recipes: list[tuple[Recipe, float]] = []
         source_lengths, target_lengths = self.lengths()
         ratio = _SOURCE_WEIGHT * target_lengths.sum() / source_lengths.sum()
         sizes = np.maximum(np.ceil(source_lengths * ratio).astype(np.int32), target_lengths)
@@ -79,12 +78,13 @@ class Batches:
         return self.steps
 
     def mix_in(self, recipe: Recipe, share: float) -> None:
-        """From now on, the recipe makes up this share of each batch's pairs.
+        """From now on, the recipe varies this share of each batch's pairs, after any earlier one.
 
         A variant may be longer than its pair, and is not used if it overflows its bucket. Where
         most would, as in a corpus of one sentence pattern, the bucket is widened for them.
         """
-        self._made_up, random = (recipe, share), np.random.default_rng(0)
+        self._recipes.append((recipe, share))
+        random = np.random.default_rng(0)
         for index, bucket in enumerate(self.buckets):
             rows = bucket.members[:: 1 + len(bucket.members) // 100]
             variants = (recipe((self.sources[row], self.targets[row]), random) for row in rows)
@@ -155,10 +155,9 @@ class Batches:
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
         pairs = [(self.sources[row], self.targets[row]) for row in rows]
-        if self._made_up:
-            recipe, share = self._made_up
-            # The draws depend on the batch's number alone, so a resumed run repeats them.
-            random = np.random.default_rng([self.seed or 0, number, 1])
+        # The draws depend on the batch's number alone, so a resumed run repeats them.
+        random = np.random.default_rng([self.seed or 0, number, 1])
+        for recipe, share in self._recipes:
             for row in np.flatnonzero(random.random(len(pairs)) < share):
                 source, target = recipe(pairs[row], random)
                 if len(source) < source_length and len(target) < target_length:

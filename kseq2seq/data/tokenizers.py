@@ -34,6 +34,9 @@ class Tokenizer(keras.layers.Layer):
     """
 
     default_size: ClassVar[int]
+    first_text_id: ClassVar[int] = len(SPECIAL_TOKENS)
+    """The tokens before it have names, such as `<unk>` or the byte `<0x41>`, in place of text."""
+
     resource: Any
     """What a SavedModel must track to run this tokenizer."""
 
@@ -184,6 +187,7 @@ class SubwordTokenizer(Tokenizer):
     """
 
     default_size = 6_000
+    first_text_id = len(SPECIAL_TOKENS) + 256
 
     def __init__(
         self, model: str, *, lowercase: bool = False, normalization: str | None = "NFC", **kw: Any
@@ -345,7 +349,7 @@ TOKENIZERS: dict[str, type[Tokenizer]] = {
 
 def smallest_subword_vocabulary(texts: Iterable[str]) -> int:
     """A token for each character and the space, for each byte, and the special ones."""
-    return len({" "}.union(*map(set, texts))) + 256 + len(SPECIAL_TOKENS)
+    return len({" "}.union(*map(set, texts))) + SubwordTokenizer.first_text_id
 
 
 def as_strings(texts: Any) -> tf.Tensor:

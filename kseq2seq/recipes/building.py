@@ -6,7 +6,7 @@ import numpy as np
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.tags import TaggedTokenizer, text_of
-from kseq2seq.data.tokenizers import SPECIAL_TOKENS, CharacterTokenizer, SubwordTokenizer
+from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
@@ -28,6 +28,7 @@ def new_model(prepared: Plan) -> Seq2Seq:
         copy=chosen.copy,
         placeholders=_placeholders(prepared) if chosen.placeholders else None,
         made_up=chosen.made_up,
+        subword_dropout=chosen.subword_dropout,
         label_smoothing=chosen.label_smoothing,
         max_training_length=chosen.max_training_length,
         seed=chosen.seed,
@@ -85,8 +86,7 @@ def load_vectors(model: Seq2Seq, name: str) -> str:
     shares = []
     for side in ("source",) if is_shared else ("source", "target"):
         tokenizer = getattr(model, f"{side}_tokenizer").untagged()
-        texts = tokenizer.vocabulary_size - len(SPECIAL_TOKENS) - len(tokenizer.placeholder_ids)
-        texts -= 256 * isinstance(tokenizer, SubwordTokenizer)  # Bytes have no text to look up.
+        texts = tokenizer.vocabulary_size - tokenizer.first_text_id - len(tokenizer.placeholder_ids)
         share = model.load_embeddings(name, side=side) / texts
         shares.append(f"{share:.0%} of the {'' if is_shared else side + ' '}tokens")
     return f"{name} has vectors for {' and '.join(shares)}."

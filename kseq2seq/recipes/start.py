@@ -26,6 +26,8 @@ _OF_FORMAT_1 = {
     "tags": False,
     "placeholders": False,
     "made_up": 0.0,
+    "subword_dropout": 0.0,
+    "embedding_rate": 1.0,
 }
 """The settings that a run of format 1 has no record of."""
 

@@ -68,7 +68,11 @@ def train(
             progress.status = "Fetching the vectors"
             progress.say(load_vectors(model, chosen.vectors))
         model.compile(
-            CosineAdamW(chosen.learning_rate, weight_decay=chosen.weight_decay),
+            CosineAdamW(
+                chosen.learning_rate,
+                weight_decay=chosen.weight_decay,
+                embedding_rate=chosen.embedding_rate,
+            ),
             precision=chosen.precision,
             sampled_softmax=chosen.sampled_softmax,
         )

@@ -8,12 +8,13 @@ from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
 from kseq2seq.data.batching import Batches, pad_with_eos
 from kseq2seq.data.made_up import NewStems, PlaceholderWords
 from kseq2seq.data.sentences import sentences_of
+from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.inference.shortlist import SMALLEST_VOCABULARY, Shortlist
 
 
 def count_corpus(model: Any, batches: Batches) -> None:
-    """Informs the sampled softmax, the model's observations and the batches' made-up pairs."""
+    """Informs the sampled softmax, the model's observations and the batches' variants of pairs."""
     pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
@@ -30,6 +31,8 @@ def count_corpus(model: Any, batches: Batches) -> None:
     elif model.made_up:
         recipe = PlaceholderWords(pairs, lexicon or learn_lexicon(pairs), target)
         batches.mix_in(recipe, model.made_up)
+    if model.subword_dropout:
+        batches.mix_in(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout), 1)
 
 
 def _paragraph_share(model: Any, pairs: list[IdPair]) -> float:

@@ -45,6 +45,7 @@ class TextModel(StoredModel):
     copy: bool
     placeholders: Placeholders | None
     made_up: float
+    subword_dropout: float
     observed: Observations
     seed: int
 
@@ -309,10 +310,12 @@ class TextModel(StoredModel):
             self._agree_on_data(batches)
             return batches
         checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
-        if self.made_up and not self.observed.fingerprints:  # It has never been fitted on a corpus.
-            raise ValueError(
-                "`made_up` does not apply to a dataset. Give `fit` a Corpus or a Stream."
-            )
+        for name in ("made_up", "subword_dropout"):
+            # A model that has been fitted on a corpus has had their use, and may go on without.
+            if getattr(self, name) and not self.observed.fingerprints:
+                raise ValueError(
+                    f"`{name}` does not apply to a dataset. Give `fit` a Corpus or a Stream."
+                )
         if self.replicas.has_workers:
             raise ValueError("With several workers, the data must be a Corpus or a Stream.")
         return batches

@@ -8,6 +8,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from kseq2seq import checks
+
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
 class CosineAdamW(keras.optimizers.AdamW):
@@ -15,7 +17,9 @@ class CosineAdamW(keras.optimizers.AdamW):
 
     Under `Seq2Seq.fit`, `learning_rate` is the peak: the rate rises to it over `warmup_steps`, or
     a tenth of a shorter run, and falls along a cosine to zero at the last epoch. Callbacks that
-    set the learning rate move that peak. Other arguments are those of `keras.optimizers.AdamW`.
+    set the learning rate move that peak. The token vectors learn at `embedding_rate` times the
+    rate of the rest; about 0.2 keeps pretrained ones from forgetting what a small corpus does not
+    teach. Other arguments are those of `keras.optimizers.AdamW`.
     """
 
     def __init__(
@@ -23,6 +27,7 @@ class CosineAdamW(keras.optimizers.AdamW):
         learning_rate: float = 3e-3,
         *,
         warmup_steps: int = 200,
+        embedding_rate: float = 1.0,
         weight_decay: float = 0.1,
         beta_2: float = 0.98,
         global_clipnorm: float | None = 1.0,
@@ -40,6 +45,7 @@ class CosineAdamW(keras.optimizers.AdamW):
             **kwargs,
         )
         self.warmup_steps = warmup_steps
+        self.embedding_rate = checks.positive("embedding_rate", embedding_rate)
         # The user's exclusions are kept in a function, since Keras would save a list of variables.
         self._spare = super().exclude_from_weight_decay
 
@@ -54,6 +60,12 @@ class CosineAdamW(keras.optimizers.AdamW):
             self._spare([v for v in variables if len(v.shape) < 2])
         super().build(variables)
 
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        # Keras passes TensorFlow's variable here, whose name is not the weight's own.
+        weight = self._trainable_variables[self._get_variable_index(variable)]
+        share = self.embedding_rate if weight.name == "embeddings" else 1
+        super().update_step(gradient, variable, learning_rate * share)
+
     def share_of_peak(self, step: int, total: float) -> float:
         """The schedule, at a 0-based step of `total`, which may be infinite."""
         warmup = min(self.warmup_steps, total / 10)
@@ -62,7 +74,8 @@ class CosineAdamW(keras.optimizers.AdamW):
         return (1 + math.cos(math.pi * min(1, (step - warmup) / (total - warmup)))) / 2
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"warmup_steps": self.warmup_steps}
+        own = {"warmup_steps": self.warmup_steps, "embedding_rate": self.embedding_rate}
+        return super().get_config() | own
 
 
 def inner_optimizers(optimizer: Any) -> list[Any]:

@@ -12,13 +12,7 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.checks import FilePath
-from kseq2seq.data.tokenizers import (
-    PLACEHOLDERS,
-    SPECIAL_TOKENS,
-    SubwordTokenizer,
-    Tokenizer,
-    WordTokenizer,
-)
+from kseq2seq.data.tokenizers import PLACEHOLDERS, Tokenizer, WordTokenizer
 
 _FILES = ("tokenizer.json", "model.safetensors")
 _TABLE_NAME = re.compile(r"(.*\.)?((word_embeddings|embed_tokens|shared|wte)\.weight|embeddings)")
@@ -105,9 +99,8 @@ def _pieces_of_tokens(ours: Tokenizer, theirs: Any) -> dict[int, list[int]]:
                     return [index, *split_inside_of_word(text[end:])]
         return split_word(text) if text else []
 
-    first = len(SPECIAL_TOKENS) + 256 * isinstance(ours, SubwordTokenizer)  # Bytes have no text.
     found = {}
-    for index, token in enumerate(ours.vocabulary[first:], first):
+    for index, token in enumerate(ours.vocabulary[ours.first_text_id :], ours.first_text_id):
         starts_word = isinstance(ours, WordTokenizer) or token.startswith(_WORD_START)
         text = unicodedata.normalize("NFC", token.removeprefix(_WORD_START)).strip()
         ids = (split_word if starts_word else split_inside_of_word)(text)
