@@ -129,15 +129,19 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
     if size < SMALL_CORPUS:  # Here the data sets the limit, and width and passes still pay.
-        width = 128 if size < 2_000 else 256
-        by_size = _shape(width, width, 1, dropout=0.3)
-        by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
+        by_size = _shape(128, 128, 1, dropout=0.3) if size < 2_000 else _shape(192, 256, 1, 0.25)
+        by_size["epochs"] = _epochs(size, 10 if given.vectors else 13, at=29_000)
+        by_size["subword_dropout"] = _for_subwords(0.15, given)
+        if given.vectors and shares_subwords:
+            # A rare word is worth a token of its own, if that token brings its meaning.
+            by_size["vocabulary_size"] = _subwords(corpus, given.normalization, plenty=3.5)
     else:  # Narrow layers learn most in a given time, and vectors spare a third of the passes.
         dropout = round(max(0.1, 0.15 * (29_000 / size) ** 0.4), 2)
         by_size = _shape(128, 192, 2, dropout) if size < 100_000 else _shape(256, 256, 2, dropout)
         by_size["epochs"] = _epochs(size, 9 if given.vectors else 13, at=29_000, power=0.8)
-        by_size["learning_rate"] = 4e-3 if size < 100_000 else 3e-3
     return by_size | {
+        "learning_rate": 4e-3 if size < 100_000 else 3e-3,
+        "embedding_rate": _embedding_rate(size, given),
         "metric": "chrf" if blind else "bleu",
         "placeholders": teaches,
         "made_up": 0.1 * teaches,
@@ -145,11 +149,21 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
 
 
 def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
-    width = 128 if size < 2_000 else 256
-    larger = _shape(width, width, 2, dropout=0.35) | {"epochs": _epochs(size, 24, at=29_000)}
-    return (
-        _translation(corpus, size, given) | larger | {"learning_rate": 3e-3, "sampled_softmax": 0}
-    )
+    """More weights and more passes, which dropout of units and of subwords keeps in check."""
+    units, width = (128, 128) if size < 2_000 else (192, 256) if size < 100_000 else (256, 256)
+    larger = _shape(units, width, 2, dropout=0.3)
+    larger["epochs"] = _epochs(size, 16 if given.vectors else 22, at=29_000)
+    larger["subword_dropout"] = _for_subwords(0.15 if size < SMALL_CORPUS else 0.1, given)
+    return _translation(corpus, size, given) | larger
+
+
+def _for_subwords(rate: float, given: Settings) -> float:
+    return rate if given.source_tokenizer in (None, "subword") else 0.0
+
+
+def _embedding_rate(size: int, given: Settings) -> float:
+    """The fewer the pairs, the less they should overwrite what pretrained vectors know."""
+    return round(min(1, max(0.2, (size / 150_000) ** 0.5)), 2) if given.vectors else 1.0
 
 
 def _words(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
@@ -244,14 +258,17 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
     settings = settings.fill(precision="auto" if settings.batch_size >= 32 else "float32")
     if not given.epochs:
         settings = _with_epochs_regrouped(settings, size)
-    if "subword" not in (settings.source_tokenizer, settings.target_tokenizer):
+    kinds = settings.source_tokenizer, settings.target_tokenizer
+    if settings.vocabulary_size or "subword" not in kinds:
         return settings
-    texts = [unicodedata.normalize(settings.normalization, t) for pair in corpus for t in pair]
-    merges = min(16_000, 2.8 * math.sqrt(sum(map(len, texts))))
-    if settings.vectors and preset == "translation" and size < SMALL_CORPUS:
-        merges *= 3.5  # A rare word is worth a token of its own, if that token brings its meaning.
-    tokens = smallest_subword_vocabulary(texts) + merges
-    return settings.fill(vocabulary_size=100 * math.ceil(tokens / 100))
+    return replace(settings, vocabulary_size=_subwords(corpus, settings.normalization))
+
+
+def _subwords(corpus: Corpus, normalization: Any, plenty: float = 1.0) -> int:
+    """A vocabulary's size. Its merges grow with the square root of the text's length."""
+    texts = [unicodedata.normalize(normalization or "NFC", t) for pair in corpus for t in pair]
+    merges = plenty * min(16_000, 2.8 * math.sqrt(sum(map(len, texts))))
+    return 100 * math.ceil((smallest_subword_vocabulary(texts) + merges) / 100)
 
 
 def _with_epochs_regrouped(settings: Settings, size: int) -> Settings:
