@@ -17,7 +17,7 @@ from kseq2seq.data.tokenizers import EOS, SOS
 from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.shortlist import lists_for
 from kseq2seq.inference.text import ConstraintIds, TextCodec
-from kseq2seq.layers.decoder import DecoderState
+from kseq2seq.layers.decoder import DecoderState, Repeats
 from kseq2seq.layers.network import Network
 from kseq2seq.losses import token_losses
 from kseq2seq.search import cost
@@ -212,6 +212,8 @@ class InferenceGraphs:
 
         def step(ids: tf.Tensor, state: _EnsembleState, context: Nest) -> tuple[tf.Tensor, Nest]:
             contexts = context if shortlists is None else context.model
+            repeats = Repeats.of(ids)
+            contexts = [source._replace(repeats=repeats) for source in contexts]
             members = zip(steps, state.members, contexts, strict=True)
             results = [own_step(ids, own_state, source) for own_step, own_state, source in members]
             log_probs, states, attentions = zip(*results, strict=True)

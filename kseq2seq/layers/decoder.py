@@ -27,6 +27,23 @@ from kseq2seq.layers.scan import scan
 from kseq2seq.layers.shapes import Nest, reshape_leading, swap_batch_and_time
 
 
+class Repeats(NamedTuple):
+    """Which rows of a search's step read the same token. In a batch of beams, most rows do."""
+
+    firsts: tf.Tensor
+    """`[different tokens]`: the first row that reads each."""
+
+    places: tf.Tensor
+    """`[rows]`: which of the different tokens each row reads."""
+
+    @classmethod
+    def of(cls, ids: tf.Tensor) -> "Repeats":
+        """From the `[rows]` ids that a step is about to read."""
+        different, places = tf.unique(ids)
+        rows = tf.range(tf.size(ids))
+        return cls(tf.math.unsorted_segment_min(rows, places, tf.size(different)), places)
+
+
 class Source(NamedTuple):
     """What every step reads and none changes. Parts that a decoder has no use for are `()`."""
 
@@ -41,6 +58,9 @@ class Source(NamedTuple):
 
     columns: tf.Tensor | tuple[()] = ()
     """In a fast search, `[batch, tokens]`: where each source's shortlist is among the logits."""
+
+    repeats: Repeats | tuple[()] = ()
+    """A search adds these for each step, so that a token is projected once for all its rows."""
 
 
 class DecoderState(NamedTuple):
@@ -194,8 +214,12 @@ class Decoder(keras.layers.Layer):
     ) -> tuple[DecoderOutput, DecoderState]:
         """Reads one token, `[batch·beam, width]`. `source` stays `[batch, ...]`, untiled."""
         inputs = tf.cast(inputs, self.compute_dtype)
-        token = _StepInputs(self.cells[0].project(inputs))
-        state = self._advance(token, state, source.keys, matmul)
+        if isinstance(source.repeats, Repeats):
+            firsts, places = source.repeats
+            projected = tf.gather(self.cells[0].project(tf.gather(inputs, firsts)), places)
+        else:
+            projected = self.cells[0].project(inputs)  # [rows, gates·units]
+        state = self._advance(_StepInputs(projected), state, source.keys, matmul)
         return self._read_out(inputs, state, source, training=False), state
 
     def _advance(
