@@ -7,6 +7,7 @@ import argparse
 import json
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -24,8 +25,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="Multi30k's tokenised files; else downloaded")
 parser.add_argument("--out", type=Path, default=Path("runs/peers"))
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--peer-epochs", type=int, default=8)
-parser.add_argument("--epochs", type=int, nargs="+", default=[2, 4], help="of kseq2seq's runs")
+parser.add_argument("--peer-epochs", type=int, default=7)
+parser.add_argument("--epochs", type=int, nargs="+", default=[3, 4, 13], help="of kseq2seq's runs")
 parser.set_defaults(steps=0)
 args = parser.parse_args()
 
@@ -129,12 +130,14 @@ def plot():
         points = sorted(row[1:] for row in rows if row[0] == name)
         axes.plot(*zip(*points, strict=True), "o-", label=name)
     axes.axhline(38, color="0.5", linestyle=":")
-    axes.set(xlabel="minutes of training", ylabel="validation BLEU, beam 5", xlim=0, ylim=(20, 43))
+    axes.set(xlabel="minutes", ylabel="validation BLEU, beam 5", xlim=0, ylim=(20, 43))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     figure.savefig(args.out / "race.png", dpi=110)
 
 
+parts = {name: partial(race_peer, name) for name in PEERS}
+parts |= {"kseq2seq": race_ourselves, "equal-shape": train_equal_shape}
+parts |= {"search": compare_searches, "plot": plot}
 for part in args.only:
-    others = race_ourselves, train_equal_shape, compare_searches, plot
-    race_peer(part) if part in PEERS else others[PARTS.index(part) - len(PEERS)]()
+    parts[part]()
