@@ -128,19 +128,15 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
-    if size < SMALL_CORPUS:  # Here the data sets the limit, and width and passes still pay.
-        by_size = _shape(128, 128, 1, dropout=0.3) if size < 2_000 else _shape(192, 256, 1, 0.25)
-        by_size["epochs"] = _epochs(size, 10 if given.vectors else 13, at=29_000)
-        by_size["subword_dropout"] = _for_subwords(0.15, given)
-        if given.vectors and shares_subwords:
-            # A rare word is worth a token of its own, if that token brings its meaning.
-            by_size["vocabulary_size"] = _subwords(corpus, given.normalization, plenty=3.5)
-    else:  # Narrow layers learn most in a given time, and vectors spare a third of the passes.
-        dropout = round(max(0.1, 0.15 * (29_000 / size) ** 0.4), 2)
-        by_size = _shape(128, 192, 2, dropout) if size < 100_000 else _shape(256, 256, 2, dropout)
-        by_size["epochs"] = _epochs(size, 9 if given.vectors else 13, at=29_000, power=0.8)
+    if size >= SMALL_CORPUS:
+        by_size = _for_many_pairs(size, given)
+    elif given.vectors and shares_subwords:
+        by_size = _for_few_pairs_with_vectors(corpus, size, given)
+    else:  # Here the data sets the limit, and width and passes still pay.
+        width = 128 if size < 2_000 else 256
+        by_size = _shape(width, width, 1, dropout=0.3)
+        by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
     return by_size | {
-        "learning_rate": 4e-3 if size < 100_000 else 3e-3,
         "embedding_rate": _embedding_rate(size, given),
         "metric": "chrf" if blind else "bleu",
         "placeholders": teaches,
@@ -148,17 +144,38 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     }
 
 
+def _for_many_pairs(size: int, given: Settings) -> dict[str, Any]:
+    """Narrow layers learn most in a given time, and vectors spare a third of the passes."""
+    dropout = round(max(0.1, 0.15 * (29_000 / size) ** 0.4), 2)
+    shape = _shape(128, 192, 2, dropout) if size < 100_000 else _shape(256, 256, 2, dropout)
+    return shape | {
+        "epochs": _epochs(size, 9 if given.vectors else 13, at=29_000, power=0.8),
+        "learning_rate": 4e-3 if size < 100_000 else 3e-3,
+    }
+
+
+def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
+    """A rare word is worth a token of its own, since that token brings its meaning with it.
+
+    Subword dropout then trains the smaller pieces, which unseen words are spelled in.
+    """
+    shape = _shape(128, 128, 1, dropout=0.3) if size < 2_000 else _shape(192, 256, 1, dropout=0.25)
+    return shape | {
+        "epochs": _epochs(size, 10, at=29_000),
+        "learning_rate": 4e-3,
+        "vocabulary_size": _subwords(corpus, given.normalization, plenty=3.5),
+        "subword_dropout": 0.15,
+    }
+
+
 def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
-    """More weights and more passes, which dropout of units and of subwords keeps in check."""
-    units, width = (128, 128) if size < 2_000 else (192, 256) if size < 100_000 else (256, 256)
-    larger = _shape(units, width, 2, dropout=0.3)
-    larger["epochs"] = _epochs(size, 16 if given.vectors else 22, at=29_000)
-    larger["subword_dropout"] = _for_subwords(0.15 if size < SMALL_CORPUS else 0.1, given)
-    return _translation(corpus, size, given) | larger
-
-
-def _for_subwords(rate: float, given: Settings) -> float:
-    return rate if given.source_tokenizer in (None, "subword") else 0.0
+    """More weights and more passes, which more dropout keeps in check."""
+    default, width = _translation(corpus, size, given), 128 if size < 2_000 else 256
+    if given.vectors and given.source_tokenizer in (None, "subword"):
+        larger = _shape(min(width, 192) if size < 100_000 else width, width, 2, dropout=0.3)
+        return default | larger | {"epochs": _epochs(size, 16, at=29_000), "subword_dropout": 0.1}
+    larger = _shape(width, width, 2, dropout=0.35) | {"epochs": _epochs(size, 24, at=29_000)}
+    return default | larger | {"learning_rate": 3e-3, "sampled_softmax": 0}
 
 
 def _embedding_rate(size: int, given: Settings) -> float:

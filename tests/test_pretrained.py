@@ -84,7 +84,9 @@ def test_with_vectors_a_small_corpus_gets_more_subwords_and_fewer_passes():
         for name in (None, "a/model")
     )
     assert started.vocabulary_size > 2 * plain.vocabulary_size
-    assert started.epochs < plain.epochs / 2
+    assert started.epochs < 0.6 * plain.epochs
+    assert (plain.embedding_rate, plain.subword_dropout) == (1, 0)
+    assert (started.embedding_rate, started.subword_dropout) == (0.2, 0.15)
 
 
 def test_a_folder_that_is_no_model_is_named(folder):
