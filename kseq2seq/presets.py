@@ -121,20 +121,27 @@ def _shape(units: int, embedding_dim: int, encoder_layers: int, dropout: float) 
     }
 
 
+def _width(size: int) -> int:
+    """The usual width of the layers and the token vectors, for this many pairs."""
+    return 128 if size < 2_000 else 256
+
+
+def _shares_subwords(given: Settings) -> bool:
+    return {given.source_tokenizer, given.target_tokenizer} <= {None, "subword"}
+
+
 def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     unspaced = is_unspaced(corpus.targets)
     blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
-    shares_subwords = {given.source_tokenizer, given.target_tokenizer} <= {None, "subword"}
-    teaches = shares_subwords and given.made_up != 0 and given.placeholders is not False
+    teaches = _shares_subwords(given) and given.made_up != 0 and given.placeholders is not False
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
     if size >= SMALL_CORPUS:
         by_size = _for_many_pairs(size, given)
-    elif given.vectors and shares_subwords:
+    elif given.vectors and _shares_subwords(given):
         by_size = _for_few_pairs_with_vectors(corpus, size, given)
     else:  # Here the data sets the limit, and width and passes still pay.
-        width = 128 if size < 2_000 else 256
-        by_size = _shape(width, width, 1, dropout=0.3)
+        by_size = _shape(_width(size), _width(size), 1, dropout=0.3)
         by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
     return by_size | {
         "embedding_rate": _embedding_rate(size, given),
@@ -160,18 +167,19 @@ def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Settings) -> d
     Subword dropout then trains the smaller pieces, which unseen words are spelled in.
     """
     shape = _shape(128, 128, 1, dropout=0.3) if size < 2_000 else _shape(192, 256, 1, dropout=0.25)
+    subwords = given.vocabulary_size or _subwords(corpus, given.normalization, plenty=3.5)
     return shape | {
         "epochs": _epochs(size, 10, at=29_000),
         "learning_rate": 4e-3,
-        "vocabulary_size": _subwords(corpus, given.normalization, plenty=3.5),
+        "vocabulary_size": subwords,
         "subword_dropout": 0.15,
     }
 
 
 def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     """More weights and more passes, which more dropout keeps in check."""
-    default, width = _translation(corpus, size, given), 128 if size < 2_000 else 256
-    if given.vectors and given.source_tokenizer in (None, "subword"):
+    default, width = _translation(corpus, size, given), _width(size)
+    if given.vectors and _shares_subwords(given):
         larger = _shape(min(width, 192) if size < 100_000 else width, width, 2, dropout=0.3)
         return default | larger | {"epochs": _epochs(size, 16, at=29_000), "subword_dropout": 0.1}
     larger = _shape(width, width, 2, dropout=0.35) | {"epochs": _epochs(size, 24, at=29_000)}
@@ -245,13 +253,12 @@ PRESETS = {
 
 def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings:
     """Fills in what does not need the tokenizers. `corpus` may be a sample of the `size` pairs."""
-    width = 128 if size < 2_000 else 256
     settings = given.fill(tags=corpus.has_tags or None)
     settings = settings.fill(**PRESETS[preset](corpus, size, given)).fill(
         batch_size=min(64, max(8, size // 100)),
         learning_rate=3e-3,
         tokenize="char" if is_unspaced(corpus.targets) else "13a",
-        units=width,
+        units=_width(size),
         cell="lstm",
         encoder_layers=1,
         decoder_layers=1,
@@ -265,7 +272,7 @@ def resolve(given: Settings, preset: str, corpus: Corpus, size: int) -> Settings
         embedding_rate=1.0,
         weight_decay=0.1,
         attention="multi-head",
-        embedding_dim=width,
+        embedding_dim=_width(size),
         label_smoothing=0.1,
         source_tokenizer="subword",
         target_tokenizer="subword",

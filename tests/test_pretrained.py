@@ -80,11 +80,13 @@ def test_train_reports_the_share_and_needs_the_vectors_only_once(folder, run, wr
 def test_with_vectors_a_small_corpus_gets_more_subwords_and_fewer_passes():
     corpus = animals(300)
     plain, started = (
-        resolve(Settings(vectors=name, steps_per_epoch=100), "translation", corpus, 5_000)
+        resolve(
+            Settings(vectors=name, batch_size=50, steps_per_epoch=100), "translation", corpus, 5_000
+        )
         for name in (None, "a/model")
     )
     assert started.vocabulary_size > 2 * plain.vocabulary_size
-    assert started.epochs < 0.6 * plain.epochs
+    assert (plain.epochs, started.epochs) == (52, 29)  # An epoch is one pass here.
     assert (plain.embedding_rate, plain.subword_dropout) == (1, 0)
     assert (started.embedding_rate, started.subword_dropout) == (0.2, 0.15)
 

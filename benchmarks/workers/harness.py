@@ -46,7 +46,7 @@ def learner(train_batch, set_rate, search, model):
     """The tasks of `race.py`, for a PyTorch model.
 
     Args:
-        train_batch: Takes one step, and returns the loss of a token.
+        train_batch: Takes one step.
         set_rate: Sets the learning rate.
         search: From sources to the ids of their outputs, by the toolkit's own beam search.
         model: It is saved at the end, for the comparison of searches.
@@ -54,15 +54,14 @@ def learner(train_batch, set_rate, search, model):
     import torch
 
     def learn(rate, first, last, total):
-        """Some steps of a schedule like kseq2seq's. Returns the mean loss of the last 30."""
-        batches, losses = list(JOB["train"]), []
+        """Some steps of a schedule like kseq2seq's."""
+        batches = list(JOB["train"])
         random.Random(first).shuffle(batches)
         for step, batch in zip(range(first, last), batches, strict=False):
             warm_up = min(200, total / 10)
             decay = (1 + math.cos(math.pi * max(0, step - warm_up) / (total - warm_up))) / 2
             set_rate(rate * min(1, (step + 1) / warm_up) * decay)
-            losses.append(train_batch(*batch))
-        return sum(losses[-30:]) / 30
+            train_batch(*batch)
 
     def load(path):
         # By the base class, since OpenNMT-py's own method reads only its checkpoints.

@@ -45,7 +45,6 @@ def train_batch(sources, targets):
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
     optimizer.step()
     optimizer.zero_grad()
-    return loss.item()
 
 
 def set_rate(rate):

@@ -36,9 +36,7 @@ def train_batch(sources, targets):
     ids, lengths = map(torch.tensor, padded(targets, [SOS], [EOS]))
     batch = as_batch(sources) | {"tgt": ids[..., None], "tgtlen": lengths}
     model.train()
-    totals = Statistics()
-    trainer._gradient_accumulation([batch], int(lengths.sum()), totals, Statistics())
-    return totals.xent()
+    trainer._gradient_accumulation([batch], int(lengths.sum()), Statistics(), Statistics())
 
 
 def set_rate(rate):

@@ -41,7 +41,7 @@ class Spelling:
         if self._whole_words:
             texts = [f" {text} " if text else "" for text in texts]
         elif isinstance(tokenizer, SubwordTokenizer):
-            self.loose_bytes[EOS + 1 : EOS + 257] = range(256)
+            self.loose_bytes[tokenizer.byte_ids] = range(256)
             texts = [text.replace("▁", " ") for text in texts]
 
         merging = composing_characters() if tokenizer.normalization else frozenset()

@@ -187,7 +187,10 @@ class SubwordTokenizer(Tokenizer):
     """
 
     default_size = 6_000
-    first_text_id = len(SPECIAL_TOKENS) + 256
+    byte_ids = range(len(SPECIAL_TOKENS), len(SPECIAL_TOKENS) + 256)
+    """The id of each byte. A character that the vocabulary lacks is spelled in bytes."""
+
+    first_text_id = byte_ids.stop
 
     def __init__(
         self, model: str, *, lowercase: bool = False, normalization: str | None = "NFC", **kw: Any
@@ -201,7 +204,7 @@ class SubwordTokenizer(Tokenizer):
             self.resource = graph_tokenizer(proto)
 
     def unwritable_ids(self) -> list[int]:
-        controls = [len(SPECIAL_TOKENS) + byte for byte in (*range(0x20), 0x7F)]
+        controls = [self.byte_ids[byte] for byte in (*range(0x20), 0x7F)]
         return super().unwritable_ids() + controls
 
     def get_config(self) -> dict[str, Any]:

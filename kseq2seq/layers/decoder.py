@@ -45,7 +45,7 @@ class Repeats(NamedTuple):
 
 
 class Source(NamedTuple):
-    """What every step reads and none changes. Parts that a decoder has no use for are `()`."""
+    """What a step reads and does not hand on. Parts that a decoder has no use for are `()`."""
 
     keys: Keys | tuple[()]
     """The memory, prepared for attention."""
@@ -60,7 +60,7 @@ class Source(NamedTuple):
     """In a fast search, `[batch, tokens]`: where each source's shortlist is among the logits."""
 
     repeats: Repeats | tuple[()] = ()
-    """A search adds these for each step, so that a token is projected once for all its rows."""
+    """A search sets these before each step, so that a token is projected once for all its rows."""
 
 
 class DecoderState(NamedTuple):

@@ -18,6 +18,7 @@ from kseq2seq.data.feeding import Feeder
 from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import SMALL_CORPUS, USUAL_EPOCHS, Settings
 from kseq2seq.recipes.planning import Plan
+from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
 
 _EFFICIENCY = 0.3
@@ -54,10 +55,11 @@ def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
         feeder = Feeder(*plan.tokenizers, model.max_training_length)
         batches = feeder.batches(plan.train, chosen.batch_size, training=True)
     batches.seed = chosen.seed
+    count_corpus(model, batches)  # It mixes in the pairs' variants, which take time to make.
     choose_xla(model, batches, steps=0)
     model.make_train_function()
     model.train_function.step.get_concrete_function()
-    # `fit` makes the batches again, and tracing validation and search takes as long as this did.
+    # `fit` makes and counts the batches again, and it also traces validation and search.
     deadline -= 1.5 * (time.monotonic() - started)
 
     def schedule() -> tuple[int, int]:
