@@ -178,12 +178,12 @@ def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Settings) -> d
 
 def _translation_best(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
     """More weights and more passes, which more dropout keeps in check."""
-    default, width = _translation(corpus, size, given), _width(size)
+    larger = _shape(_width(size), _width(size), 2, dropout=0.35) | {"learning_rate": 3e-3}
     if given.vectors and _shares_subwords(given):
-        larger = _shape(min(width, 192) if size < 100_000 else width, width, 2, dropout=0.3)
-        return default | larger | {"epochs": _epochs(size, 16, at=29_000), "subword_dropout": 0.1}
-    larger = _shape(width, width, 2, dropout=0.35) | {"epochs": _epochs(size, 24, at=29_000)}
-    return default | larger | {"learning_rate": 3e-3, "sampled_softmax": 0}
+        larger |= {"epochs": _epochs(size, 22, at=29_000), "subword_dropout": 0.1}
+    else:
+        larger |= {"epochs": _epochs(size, 24, at=29_000), "sampled_softmax": 0}
+    return _translation(corpus, size, given) | larger
 
 
 def _embedding_rate(size: int, given: Settings) -> float:
