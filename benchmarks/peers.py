@@ -34,7 +34,7 @@ INSTALLS = {
     "yoyodyne": ["yoyodyne==0.5.27"],
 }
 PEERS = ("opennmt-py", "opennmt-tf", "joeynmt")
-# What kseq2seq sets for itself helps the peers too.
+# What kseq2seq sets as it trains a vocabulary. No worker trains one, so all are given this.
 MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_ARENA_MAX": "1"}
 RATES = {
     "train": "Training, target tokens a second",
@@ -57,7 +57,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=os.environ | ({} if name == "kseq2seq" else MALLOC),
+                env=os.environ | MALLOC,
             )
         self.run("cold")
         self.cold_start = time.perf_counter() - started
