@@ -10,6 +10,7 @@ from toys import FEW, ROOT, compiled
 import kseq2seq as ks
 
 FORMAT_1 = ROOT / "tests" / "format_1"
+FORMAT_2 = ROOT / "tests" / "format_2"
 TRAIN_FLAGS = ["--units=8", "--embedding-dim=8", "--epochs=3", "--every-minutes=0"]
 
 
@@ -25,6 +26,19 @@ def script(folder, *callbacks):
     ]
     options = {"batch_size": 6, "epochs": 3, "callbacks": callbacks, "verbose": 0}
     return model.fit(FEW, validation_data=FEW, **options).history
+
+
+def subword_script(folder, *callbacks, **vocabulary):
+    """A user's script that learns its vocabulary, its placeholders and its split at each start."""
+    corpus = ks.read_table(FORMAT_2 / "sentences.tsv")
+    texts = corpus.sources + corpus.targets
+    tokenizer = ks.SubwordTokenizer.train(texts, placeholders=True, **vocabulary)
+    model = compiled(
+        tokenizer=tokenizer, placeholders=ks.Placeholders.for_names(corpus), made_up=0.5
+    )
+    callbacks = [ks.Checkpoint(folder, every_minutes=0), *callbacks]
+    options = {"batch_size": 16, "epochs": 2, "callbacks": callbacks, "verbose": 0}
+    return model.fit(corpus, validation_split=0.1, **options).history
 
 
 def parameters(value):

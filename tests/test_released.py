@@ -1,6 +1,7 @@
 """What a release promised: its files open, its runs resume, and its names still exist.
 
-The files in format_1 were written by the first release. Never write them again.
+The files in format_1 and format_2 were written by the releases of those formats. Never write them
+again.
 """
 
 import base64
@@ -11,12 +12,22 @@ from functools import reduce
 
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from released import FORMAT_1, TRAIN_FLAGS, flags, parameters, script, signatures
+from released import (
+    FORMAT_1,
+    FORMAT_2,
+    TRAIN_FLAGS,
+    flags,
+    parameters,
+    script,
+    signatures,
+    subword_script,
+)
 
 import kseq2seq as ks
 from kseq2seq.cli import main
 
 RESULTS = json.loads((FORMAT_1 / "results.json").read_text())
+RESULTS_2 = json.loads((FORMAT_2 / "results.json").read_text("utf-8"))
 SURFACE = json.loads((FORMAT_1 / "surface.json").read_text())
 
 
@@ -36,13 +47,42 @@ def test_a_stopped_script_resumes_with_the_same_dropout(tmp_path, capsys):
         assert history[name] == pytest.approx(RESULTS["stopped_script"][name], rel=1e-4)
 
 
-def test_a_stopped_train_command_resumes(tmp_path, capsys):
-    out = shutil.copytree(FORMAT_1 / "stopped_command", tmp_path / "run")
-    assert main(["train", str(FORMAT_1 / "pairs.tsv"), *TRAIN_FLAGS, "--out", str(out)]) == 0
-    assert "at epoch 2, step 3" in capsys.readouterr().err
+@pytest.mark.parametrize("name", RESULTS_2["models"])
+def test_a_model_of_format_2_opens_whole(name):
+    model, saved = ks.load(FORMAT_2 / name), RESULTS_2["models"][name]
+    scores = model.score(saved["sources"], saved["outputs"])
+    assert [score.log_prob for score in scores] == pytest.approx(saved["log_probs"], abs=1e-3)
+    assert model.translate(saved["sources"], fast=True) == saved["fast"]
+    assert model.has_trained_on(saved["sources"]) == saved["trained_on"]
+
+
+def test_a_stopped_script_of_format_2_keeps_its_split_and_its_subwords(tmp_path, capsys):
+    folder = shutil.copytree(FORMAT_2 / "stopped_script", tmp_path / "run")
+    history = subword_script(folder)
+    assert "at epoch 1, step 3" in capsys.readouterr().err
+    for name in ("loss", "val_loss"):
+        assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("folder", "arguments", "position"),
+    [
+        (FORMAT_1 / "stopped_command", ["pairs.tsv"], "epoch 2, step 3"),
+        (FORMAT_2 / "stopped_words", ["verbs.tsv", "--features=1", "--preset=words"], "epoch 2"),
+        (FORMAT_2 / "stopped_early", ["sentences.tsv"], "epoch 1, step 3"),
+    ],
+    ids=["format 1", "made-up pairs", "before its first model"],
+)
+def test_a_stopped_train_command_resumes(
+    folder, arguments, position, tmp_path, capsys, monkeypatch
+):
+    out = shutil.copytree(folder, tmp_path / "run")
+    monkeypatch.chdir(folder.parent)
+    assert main(["train", *arguments, *TRAIN_FLAGS, "--out", str(out)]) == 0
+    assert f"at {position}" in capsys.readouterr().err
     with open(out / "history.csv") as file:
         losses = [float(row["loss"]) for row in csv.DictReader(file)]
-    assert losses == pytest.approx(RESULTS["stopped_command"], rel=1e-3)
+    assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=1e-3)
 
 
 def test_every_documented_name_takes_what_it_took():
