@@ -12,6 +12,7 @@ from toys import FEW, NUMBERS, favour, numbers, tsv
 
 import kseq2seq as ks
 from kseq2seq.reports.flags import _seems_dropped
+from kseq2seq.reports.outputs import _as_text
 
 HOSTILE = ["=1+2", "<script>alert(1)</script>", "007", "@a", "-x", "1 2"]
 
@@ -72,6 +73,12 @@ def test_text_stays_text_in_a_spreadsheet(name, dialect, trained, tmp_path):
         rows = list(csv.DictReader(file, dialect=dialect))
     expected = ["'=1+2", HOSTILE[1], "'007", "'@a", "'-x", "'1 2", *texts[-2:]]
     assert [row["source"] for row in rows] == [row["reference"] for row in rows] == expected
+
+
+def test_what_a_spreadsheet_would_convert_is_guarded():
+    converted = ["Mar 1", "3-Jan", "SEPT2", "#N/A", "1 May 2024", "March 1, 2024", "3월 1일", "5 €"]
+    kept = ["March", "Mary", "May I?", "3 cats", "Decide 2 things", "C#", "3월에 가요"]
+    assert [text for text in converted + kept if _as_text(text) != text] == converted
 
 
 def test_the_page_marks_differences_and_is_only_text(trained, tmp_path):

@@ -16,7 +16,8 @@ import keras
 from kseq2seq import checks
 from kseq2seq.callbacks.validation import MetricCallback, is_finite
 from kseq2seq.checks import FilePath
-from kseq2seq.storage import MODEL_FILE, local_path, read_config, replacing
+from kseq2seq.storage import MODEL_FILE, read_config
+from kseq2seq.writing import local_path, replacing
 
 HISTORY_FILE = "history.csv"
 

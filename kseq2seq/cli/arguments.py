@@ -63,12 +63,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     export = command(commands.export, _model, _search)
     export.add_argument("directory", metavar="DIR")
-    export.add_argument("--format", default=FORMATS[0], choices=FORMATS)
+    export.add_argument("--format", default="tf_saved_model", choices=FORMATS)
     export.add_argument("--int8", action="store_true", help="for litert, weights in eight bits")
 
     serve = command(commands.serve, _model, _search)
     serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
     serve.add_argument("--port", type=int, default=8501, help="by default 8501; 0 is any free one")
+    serve.add_argument(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="ORIGIN",
+        help="let the pages of a site, such as https://example.org, call it; repeat for more",
+    )
 
     args, extra = parser.parse_known_args(argv)
     unknown = [word for word in extra if word.startswith("--") or "models" not in args]

@@ -25,7 +25,10 @@ from kseq2seq.recipes import training
 from kseq2seq.reports.flags import flagged_outputs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
-from kseq2seq.storage import load, replacing
+from kseq2seq.storage import load
+from kseq2seq.writing import OutputKind, replacing
+
+_PLOT = OutputKind("a plot", b"Drawn by kseq2seq")
 
 
 def inspect(args: Namespace) -> None:
@@ -129,12 +132,13 @@ def score(args: Namespace) -> None:
 def plot(args: Namespace) -> None:
     """Draw the attention of one translation, and write the translation."""
     checks.reject_if_given("a plot shows the best output.", n_best=args.n_best)
-    model = _load(args)
-    [[best]] = model.search([args.text], return_attention=True, **_search_options(args))
-    Path(args.out).parent.mkdir(parents=True, exist_ok=True)
-    figure, out = plots.attention(best), Path(args.out)
-    with replacing(out if out.suffix else out.with_suffix(".png")) as scratch:
-        figure.savefig(scratch, dpi=150, bbox_inches="tight")
+    out = Path(args.out) if Path(args.out).suffix else Path(f"{args.out}.png")
+    if out.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"`out` is {out}; its name must end in .png, .svg or .pdf.")
+    [[best]] = _load(args).search([args.text], return_attention=True, **_search_options(args))
+    figure, metadata = plots.attention(best), {"Creator": _PLOT.mark.decode()}
+    with replacing(out, _PLOT) as scratch:
+        figure.savefig(scratch, dpi=150, bbox_inches="tight", metadata=metadata)
     print(best.text)
 
 
@@ -148,7 +152,10 @@ def export(args: Namespace) -> None:
 def serve(args: Namespace) -> None:
     """Answer requests over HTTP, and show a page for trying the model."""
     name = Path(os.path.abspath(args.models[0])).stem
-    server.serve(partial(_load, args), name, args.host, args.port, **_search_options(args))
+    options = _search_options(args)
+    if args.allow_origin:
+        options["allow_origin"] = args.allow_origin
+    server.serve(partial(_load, args), name, args.host, args.port, **options)
 
 
 def _search_options(args: Namespace) -> dict[str, Any]:

@@ -9,9 +9,23 @@ from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.storage import local_path, replacing
+from kseq2seq.writing import OutputKind, local_path, replacing
 
-FORMATS = ("tf_saved_model", "litert")
+FORMATS = {
+    "tf_saved_model": OutputKind(
+        "a SavedModel",
+        rb"A text is longer than the limit of \d+ tokens",  # The graph holds this message.
+        ("saved_model.pb", "fingerprint.pb", "variables"),
+    ),
+    "litert": OutputKind(
+        "a LiteRT export",
+        rb'"length_slack"',
+        (
+            *("text.json", "model.tflite", "rules.npz", "source.model", "target.model"),
+            *("translate.py", "requirements.txt"),
+        ),
+    ),
+}
 
 
 class Exporter:
@@ -31,6 +45,9 @@ class Exporter:
     ) -> None:
         """Writes a folder for serving. If that fails, an older export in the folder stays whole.
 
+        A folder that is no earlier export of this format keeps every file: if a name is taken, the
+        export is refused.
+
         Args:
             filepath: The folder.
             format: `"tf_saved_model"` takes text and gives text, with the search options inside.
@@ -47,7 +64,7 @@ class Exporter:
         else:
             checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
             write = partial(write_saved_model, options=SearchOptions.of(options))
-        with replacing(path, is_folder=True) as scratch:
+        with replacing(path, FORMATS[format]) as scratch:
             write(self._graphs, scratch)
         if verbose is not False:
             print(f"Exported the model to {filepath}")

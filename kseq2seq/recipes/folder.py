@@ -9,8 +9,8 @@ from kseq2seq import plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.storage import replacing
 from kseq2seq.training.run_state import STATE_FILE, RunState
+from kseq2seq.writing import replacing
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
 

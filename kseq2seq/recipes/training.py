@@ -21,8 +21,8 @@ from kseq2seq.recipes.building import load_vectors
 from kseq2seq.recipes.folder import TrainingFolder, stored_settings
 from kseq2seq.recipes.planning import Plan, read_if_path
 from kseq2seq.recipes.start import Start
-from kseq2seq.storage import local_path
 from kseq2seq.training.optimizer import CosineAdamW
+from kseq2seq.writing import local_path
 
 
 def train(

@@ -14,9 +14,9 @@ from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.inference.translator import Translator
 from kseq2seq.reports import scoring
 from kseq2seq.reports.flags import flagged_outputs
-from kseq2seq.reports.outputs import SUFFIXES, write_outputs
-from kseq2seq.reports.page import write_page
-from kseq2seq.storage import local_path, make_folder
+from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
+from kseq2seq.reports.page import REPORT, write_page
+from kseq2seq.writing import OutputKind, check_replaceable, local_path, make_folder
 
 
 def evaluate(
@@ -42,8 +42,8 @@ def evaluate(
         **options: Search options.
     """
     corpus = scoring.checked_corpus(corpus, model)
-    outputs = _checked_file("outputs", outputs, SUFFIXES, corpus)
-    report = _checked_file("report", report, (".html", ".htm"), corpus)
+    outputs = _checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus)
+    report = _checked_file("report", report, (".html", ".htm"), REPORT, corpus)
     sources, references = corpus.references()
     blind = metrics.is_bleu_blind(corpus.targets, tokenize)
     if outputs or report:
@@ -88,7 +88,7 @@ def evaluate(
 
 
 def _checked_file(
-    name: str, path: FilePath | None, suffixes: tuple[str, ...], corpus: Corpus
+    name: str, path: FilePath | None, suffixes: tuple[str, ...], kind: OutputKind, corpus: Corpus
 ) -> Path | None:
     """Refuses a file that cannot be written, before the work that it would hold is done."""
     if path is None:
@@ -100,5 +100,6 @@ def _checked_file(
         raise ValueError(
             f"`{name}` is {file}, which holds the pairs themselves. Name another file."
         )
+    check_replaceable(file, kind)
     make_folder(file.parent)
     return file

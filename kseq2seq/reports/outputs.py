@@ -8,12 +8,19 @@ from typing import Any
 
 from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.reports.scoring import Scored
-from kseq2seq.storage import replacing
+from kseq2seq.writing import OutputKind, replacing
 
 SUFFIXES = (".tsv", ".csv", ".jsonl")
 
+OUTPUTS = OutputKind("a file of outputs", rb"\A.*\Wright[\W\d]+chrf[\W\d]+confidence\W")
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _NOT_TAKEN_FOR_TEXT = re.compile(
-    r"(?is)\s*[=+\-@'＝＋－＠].*|[\s$€£₩(]*[.,]?\d[\d\s.,:/%e+)-]*([ap]m)?|true|false"
+    rf"""\s*[=+\-@'#＝＋－＠].*                        # A formula, or an error such as #N/A
+    | [\s$€£₩¥(]*[.,]?\d[\d\s.,:/%e+)$€£₩¥년월일시분초年月日-]*([ap]m?)?  # A number, date or time
+    | [\d\s./-]*{_MONTH}[\d\s.,:/-]+([ap]m?)? | \d[\d\s./-]*{_MONTH}   # Mar 1, SEPT2, 3-Jan
+    | \s*(true|false)\s*""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 """What a spreadsheet would run as a formula, or turn into a number, a date or a truth value."""
 
@@ -28,7 +35,10 @@ def write_outputs(path: Path, corpus: Corpus, scored: list[Scored]) -> None:
     suffix = path.suffix.lower()
     # Excel reads a file as UTF-8 only if it begins with a byte order mark.
     encoding = "utf-8" if suffix == ".jsonl" else "utf-8-sig"
-    with replacing(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+    with (
+        replacing(path, OUTPUTS) as scratch,
+        scratch.open("w", encoding=encoding, newline="") as file,
+    ):
         if suffix == ".jsonl":
             file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         else:

@@ -13,7 +13,9 @@ from kseq2seq import metrics
 from kseq2seq.data.corpus import canonical
 from kseq2seq.data.tags import text_of
 from kseq2seq.reports.scoring import Scored
-from kseq2seq.storage import replacing
+from kseq2seq.writing import OutputKind, replacing
+
+REPORT = OutputKind("a report", b"<title>kseq2seq evaluation</title>")
 
 _EXAMPLES = 20
 
@@ -72,7 +74,7 @@ def write_page(
     ]
     if with_confusions:
         parts += [_tag("h2", "The commonest confusions"), _confusions(wrong, by_character)]
-    with replacing(path) as scratch:
+    with replacing(path, REPORT) as scratch:
         scratch.write_text(_HEAD + "\n".join(parts) + "\n</html>\n", "utf-8", "backslashreplace")
 
 

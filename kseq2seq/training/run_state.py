@@ -11,8 +11,8 @@ import numpy as np
 
 from kseq2seq.callbacks.checkpoint import Scoreboard
 from kseq2seq.data.stream import Pairs
-from kseq2seq.storage import replacing
 from kseq2seq.version import FORMAT_VERSION, check_format
+from kseq2seq.writing import replacing
 
 STATE_FILE = "checkpoint.npz"
 

@@ -1,0 +1,171 @@
+"""Writing files so that nothing is lost: not the user's own files, and not an earlier output.
+
+One rule holds for every path: only our own earlier output of the same kind is replaced. The new
+output is first written beside it, and takes its place once it is whole.
+"""
+
+import errno
+import fcntl
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from kseq2seq.checks import FilePath
+
+_SCRATCH_PREFIX = ".partial-"
+_SECONDS_UNTIL_ABANDONED = 3600
+
+
+class OutputKind(NamedTuple):
+    """A kind of file or folder that we write, and how to recognise an earlier one."""
+
+    name: str
+    """For messages, such as "a report"."""
+
+    mark: bytes
+    """A regular expression for something that each output of this kind holds."""
+
+    files: tuple[str, ...] = ()
+    """For a folder, every name that we may write in it. The first file holds the mark."""
+
+
+def check_replaceable(path: Path, kind: OutputKind) -> None:
+    """Refuses a path where writing this kind of output would replace something else."""
+    if kind.files and path.is_file():
+        raise ValueError(f"Cannot make the folder {path}: a file has that name. Name another.")
+    places = [path / name for name in kind.files] or [path]
+    taken = [place for place in places if place.exists() and place.stat().st_size]
+    if taken and not (places[0].is_file() and re.search(kind.mark, places[0].read_bytes())):
+        lost = f"its {' and '.join(place.name for place in taken)}" if kind.files else "it"
+        raise ValueError(
+            f"{path} is not {kind.name} of kseq2seq's, and writing there would replace {lost}. "
+            "Name another path, or move that away."
+        )
+
+
+@contextmanager
+def replacing(path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
+    """Yields a scratch path to write a file or a folder to, which then takes the place of `path`.
+
+    Nothing is moved until all of it is on the disk, and moving needs no room. So a failure leaves
+    the old files whole. A replaced file keeps its permissions, and a folder keeps its other files.
+
+    Args:
+        path: Where the output belongs. A symbolic link is followed.
+        kind: What may be replaced. Leave it out for a file whose caller has checked that, such as
+            one inside a training folder.
+    """
+    target, own_files = path.resolve(), kind.files if kind else ()
+    if kind:
+        check_replaceable(path, kind)
+        make_folder(target.parent)
+    # Moving works only within one file system, and a folder may be a mounted one.
+    home = target if own_files and target.is_dir() else target.parent
+    try:
+        _remove_abandoned_scratch(home)
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=home) as name:
+            scratch = Path(name)
+            written = scratch / (path.name or target.name)
+            if own_files:
+                written.mkdir()
+            yield written
+            _flush_to_disk(scratch)
+            if own_files:
+                _publish_folder(written, target, own_files)
+            else:  # Keras may write a file in several shards.
+                for entry in list(scratch.iterdir()):
+                    _move(entry, target if entry == written else home / entry.name)
+    except (OSError, tf.errors.OpError) as error:
+        reason = getattr(error, "strerror", None) or getattr(error, "message", error)
+        raise OSError(
+            getattr(error, "errno", None) or errno.EIO,
+            f"Cannot write {path}: {str(reason).splitlines()[0]}. What was saved before is whole. "
+            "Check that the folder exists, can be written and has room, and try again.",
+        ) from None
+
+
+def _publish_folder(written: Path, target: Path, own_files: tuple[str, ...]) -> None:
+    """A new folder appears at once. In one that exists, the file with the mark arrives last."""
+    if not target.exists():
+        written.rename(target)
+        return
+    new_files = [entry.name for entry in written.iterdir()]
+    for name in sorted(new_files, key=lambda name: name == own_files[0]):
+        _move(written / name, target / name)
+    for name in set(own_files) - set(new_files):  # These belong to the earlier output alone.
+        if (target / name).is_file():
+            (target / name).unlink()
+
+
+def _move(entry: Path, place: Path) -> None:
+    if entry.is_dir() and place.is_dir():
+        for inner in list(entry.iterdir()):
+            _move(inner, place / inner.name)
+        return
+    if place.exists():
+        shutil.copymode(place, entry)
+    entry.replace(place)
+
+
+def _flush_to_disk(folder: Path) -> None:
+    for entry in filter(Path.is_file, folder.rglob("*")):
+        with entry.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+def _remove_abandoned_scratch(home: Path) -> None:
+    """A killed process leaves its scratch behind. A recent one may be another writer's."""
+    for scratch in home.glob(f"{_SCRATCH_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
+                shutil.rmtree(scratch)
+
+
+def local_path(name: str, path: FilePath) -> Path:
+    """The argument as a path. An address such as gs://… would otherwise become a local folder."""
+    if is_remote(path):
+        raise ValueError(
+            f"`{name}` is {path}, but only a local folder can be written safely. Name one, and "
+            "copy it there afterwards."
+        )
+    return Path(path)
+
+
+def is_remote(path: FilePath) -> bool:
+    """Whether it is an address. `Path` turns gs://bucket into gs:/bucket, so one slash will do."""
+    return bool(re.match(r"[a-z][a-z0-9]+:/", str(path)))
+
+
+def make_folder(folder: Path) -> None:
+    """Makes the folder and its parents, if they are missing."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(
+            f"Cannot make the folder {folder}: {error.strerror}. Name another."
+        ) from None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other runs out of it. The lock ends with the process."""
+    make_folder(folder)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ValueError(
+                f"Another process is training in {folder}. Wait for it, or name another folder."
+            ) from None
+        yield
+    finally:
+        os.close(handle)
