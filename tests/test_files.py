@@ -60,7 +60,7 @@ def test_an_archive_is_named(write, tmp_path, kind, step):
         ("a.bz2", bz2.compress(TSV), "bzip2 -dk"),
         ("a.xz", lzma.compress(TSV), "xz -dk"),
         ("a.parquet", b"PAR1\x15\x04\x15", "Parquet.*read_parquet"),
-        ("a.xlsx", b"PK\x03\x04\x14\x00[Content_Types].xml", "spreadsheet.*CSV in UTF-8"),
+        ("a.xlsx", b"PK\x03\x04\x14\x00[Content_Types].xml", "CSV in UTF-8"),
         ("a.gzip", gzip.compress(TSV, mtime=0), r"name that ends in \.gz"),
     ],
     ids=["bzip2", "xz", "parquet", "xlsx", "gzip"],

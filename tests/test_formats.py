@@ -73,8 +73,7 @@ def test_comments_are_skipped_and_a_pair_may_start_with_a_hash(write):
         text = "#names\n#one|#un\n# more\n# two|# deux\n".replace("|", separator)
         assert list(ks.read_table(write("a.txt", text))) == [("#one", "#un"), ("# two", "# deux")]
     assert ks.read_table(write("a.csv", 'Q,A\n"x\n# y\nz",1\n')).sources == ["x\n# y\nz"]
-    with pytest.raises(ValueError, match="line 3: column 1 is missing"):
-        ks.read_table(write("a.tsv", "a\tb\nc\td\n#broken\n"))
+    assert ks.read_table(write("a.tsv", "a\tb\nc\td\n#broken\n"))[2] == ("#broken", "")
 
 
 @pytest.mark.parametrize("options", [{}, {"delimiter": " "}, {"delimiter": " ", "columns": (0, 1)}])
@@ -148,8 +147,8 @@ def test_an_inner_object_does_not_displace_the_records_own_texts(write):
         ('[["a", "b"], ["c"]]', "line 2: column 1 is missing"),
         ('{"train": [["a", "b"]], "test": [["c", "d"]]}', "several lists of records: train, test"),
         ('{"en": {"0": "a", "1": "b"}, "ko": {"0": "c", "1": "d"}}', "needs a list such as"),
-        ('[{"en": "a"}, {"en": "b", "ko": "c"}]', "line 1: there is only one column"),
-        ("[[], []]", "only one column"),
+        ('[{"en": "a"}, {"en": "b", "ko": "c"}]', "has one column.*line 1"),
+        ("[[], []]", "has one column"),
         ("[" * 200_000, "nested too deeply"),
         (json.dumps([["a", "b" * 100_001]]), "line 1: column 1 is longer than the limit"),
     ],
@@ -218,9 +217,9 @@ def test_a_memorys_formatting_codes_are_dropped_and_its_dtd_is_not_read(write):
         (tmx({"en": "a", "de": "b"})[:-9], "line 2: not valid XML"),
         (tmx({"en": "a", "EN": "b"}), "line 2: a unit has two texts in 'en'"),
         (tmx({"en": "a"}, attribute="x"), "names no language"),
-        (tmx({"en": "a" * 100_001}), "longer than the limit"),
+        (tmx({"en": "a" * 100_001, "de": "b"}), "longer than the limit"),
         (tmx(), "holds no pairs"),
-        ('<?xml version="1.0"?><xliff/>', "<xliff>, not TMX"),
+        ('<?xml version="1.0"?><html/>', "<html>, not TMX or XLIFF"),
     ],
     ids=lambda value: value[:30],
 )

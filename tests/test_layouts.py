@@ -42,10 +42,40 @@ def test_a_date_may_be_a_source_where_no_other_pair_could_be_meant(write):
 
 
 @pytest.mark.parametrize("read", [ks.read_table, ks.stream_table])
-def test_a_column_that_tells_equal_sources_apart_is_reported_once(read):
-    with pytest.warns(UserWarning, match="column 2 .*V;PRS;3;SG.* tells equal sources") as caught:
-        counts = [len(list(pairs)) for pairs in [read(INPUTS / "inflection.tsv")] * 2]
-    assert (counts, len(caught)) == ([9, 9], 1)
+@pytest.mark.parametrize(
+    ("name", "tags", "pair"),
+    [
+        ("inflection.tsv", 2, ("blorv\tV;PST", "blorved")),
+        ("tags_in_the_middle.tsv", 1, ("blick\tV;PST", "blicked")),
+    ],
+)
+def test_morphological_tags_are_read_as_tags_unless_columns_are_chosen(read, name, tags, pair):
+    found, named = read(INPUTS / name), read(INPUTS / name, features=tags)
+    assert (list(found), found.reading) == (list(named), named.reading)
+    assert (list(found)[1], named.notes) == (pair, ())
+    assert ["read as tags" in note for note in found.notes] == [True]
+    assert not read(INPUTS / name, columns=(0, 1)).has_tags
+
+
+def test_tags_need_no_equal_sources_but_two_other_columns(write):
+    rows = [("lemma", "form", "tags"), ("go", "went", "V;PST"), ("cat", "cats", "N;PL")]
+    assert ks.read_table(write("a.tsv", table(rows))).sources == ["go\tV;PST", "cat\tN;PL"]
+    analyses = write("b.tsv", table(row[1:] for row in rows[1:]))
+    assert ks.read_table(analyses).targets == ["V;PST", "N;PL"]
+
+
+def test_another_column_that_tells_equal_sources_apart_must_be_chosen_or_left_out(write):
+    rows = [("Go.", "Va.", "plain"), ("Go.", "Allez.", "polite")]
+    path = write("a.tsv", table(rows + [("Be.", "Sois.", "plain"), ("Be.", "Soyez.", "polite")]))
+    with pytest.raises(ValueError, match="column 2 .*tells equal.*--features 2.*--columns 0 1"):
+        ks.read_table(path)
+    assert ks.read_table(path, features=2)[1] == ("Go.\tpolite", "Allez.")
+    assert ks.read_table(path, columns=(0, 1))[1] == ("Go.", "Allez.")
+
+
+def test_a_glossarys_first_entry_is_noted_if_it_is_taken_for_the_header():
+    [note] = ks.read_table(INPUTS / "glossary_first_row.tsv").notes
+    assert "('단어', 'word') was taken for the header" in note
 
 
 @pytest.mark.parametrize("further", ["CC-BY #{n}", "{parity}", "everyday"])

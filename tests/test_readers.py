@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -100,6 +101,17 @@ def test_empty_sides_are_kept_with_their_lines(write):
     assert (corpus.targets, corpus.lines) == (["1", ""], [2, 5])
 
 
+def test_a_line_without_its_separator_is_a_pair_with_an_empty_side(write):
+    corpus = ks.read_table(Path(__file__).parent / "inputs" / "one_empty_target.txt")
+    assert (len(corpus), corpus[3], corpus.lines[3]) == (5, ("vff", ""), 5)
+    assert ks.read_table(write("a.csv", CSV * 4 + "alone\n"))[-1] == ("alone", "")
+
+
+@pytest.mark.parametrize("text", ["-" * 30_000, "a" + "1" * 30_000 + "!"], ids=["dashes", "digits"])
+def test_a_long_run_of_one_character_is_text(write, text):
+    assert ks.read_table(write("a.tsv", f"{text}\t{text}\n" + TSV))[0] == (text, text)
+
+
 @pytest.mark.parametrize("encoding", ["cp949", "utf-16", "utf-16-le"])
 def test_other_encodings_must_be_named(write, encoding):
     path = write("korean.tsv", TSV, encoding)
@@ -116,8 +128,9 @@ def test_other_encodings_must_be_named(write, encoding):
         ("a.csv", "pair_id,en,ko\nxa,Go.,가.\n", {}, "column 0 looks like an id"),
         ("a.csv", "answer,question\nb,a\n", {}, "not the first two"),
         ("a.tsv", "a\tb\tc\n" * 3 + 'x\t"y\nz"\tc\n', {}, "line 4: a quoted cell goes on"),
-        ("a.xlsx", b"PK\x03\x04", {}, "CSV in UTF-8"),
-        ("a.tsv", TSV + "alone\n", {}, "line 4: column 1 is missing"),
+        ("a.tsv", "Title\n1\tGo.\t가.\n2\tHi.\t안녕\n", {}, "column 0 looks like an id"),
+        ("a.txt", "Go.\nWell, go.\nNo, stay.\n", {}, "holds no pairs, because it has one column"),
+        ("a.txt", 'Go.\n"Go" on.\nNo, stay.\n' * 20, {}, "holds no pairs.*such as 'Go.'"),
         ("a.csv", CSV + "Oh, no,아니\n", {}, "line 4: 3 cells"),
         ("a.csv", CSV + '"open,x\nmore,y\n', {}, "line 4: not valid CSV"),
         ("a.txt", "a,b;c\nd;e,f\n", {}, "Choose with `delimiter`"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kseq2seq.data.readers.header import ID_NAMES, NUMBER, key_of, named_sides
-from kseq2seq.data.readers.rows import Row, Table, column
+from kseq2seq.data.readers.reader import Row, Table, column
 
 _ID = re.compile(rf"{NUMBER.pattern}|[A-Za-z_:-]+\d[\w:-]*|[0-9a-f-]{{16,}}")
 _DATE = re.compile(r"\d{1,4}([-/.] ?)\d{1,2}\1\d{1,4}\.?([T ][\d:.+Z -]+([AP]M)?)?|\d\d?(:\d\d)+")
@@ -13,6 +13,8 @@ _LABEL_NAMES = re.compile(
     r"(\w+[ _.-])?(category|class|label|type|topic|domain|genre|split|lang|language|locale|"
     r"speaker|author|date|time|timestamp|url|file)|분류|구분|분야|날짜"
 )
+# UniMorph's parts of speech. Each of its bundles of tags, such as V;PST;3;SG, holds one.
+_PART_OF_SPEECH = re.compile(r"(^|;)(N|V|ADJ|ADV|PROPN|PRO|DET|ART|NUM|AUX|ADP)([;.]|$)")
 
 
 def choose_columns(
@@ -31,11 +33,6 @@ def choose_columns(
         f"Its columns are {listing}. Choose the source and the target, by name or position, with "
         "`columns` (--columns SOURCE TARGET)."
     )
-    if all(len(row.cells) < 2 for row in sample):
-        raise ValueError(
-            f"{name}, line {sample[0].line:,}: there is only one column ({table.description}). "
-            "Give each row a source and a target, or name another separator with `delimiter`."
-        )
 
     def position(wanted: str | int, remedy: str) -> int:
         if isinstance(wanted, int):
@@ -55,7 +52,7 @@ def choose_columns(
         chosen = [position(wanted, remedy) for wanted in columns]
     elif table.sides:
         chosen = table.sides
-    elif table.format == "tmx":
+    elif table.format in ("tmx", "xliff"):
         raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
     elif tags in (0, 1):
         chosen = [position(index, remedy) for index in range(3) if index != tags]
@@ -66,6 +63,19 @@ def choose_columns(
     if tags in chosen:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
     return chosen, tags
+
+
+def find_tag_column(sample: list[Row], sides: list[int] | None) -> int | None:
+    """Column 1 or 2, if it plainly holds morphological tags and two others are left for texts."""
+    if not any(column(sample, 2)):
+        return None
+    for index in (2, 1):
+        cells = column(sample, index)
+        bundles = [cell for cell in cells if " " not in cell and _PART_OF_SPEECH.search(cell)]
+        are_tags = len(bundles) > 0.8 * len(cells) and any(";" in cell for cell in bundles)
+        if are_tags and index not in (sides or ()):
+            return index
+    return None
 
 
 def find_telling_column(rows: list[Row], chosen: list[int]) -> int | None:
@@ -104,9 +114,7 @@ def _positions(wanted: str, keys: list[str]) -> list[int]:
 def _doubt_about_first_two(keys: list[str], sample: list[Row]) -> str | None:
     """Why the first two columns may not be source and target."""
     columns = [column(sample, index) for index in range(len(sample[0].cells))]
-    filled = [
-        index for index in range(len(columns)) if any(any(r.cells[index:][:1]) for r in sample)
-    ]
+    filled = [i for i in range(len(columns)) if any(any(row.cells[i : i + 1]) for row in sample)]
     texts = [index for index, cells in enumerate(columns) if _holds_varied_text(cells)]
     sides = named_sides(keys)
     for index in (0, 1) if filled and filled[-1] > 1 else ():

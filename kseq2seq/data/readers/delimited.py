@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, TextFile
-from kseq2seq.data.readers.rows import Row, Table
+from kseq2seq.data.readers.reader import Row, Table
 
 _SPREADSHEET_ROWS = 2**20
 """The most rows that Excel holds, and so the most that are searched for its quoting."""
@@ -48,22 +48,31 @@ def open_delimited(
     )
 
 
+def one_column_error(name: str, evidence: str) -> ValueError:
+    """The refusal of a file that is a list of texts, and not a table of pairs."""
+    return ValueError(
+        f"{name} holds no pairs, because it has one column: {evidence}. Give each row a source "
+        "and a target, name their separator with `delimiter`, or give two aligned files."
+    )
+
+
 def _is_comment(line: str, is_at_top: bool) -> bool:
     """Below the first row, `#word` is likelier to be a piece of a broken pair than a comment."""
     return bool(_COMMENT.match(line)) or (is_at_top and line.startswith("#"))
 
 
 def _choose_delimiter(sample: list[str], name: str) -> str:
-    """A tab if half the lines have one; else whichever of `,;|` gives most rows of one width."""
-    if 2 * sum("\t" in line for line in sample) >= len(sample):
-        return "\t"
-    shares = {delimiter: _regularity(sample, delimiter) for delimiter in ",;|"}
+    """A tab or `|||` if half the lines have it; else whichever of `,;|` gives most equal rows."""
+    for delimiter in ("\t", " ||| "):
+        if 2 * sum(delimiter in line for line in sample) >= len(sample):
+            return delimiter.strip(" ")
+    widths = {delimiter: _count_widths(sample, delimiter) for delimiter in ",;|"}
+    shares = {delimiter: _regularity(counts) for delimiter, counts in widths.items()}
     (best, most), (second, next_most) = sorted(shares.items(), key=lambda item: -item[1])[:2]
-    if not most:
-        raise ValueError(
-            f"{name} has one column: no tab, comma, semicolon or bar separates its lines, such as "
-            f"{sample[0]!r:.60}. Name the separator with `delimiter`, or give two aligned files."
-        )
+    # Plain sentences have commas too, but not in nearly every line. Ten lines may be titles.
+    if not most or widths[best][1] > 10 + len(sample) / 10:
+        example = next((line for line in sample if best not in line), sample[0])
+        raise one_column_error(name, f"lines such as {example[:60]!r} have no separator")
     if most == next_most:
         raise ValueError(
             f"Both {best!r} and {second!r} could separate the columns of {name}. "
@@ -72,11 +81,15 @@ def _choose_delimiter(sample: list[str], name: str) -> str:
     return best
 
 
-def _regularity(sample: list[str], delimiter: str) -> float:
-    """The share of rows that have the commonest width above one."""
+def _count_widths(sample: list[str], delimiter: str) -> Counter[int]:
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         widths.update(map(len, csv.reader(sample, delimiter=delimiter, skipinitialspace=True)))
+    return widths
+
+
+def _regularity(widths: Counter[int]) -> float:
+    """The share of rows that have the commonest width above one."""
     return max((n / widths.total() for width, n in widths.items() if width > 1), default=0)
 
 

@@ -1,4 +1,4 @@
-"""Files and pipes as text."""
+"""Files and pipes as bytes or as text, and the kinds of file that must be converted first."""
 
 import gzip
 import io
@@ -6,14 +6,13 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from kseq2seq.checks import FilePath
-from kseq2seq.data.readers.unsupported import SIGNATURE_LENGTH, refuse_unsupported
 
 MAX_LINE_LENGTH = 100_000
 """In characters."""
@@ -21,6 +20,34 @@ MAX_LINE_LENGTH = 100_000
 STANDARD_INPUT = "-"
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # Bytes that cannot be decoded become surrogates.
+_WORKBOOK = "a spreadsheet"
+_PANDAS = 'Convert it with pandas.read_{}(path).to_json("pairs.json", orient="records")'
+
+# Each kind of file that is not text has its suffixes, a pattern for its first bytes, and a remedy.
+_BINARY_KINDS = {
+    _WORKBOOK: (
+        ".xlsx .xlsm .xlsb .xls .ods",
+        rb"\xd0\xcf\x11\xe0|PK\x03\x04.*(xl/|docProps/|_rels/|Content_Types|\.spreadsheet)",
+        "It is read only as a table of pairs, without `delimiter`. Else save it as CSV in UTF-8",
+    ),
+    "a Numbers document": (".numbers", rb"PK\x03\x04.*Index/Document", "Export it to Excel"),
+    "a tar archive": (
+        ".tar .tar.gz .tgz .tar.bz2 .tar.xz",
+        rb".{257}ustar(\0|  \0)",
+        "Unpack it with `tar -xf`",
+    ),
+    "a zip archive": (".zip", rb"PK\x03\x04", "Unpack it with `unzip`"),
+    "a 7z archive": (".7z", rb"7z\xbc\xaf", "Unpack it with `7z x`"),
+    "a RAR archive": (".rar", rb"Rar!\x1a", "Unpack it with `unrar x`"),
+    "compressed with bzip2": (".bz2", rb"BZh\d1AY&SY", "Unpack it with `bzip2 -dk`"),
+    "compressed with xz": (".xz", rb"\xfd7zXZ", "Unpack it with `xz -dk`"),
+    "compressed with zstd": (".zst", rb"\x28\xb5\x2f\xfd", "Unpack it with `zstd -d`"),
+    "compressed with gzip": ("", rb"\x1f\x8b", "Save it under a name that ends in .gz"),
+    "a Parquet file": (".parquet", rb"PAR1\x15", _PANDAS.format("parquet")),
+    "an Arrow file": (".feather", rb"ARROW1\x00", _PANDAS.format("feather")),
+    "an SQLite database": ("", rb"SQLite format 3\x00", "Export its table as CSV"),
+    "a compiled gettext catalogue": ("", rb"\xde\x12\x04\x95", "Make a .po file with `msgunfmt`"),
+}
 
 
 class TextFile:
@@ -29,27 +56,24 @@ class TextFile:
     Args:
         path: The file, or `"-"` for standard input.
         encoding: Its encoding.
-        reread: Whether it will be read more than once. A pipe's text is then kept in memory.
+        reread: Whether it will be read more than once. A pipe's bytes are then kept in memory.
     """
 
     def __init__(self, path: FilePath, encoding: str, *, reread: bool = False) -> None:
         self.path, self.encoding, self.name = path, encoding, name_of(path)
-        self._pipe = self._read() if reread and is_pipe(path) else None
-        self._kept: list[str] = []
+        self._kept: bytes | None = None
+        if reread and is_pipe(path):
+            with self.open_bytes() as pipe:
+                self._kept = pipe.read()
 
     def has_suffix(self, *suffixes: str) -> bool:
         """Whether the name ends in one of `suffixes`, before any `.gz`."""
         return self.name.lower().removesuffix(".gz").endswith(suffixes)
 
-    def pieces(self) -> Iterator[str]:
-        """The text, a line at a time with its end. A very long line comes in several pieces."""
-        if self._pipe is None:
-            yield from self._read()
-            return
-        yield from self._kept
-        for piece in self._pipe:
-            self._kept.append(piece)
-            yield piece
+    def is_workbook(self) -> bool:
+        """Whether the name or the first bytes are those of a spreadsheet program's file."""
+        with self.open_bytes() as file:
+            return self._binary_kind(file) == _WORKBOOK
 
     def lines(self) -> Iterator[str]:
         """The lines without their ends. One that is too long is refused before it is read whole."""
@@ -67,12 +91,14 @@ class TextFile:
         if line:
             yield line
 
-    def _read(self) -> Iterator[str]:
-        opener: Any = gzip.open if self.name.lower().endswith(".gz") else open
+    def pieces(self) -> Iterator[str]:
+        """The text, a line at a time with its end. A very long line comes in several pieces."""
         number = 1
         try:
-            with opener(os.dup(0) if self.path == STANDARD_INPUT else self.path, "rb") as file:
-                refuse_unsupported(self.name, file.peek(SIGNATURE_LENGTH)[:SIGNATURE_LENGTH])
+            with self.open_bytes() as file:
+                if kind := self._binary_kind(file):
+                    remedy = _BINARY_KINDS[kind][2]
+                    raise ValueError(f"{self.name} is {kind}. {remedy}, and pass the result.")
                 text = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline="\n")
                 for piece in _with_lf(iter(partial(text.readline, MAX_LINE_LENGTH + 3), "")):
                     if found := _NOT_TEXT.search(piece):
@@ -90,6 +116,17 @@ class TextFile:
             raise ValueError(
                 f"`encoding` {self.encoding!r} is unknown; try utf-8 or cp949."
             ) from None
+
+    @contextmanager
+    def open_bytes(self) -> Iterator[Any]:
+        """Opens the file in binary mode, and unpacks it if it is `.gz`."""
+        opener: Any = gzip.open if self.name.lower().endswith(".gz") else open
+        try:
+            if self._kept is not None:
+                yield io.BufferedReader(io.BytesIO(self._kept))
+                return
+            with opener(os.dup(0) if self.path == STANDARD_INPUT else self.path, "rb") as file:
+                yield file
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(
                 f"{self.name} is not a whole gzip file ({error}). Copy it again."
@@ -98,6 +135,13 @@ class TextFile:
             raise ValueError(
                 f"Cannot read {self.name}: {error.strerror}. Check the path."
             ) from None
+
+    def _binary_kind(self, file: Any) -> str | None:
+        name, start = self.name.lower(), file.peek(512)[:512]
+        for kind, (suffixes, signature, _) in _BINARY_KINDS.items():
+            if name.endswith(tuple(suffixes.split())) or re.match(signature, start, re.DOTALL):
+                return kind
+        return None
 
 
 def name_of(path: FilePath) -> str:

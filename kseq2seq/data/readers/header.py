@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kseq2seq.data.corpus import canonical
-from kseq2seq.data.readers.rows import Row, column
+from kseq2seq.data.readers.reader import Row, column
 
 ID_NAMES = "id|idx|index|no|번호"
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
@@ -20,10 +20,10 @@ _OTHER_NAMES = (
     "text|sentence|phrase|word|spelling|graphemes?|phonemes?|phones|pronunciation|ipa|translation|"
     "reference|label|user|bot|col|column|lang|language|en|eng|ko|kor|kr|de|deu|fr|fra|es|spa|ja|"
     "jpn|zh|ru|pt|it|nl|vi|ar|article|summary|headline|correct|incorrect|corrected|"
-    "한글|번역|문장|단어|발음|답"
+    "lemma|inflected|features|tags|msd|한글|번역|문장|단어|발음|답"
 )
 _NAME = f"({_SOURCE_NAMES}|{_TARGET_NAMES}|{ID_NAMES}|{_LANGUAGES}|{_OTHER_NAMES})s?"
-_COLUMN_NAME = re.compile(rf"(# ?)?{_NAME}([ _./-]?({_NAME}|\d+)){{0,2}}( ?\(.*\))?")
+_COLUMN_NAME = re.compile(rf"(# ?)?{_NAME}([ _./-]?({_NAME}|\d++)){{0,2}}( ?\(.*\))?")
 _ANY_NAME = re.compile(r"(# ?)?([\w()/-]+( [\w()/-]+){0,2})?")
 _SYLLABLES = re.compile(r"[a-z]{1,2}( [a-z]{1,2})+")  # Sounds, though each part is a name.
 _SENTENCE_ENDS = tuple(".!?…。！？")
@@ -55,13 +55,16 @@ def find_header(
             below = sample[index + 1 :]
             if header or len(_usual_names(keys)) >= 2 or _tops_numbers(keys, below):
                 # Someone may ask for a header only to be rid of the comments above the first pair.
-                if (header and row.line == 1) or _cannot_be_pair(keys, below):
+                is_certain = (header and row.line == 1) or _cannot_be_pair(keys, below)
+                # Two names in two scripts may be a glossary's entry, whatever stands below them.
+                may_be_entry = not header and len({_is_latin(key) for key in keys[:2] if key}) > 1
+                if is_certain and not may_be_entry:
                     return Header(row.cells, row.line, is_certain=True)
                 note = (
                     f"{_shown(row, name)} was taken for the header. If it is a pair, pass "
                     "`header=False` (--no-header)."
                 )
-                return Header(row.cells, row.line, is_certain=bool(header), notes=(note,))
+                return Header(row.cells, row.line, bool(is_certain or header), notes=(note,))
             if len(keys) == len(sample[-1].cells) and all(keys[:2]):  # Else it may be a title too.
                 break
     first = sample[0]
@@ -132,7 +135,11 @@ def _stands_out(keys: list[str], below: list[Row]) -> bool:
 
 def _shape(text: str) -> tuple[bool, bool, bool]:
     """Whether a text has several words, ends like a sentence, and starts in the Latin script."""
-    return " " in text, text.endswith(_SENTENCE_ENDS), text[:1] < "\u0370"
+    return " " in text, text.endswith(_SENTENCE_ENDS), _is_latin(text)
+
+
+def _is_latin(text: str) -> bool:
+    return text[:1] < "\u0370"
 
 
 def _shown(row: Row, name: str) -> str:

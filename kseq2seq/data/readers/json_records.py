@@ -1,17 +1,17 @@
-"""JSON Lines, and JSON documents that hold a list of records. A record is an object or an array."""
+"""JSON Lines, and JSON documents that hold a list of records: objects, arrays or chats."""
 
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, TextFile
 from kseq2seq.data.readers.header import key_of, named_sides
-from kseq2seq.data.readers.rows import Row, Table
+from kseq2seq.data.readers.reader import Row, Table
 
 MAX_DOCUMENT_LENGTH = 250_000_000
 """In characters. A document is parsed whole, which takes several times its size in memory."""
@@ -19,6 +19,8 @@ MAX_DOCUMENT_LENGTH = 250_000_000
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENS_DOCUMENT = re.compile(r'(\[ *)?[\[{] *("[^\t]*[,\[{])?')
 _EXAMPLE = '{"source": "Hi.", "target": "안녕."}'
+_ROLES = dict.fromkeys(["user", "human"], "user")
+_ROLES |= dict.fromkeys(["assistant", "gpt", "chatgpt", "model", "bot"], "assistant")
 
 _parse = partial(json.loads, parse_int=str, parse_float=str)  # A number keeps its spelling.
 
@@ -30,12 +32,18 @@ def is_json(file: TextFile, first_line: str) -> bool:
     return _opens_document(first_line) and not file.has_suffix(".csv", ".tsv")
 
 
-def open_json(file: TextFile, first_line: str) -> Table:
+def open_json(file: TextFile, first_line: str, columns: Sequence[Any] | None) -> Table:
     """The records as rows. The keys of the first record name the columns."""
     is_document = _is_document(file, first_line)
     records = partial(_document_records if is_document else _line_records, file)
     first: Any = next((record for _, record in records()), [])
     paths = _key_paths(first) if isinstance(first, dict) else []
+    name, layout = ("json", "a JSON list") if is_document else ("jsonl", "JSON Lines")
+    counting = ", each counted as a line" if is_document else ""
+    named = _named_sides(paths)
+    if _messages(first) and not named and {*(columns or ())} <= {"user", "assistant", 0, 1}:
+        chats = partial(_chat_rows, records, file.name)
+        return Table(name, f"{layout} of chats{counting}", chats, ["user", "assistant"], [0, 1])
 
     def rows() -> Iterator[Row]:
         for number, record in records():
@@ -45,16 +53,44 @@ def open_json(file: TextFile, first_line: str) -> Table:
             yield Row(number, [cell.strip() if isinstance(cell, str) else cell for cell in cells])
 
     kind = "objects" if isinstance(first, dict) else "arrays"
-    return Table(
-        "json" if is_document else "jsonl",
-        f"a JSON list of {kind}, each counted as a line"
-        if is_document
-        else f"JSON Lines of {kind}",
-        rows,
-        names=[".".join(path) for path in paths] or None,
-        sides=_named_sides(paths) or _languages(paths),
-        are_sides_named=bool(_named_sides(paths)),
-    )
+    names = [".".join(path) for path in paths] or None
+    sides = named or _languages(paths)
+    return Table(name, f"{layout} of {kind}{counting}", rows, names, sides, bool(named))
+
+
+def _messages(record: Any) -> list[dict[str, Any]]:
+    """The messages of a chat, as OpenAI and ShareGPT write them. Another record has none."""
+    for value in record.values() if isinstance(record, dict) else [record]:
+        if _is_record_list(value) and all(isinstance(item, dict) for item in value):
+            keys = {key for item in value for key in item}
+            if keys >= {"role", "content"} or keys >= {"from", "value"}:
+                return value
+    return []
+
+
+def _chat_rows(records: Callable[[], Iterator[tuple[int, Any]]], name: str) -> Iterator[Row]:
+    """Each turn of the user with the answer to it. Messages of the system or a tool are skipped."""
+    for number, record in records():
+        if not (messages := _messages(record)):
+            raise ValueError(
+                f"{name}, line {number:,}: not a chat like the first. Mend or delete it."
+            )
+        spoken = [(role, text) for role, text in map(_role_and_text, messages) if role and text]
+        # Several messages in a row from one speaker make one turn.
+        groups = groupby(spoken, key=lambda message: message[0])
+        turns = [(role, " ".join(text for _, text in group)) for role, group in groups]
+        for (role, question), (_, answer) in pairwise(turns):
+            if role == "user":
+                yield Row(number, [question, answer])
+
+
+def _role_and_text(message: dict[str, Any]) -> tuple[str | None, str]:
+    """The content of a message is a text, or a list of parts, of which some may be images."""
+    role = str(message.get("role", message.get("from"))).lower()
+    content = message.get("content", message.get("value"))
+    parts = content if isinstance(content, list) else [content]
+    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+    return _ROLES.get(role), " ".join(text for text in texts if isinstance(text, str)).strip()
 
 
 def _record(line: str) -> dict[str, Any] | list[Any] | None:
@@ -106,7 +142,13 @@ def _line_records(file: TextFile) -> Iterator[tuple[int, Any]]:
 def _document_records(file: TextFile) -> Iterator[tuple[int, Any]]:
     """The records of a document that is a list of them, or an object with one such list."""
     document = _read_document(file)
+    if _messages(document):  # The whole document is one chat.
+        document = [document]
     members = document if isinstance(document, dict) else {"": document}
+    names: Any = members.get(
+        "columns"
+    )  # pandas's "split" layout names the columns once, at the top.
+    has_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
     lists = [key for key, value in members.items() if _is_record_list(value)]
     if len(lists) > 1:
         raise ValueError(
@@ -121,6 +163,8 @@ def _document_records(file: TextFile) -> Iterator[tuple[int, Any]]:
                 f"{file.name}, record {number:,}: {record!r:.40} is not a JSON object or array. "
                 "Mend or delete it."
             )
+        if has_names and isinstance(record, list):
+            record = dict(zip(names, record, strict=False))
         yield number, record
 
 

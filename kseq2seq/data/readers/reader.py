@@ -1,9 +1,40 @@
-"""What every kind of file is opened as, so that a corpus and a stream can both be made of it."""
+"""What each format is opened as, a `Table` of rows, and the `Reader` of pairs made of that."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from kseq2seq.data.corpus import Corpus, NumberedPair, gather
+
+SAMPLE_SIZE = 200
+"""How many lines at the top of a table decide how it is read."""
+
+
+class Row(NamedTuple):
+    """The cells of a row, and the line that it starts on."""
+
+    line: int
+    cells: list[Any]
+    """Text; in JSON also other values, which are refused if their column is chosen."""
+
+
+class Table(NamedTuple):
+    """A file as rows, before its header and the columns of its pairs are chosen."""
+
+    format: str
+    """The name that `Corpus.reading` gives."""
+    description: str
+    """The format in words, for messages."""
+    rows: Callable[[], Iterator[Row]]
+    """Each call starts a pass over the rows that are neither blank nor comments."""
+    names: list[str] | None = None
+    """The columns' names, if the format itself has them. Otherwise a row may be a header."""
+    sides: list[int] | None = None
+    """The columns of the source and the target, if the format itself tells them."""
+    is_direction_known: bool = True
+    """False if only the order of named columns says which of them is the source."""
+    delimiter: str | None = None
+    quoting: bool = False
+    notes: tuple[str, ...] = ()
 
 
 class Reader(NamedTuple):
@@ -18,3 +49,9 @@ class Reader(NamedTuple):
     def gather(self, pairs: Iterable[NumberedPair]) -> Corpus:
         """Some or all of this reader's pairs, as a corpus."""
         return gather(pairs, self.origin, self.reading, self.notes)
+
+
+def column(rows: list[Row], index: int) -> list[str]:
+    """One cell of each row. It is empty where the row has no text in that column."""
+    cells = (row.cells[index] if index < len(row.cells) else "" for row in rows)
+    return [cell if isinstance(cell, str) else "" for cell in cells]

@@ -1,24 +1,21 @@
 """A table of pairs as a corpus: its format, its header, its columns, and then each row."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
-from kseq2seq.data.readers import lexicon
-from kseq2seq.data.readers.columns import choose_columns, find_telling_column
-from kseq2seq.data.readers.delimited import open_delimited
+from kseq2seq.data.readers import conllu, json_records, lexicon, translations
+from kseq2seq.data.readers.columns import choose_columns, find_tag_column, find_telling_column
+from kseq2seq.data.readers.delimited import one_column_error, open_delimited
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, TextFile
 from kseq2seq.data.readers.header import Header, find_header
-from kseq2seq.data.readers.json_records import is_json, open_json
-from kseq2seq.data.readers.reader import Reader
-from kseq2seq.data.readers.rows import SAMPLE_SIZE, Row, Table, column
-from kseq2seq.data.readers.tmx import is_xml, open_tmx
+from kseq2seq.data.readers.reader import SAMPLE_SIZE, Reader, Row, Table, column
+from kseq2seq.data.readers.workbook import open_workbook
 
 _LARGE_SAMPLE_SIZE = 5000
 """How many rows are searched for equal sources, which lie far apart in a shuffled file."""
@@ -34,7 +31,10 @@ def read_table(
     quoting: bool | None = None,
     encoding: str = "utf-8",
 ) -> Corpus:
-    """Reads TSV, CSV, JSON, JSON Lines, TMX or a pronouncing dictionary, plain or `.gz`.
+    """Reads a file of pairs, plain or `.gz`.
+
+    It may be TSV, CSV, a workbook, JSON or JSON Lines of records or chats, TMX, XLIFF, a gettext
+    catalogue, CoNLL-U or a pronouncing dictionary.
 
     `corpus.origin` says what was chosen, and `corpus.notes` which choices were uncertain.
 
@@ -42,17 +42,18 @@ def read_table(
         path: The file, or `"-"` for standard input.
         columns: Two names or two 0-based positions, source first. By default the first two; in
             JSON objects, keys with usual names such as `source` and `target` come first. In TMX
-            the names are languages.
+            and XLIFF the names are languages.
         features: The name or position of a column of tags, which `;` separates. Each source
-            then is its text, a tab, and its tags.
-        delimiter: One or more characters. By default a tab if half of the first lines have one,
-            and otherwise the comma, semicolon or bar that gives most rows of equal width.
+            then is its text, a tab, and its tags. Unless `columns` is given, UniMorph's tags in
+            column 1 or 2 are found without it.
+        delimiter: One or more characters. By default a tab or `|||` if half of the first lines
+            have it, and otherwise the comma, semicolon or bar that gives most rows of equal width.
         header: Whether the first row names the columns. By default it does if it holds usual
             names, such as `source` or `Q`, or a word above a column of numbers. Titles above a
             header are skipped.
         quoting: Whether quotes wrap cells, as a spreadsheet writes them, or are part of the text.
             By default they wrap cells in CSV, and in a TSV that shows a spreadsheet's quoting.
-        encoding: The file's encoding, which is never guessed.
+        encoding: The file's encoding, which is never guessed. XML and workbooks name their own.
     """
     reader = open_table(path, columns, features, delimiter, header, quoting, encoding)
     return reader.gather(reader.pairs())
@@ -70,7 +71,7 @@ def open_table(
     """Decides how to read the table, and returns the reader that does so."""
     _check_options(columns, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
-    table = _open_format(file, delimiter, quoting)
+    table = _open_format(file, columns, features, delimiter, quoting)
     top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
     if table.names is None:
         found = find_header(top[:SAMPLE_SIZE], [*(columns or ()), features], header, file.name)
@@ -83,15 +84,22 @@ def open_table(
         return row.line > found.line and not is_repeated_header
 
     top = list(filter(is_pair, top))
-    if not (sample := top[:SAMPLE_SIZE]):
-        raise ValueError(f"{file.name} holds no pairs. Each row needs a source and a target.")
+    _check_for_pairs(top[:SAMPLE_SIZE], table, file.name)
+    # A title, or a source without its target, says nothing about what the columns hold.
+    top = [row for row in top if sum(map(bool, row.cells)) > 1 or table.sides] or top
+    sample = top[:SAMPLE_SIZE]
+    # Where the format gives each column its meaning, no column can be overlooked.
+    is_layout_open = table.format in ("delimited", "workbook", "json", "jsonl")
+    may_hide_tags = is_layout_open and columns is None and features is None
+    if may_hide_tags:
+        features = find_tag_column(sample, table.sides)
     chosen, tags = choose_columns(columns, features, table, names, sample, file.name)
     read = chosen if tags is None else [*chosen, tags]
     labels = [repr(names[index]) if index < len(names) else str(index) for index in read]
     width = len(names) or Counter(len(row.cells) for row in sample).most_common(1)[0][0]
     source_cells, target_cells = (column(sample, index) for index in chosen)
-    is_spelling_first = lexicon.are_pronunciations(source_cells, target_cells)
-    is_spelling_second = lexicon.are_pronunciations(target_cells, source_cells)
+    read_sources = lexicon.find_entry_reader(source_cells, target_cells)
+    read_targets = lexicon.find_entry_reader(target_cells, source_cells)
 
     def pairs() -> Iterator[NumberedPair]:
         for row in filter(is_pair, table.rows()):
@@ -100,26 +108,28 @@ def open_table(
                 _check_width(row, width, table, file.name)
             source = _text(row, chosen[0], labels[0], table, file.name)
             target = _text(row, chosen[1], labels[1], table, file.name)
-            if is_spelling_first:
-                source = lexicon.without_variant_mark(source)
-            elif is_spelling_second:
-                target = lexicon.without_variant_mark(target)
-            if tags is not None:
-                source = (
-                    source.replace("\t", " ") + "\t" + _text(row, tags, labels[2], table, file.name)
-                )
-            yield row.line, source, target
+            for one_source, one_target in product(read_sources(source), read_targets(target)):
+                if tags is not None:
+                    bundle = _text(row, tags, labels[2], table, file.name)
+                    bundle = bundle.replace("|", ";") if table.format == "conllu" else bundle
+                    one_source = one_source.replace("\t", " ") + "\t" + bundle
+                yield row.line, one_source, one_target
 
-    if tags is None and (telling := find_telling_column(top, chosen)) is not None:
-        label = repr(names[telling]) if telling < len(names) else telling
-        warnings.warn(
-            f"In {file.name}, column {label} (such as {top[0].cells[telling]!r:.40}) tells equal "
-            "sources apart, but it is not read, so a model cannot know which target is meant. "
-            f"If it should know, pass features={label} (--features {label}).",
-            stacklevel=3,
-        )
     notes = found.notes + table.notes
-    if table.names and not (columns or table.are_sides_named):
+    if may_hide_tags and tags is not None:
+        notes += (
+            f"In {file.name}, column {labels[2]} (such as {column(sample, tags)[0]!r:.40}) was "
+            "read as tags. To read two columns without them, pass `columns` (--columns).",
+        )
+    elif may_hide_tags and (telling := find_telling_column(top, chosen)) is not None:
+        label = repr(names[telling]) if telling < len(names) else telling
+        raise ValueError(
+            f"In {file.name}, column {label} (such as {max(column(top, telling))!r:.40}) tells "
+            "equal sources apart, so without it a model cannot know which target is meant. Read "
+            f"it as tags with `features` (--features {label}), or leave it out with `columns` "
+            f"(--columns {chosen[0]} {chosen[1]})."
+        )
+    if table.names and not (columns or table.is_direction_known):
         notes += (
             f"In {file.name}, {labels[0]} was taken for the source and {labels[1]} for the target "
             "because of their order in the file. To choose otherwise, pass `columns` (--columns).",
@@ -161,18 +171,45 @@ def _check_options(columns: Any, delimiter: Any, header: Any, quoting: Any) -> N
         )
 
 
-def _open_format(file: TextFile, delimiter: str | None, quoting: bool | None) -> Table:
+def _open_format(
+    file: TextFile,
+    columns: Sequence[Any] | None,
+    features: str | int | None,
+    delimiter: str | None,
+    quoting: bool | None,
+) -> Table:
     """The file as rows, in the format that its name or its first lines show."""
-    first_line = next(filter(str.strip, file.pieces()), "")
-    if delimiter is None and is_xml(file, first_line):
-        return open_tmx(file)
-    if delimiter is None and first_line and is_json(file, first_line):
-        return open_json(file, first_line)
+    if delimiter is None:
+        if file.is_workbook():
+            return open_workbook(file)
+        if translations.is_xml(file):
+            return translations.open_xml(file)
+        first_line = next(filter(str.strip, file.pieces()), "")
+        if first_line and json_records.is_json(file, first_line):
+            return json_records.open_json(file, first_line, columns)
     sample = [line for line in islice(file.lines(), SAMPLE_SIZE) if line.strip()]
-    may_be_spaces = not (delimiter or "").strip(" ")
-    if may_be_spaces and not quoting and lexicon.is_lexicon(sample):
-        return lexicon.open_lexicon(file)
+    if delimiter is None and translations.is_catalogue(file, sample):
+        return translations.open_catalogue(file)
+    if delimiter is None and conllu.is_treebank(file, sample):
+        return conllu.open_treebank(file)
+    if not (delimiter or "").strip(" ") and not quoting:
+        # Whoever names further columns means the cells between the tabs, as they stand.
+        allow_tabs = features is None and {*(columns or ())} <= {0, 1}
+        if dictionary := lexicon.open_lexicon(file, sample, allow_tabs):
+            return dictionary
     return open_delimited(file, sample, delimiter, quoting)
+
+
+def _check_for_pairs(sample: list[Row], table: Table, name: str) -> None:
+    """Refuses a file without rows, or with too many rows of one cell to be a table of pairs."""
+    if not sample:
+        remedy = " ".join(table.notes) or "Each row needs a source and a target."
+        raise ValueError(f"{name} holds no pairs. {remedy}")
+    lone = [row.line for row in sample if len(row.cells) < 2]
+    # Many lines of plain text have a comma, so few may lack it. A tab is better evidence.
+    if len(lone) > len(sample) * (0.1 if table.delimiter in (",", ";", "|") else 0.5):
+        evidence = f"{len(lone)} of its first {len(sample)} rows, such as line {lone[0]:,}, have"
+        raise one_column_error(name, f"{evidence} no second cell ({table.description})")
 
 
 def _check_width(row: Row, width: int, table: Table, name: str) -> None:
@@ -192,11 +229,12 @@ def _check_width(row: Row, width: int, table: Table, name: str) -> None:
 
 def _text(row: Row, index: int, label: str, table: Table, name: str) -> str:
     """The text in one of the row's chosen columns."""
-    cell = row.cells[index] if index < len(row.cells) else ...
+    absent = "" if table.delimiter else ...  # Editors strip the tab before an empty last cell.
+    cell = row.cells[index] if index < len(row.cells) else absent
     remedy = "Mend or delete the line"
     if not isinstance(cell, str):
         fault = "is missing" if cell is ... else f"holds {cell!r:.40}, not text"
-        remedy += ", or choose with `columns`" + " and `delimiter`" * bool(table.delimiter)
+        remedy += ", or choose with `columns`"
     elif len(cell) > MAX_LINE_LENGTH:
         fault = f"is longer than the limit of {MAX_LINE_LENGTH:,} characters"
     elif not table.delimiter and (half := SURROGATE.search(cell)):  # Only an escape can spell one.

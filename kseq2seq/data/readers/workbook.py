@@ -1,0 +1,47 @@
+"""Workbooks of Excel and LibreOffice, which python-calamine reads."""
+
+import io
+from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from kseq2seq.data.readers.files import TextFile
+from kseq2seq.data.readers.reader import Row, Table
+
+
+def open_workbook(file: TextFile) -> Table:
+    """The visible sheet with the most pairs, since others tend to hold a title or instructions."""
+    with file.open_bytes() as content:
+        stored = io.BytesIO(content.read())
+    try:
+        book = CalamineWorkbook.from_filelike(stored)
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+    except CalamineError as error:
+        raise ValueError(
+            f"{file.name} cannot be read as a workbook ({error}). Save it again without a "
+            "password, as .xlsx or as CSV in UTF-8."
+        ) from None
+    sizes = {name: sum(sum(map(bool, r.cells)) > 1 for r in rows) for name, rows in sheets.items()}
+    chosen = max(names, key=sizes.__getitem__, default="")
+    others = ", ".join(repr(name) for name in names if sizes[name] and name != chosen)
+    note = (
+        f"Of {file.name}, only the longest sheet, {chosen!r}, was read, and not {others}. To read "
+        "another, hide the longer ones or save it as a file of its own."
+    )
+    rows = sheets.get(chosen, [])
+    return Table("workbook", f"sheet {chosen!r}", rows.__iter__, notes=(note,) if others else ())
+
+
+def _rows(sheet: CalamineSheet) -> list[Row]:
+    """The rows under the numbers that the sheet shows. Empty columns at the left are dropped."""
+    numbered = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
+    rows = (Row(number, [_text(value) for value in values]) for number, values in numbered)
+    return [row for row in rows if any(row.cells)]
+
+
+def _text(value: Any) -> str:
+    """A cell's value without its formatting: 3 and not 3.0, and a date as 2024-01-05."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
