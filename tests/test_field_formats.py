@@ -60,7 +60,7 @@ def test_quotes_beside_a_triple_bar_are_text():
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
 def test_a_workbook_gives_the_values_of_its_longest_visible_sheet(suffix):
-    """Its sheets are a cover, the pairs from cell B3 on, and a longer one that is hidden."""
+    """Its sheets are a cover, a title in A1 with pairs from B3 on, and a longer, hidden one."""
     corpus = ks.read_table(INPUTS / f"sheets.{suffix}")
     assert list(corpus) == [
         LID,
@@ -220,6 +220,8 @@ def test_each_answered_turn_of_a_chat_is_a_pair(write, key, role, text, user, bo
         ("a.xlf", "", "not valid XML"),
         ("a.conllu", "# text\n1 Cats cat\n", "line 2: 1 cells where CoNLL-U has 10"),
         ("a.jsonl", '[{"role": "user", "content": "a"}]\n["a", "b"]\n', "line 2: not a chat"),
+        ("a.jsonl", '{"chat": [{"from": "Ann", "value": "a"}]}', "line 1: the role 'ann' is"),
+        ("a.dict", "blick\t1.0\tB L IH K\n" * 3 + "florp\t1.0\tF L\tAO\n", "line 4: 3 cells"),
     ],
 )
 def test_bad_files(write, name, content, message):

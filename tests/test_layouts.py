@@ -110,6 +110,12 @@ def test_an_uncertain_header_is_noted_until_the_option_settles_it(
     assert (len(settled), settled.notes) == (overruled, ())
 
 
+def test_an_unusual_header_is_noted_below_a_title_too(write):
+    text = "My phrases\n" + (INPUTS / "unusual_header.tsv").read_text("utf-8")
+    [note] = ks.read_table(write("a.tsv", text)).notes
+    assert note.startswith("Line 2 of")
+
+
 def test_a_header_that_was_asked_for_below_comments_is_noted():
     [note] = ks.read_table(INPUTS / "comments.tsv", header=True).notes
     assert "('blorvin', '블로빈') was taken for the header" in note

@@ -70,7 +70,9 @@ def find_header(
     first = sample[0]
     if wanted or header:
         return Header(first.cells, first.line, is_certain=True)
-    if _may_be_header([key_of(cell) for cell in first.cells], sample[1:]):
+    first = next((row for row in sample[:10] if len(row.cells) > 1), first)  # Below any titles.
+    below = [row for row in sample if row.line > first.line]
+    if _may_be_header([key_of(cell) for cell in first.cells], below):
         note = (
             f"{_shown(first, name)} was taken for a pair. If it is the header, pass "
             "`header=True` (--header)."

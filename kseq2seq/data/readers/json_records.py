@@ -19,8 +19,12 @@ MAX_DOCUMENT_LENGTH = 250_000_000
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENS_DOCUMENT = re.compile(r'(\[ *)?[\[{] *("[^\t]*[,\[{])?')
 _EXAMPLE = '{"source": "Hi.", "target": "안녕."}'
-_ROLES = dict.fromkeys(["user", "human"], "user")
-_ROLES |= dict.fromkeys(["assistant", "gpt", "chatgpt", "model", "bot"], "assistant")
+_ROLES = {
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "gpt", "chatgpt", "bard", "bing", "model", "bot"], "assistant"),
+    **dict.fromkeys(["system", "developer", "tool", "function", "function_call", "observation"]),
+}
+"""The side that each role of a chat speaks for. Messages of a role without one are skipped."""
 
 _parse = partial(json.loads, parse_int=str, parse_float=str)  # A number keeps its spelling.
 
@@ -69,13 +73,12 @@ def _messages(record: Any) -> list[dict[str, Any]]:
 
 
 def _chat_rows(records: Callable[[], Iterator[tuple[int, Any]]], name: str) -> Iterator[Row]:
-    """Each turn of the user with the answer to it. Messages of the system or a tool are skipped."""
+    """Each turn of the user, with the answer to it."""
     for number, record in records():
-        if not (messages := _messages(record)):
-            raise ValueError(
-                f"{name}, line {number:,}: not a chat like the first. Mend or delete it."
-            )
-        spoken = [(role, text) for role, text in map(_role_and_text, messages) if role and text]
+        place = f"{name}, line {number:,}"
+        if not (messages := [_role_and_text(message, place) for message in _messages(record)]):
+            raise ValueError(f"{place}: not a chat like the first. Mend or delete it.")
+        spoken = [(role, text) for role, text in messages if role and text]
         # Several messages in a row from one speaker make one turn.
         groups = groupby(spoken, key=lambda message: message[0])
         turns = [(role, " ".join(text for _, text in group)) for role, group in groups]
@@ -84,13 +87,17 @@ def _chat_rows(records: Callable[[], Iterator[tuple[int, Any]]], name: str) -> I
                 yield Row(number, [question, answer])
 
 
-def _role_and_text(message: dict[str, Any]) -> tuple[str | None, str]:
+def _role_and_text(message: dict[str, Any], place: str) -> tuple[str | None, str]:
     """The content of a message is a text, or a list of parts, of which some may be images."""
-    role = str(message.get("role", message.get("from"))).lower()
+    role = str(message.get("role", message.get("from"))).strip().lower()
+    if role not in _ROLES:
+        raise ValueError(
+            f"{place}: the role {role!r:.40} is unknown. Use user, assistant or system."
+        )
     content = message.get("content", message.get("value"))
     parts = content if isinstance(content, list) else [content]
     texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
-    return _ROLES.get(role), " ".join(text for text in texts if isinstance(text, str)).strip()
+    return _ROLES[role], " ".join(text for text in texts if isinstance(text, str)).strip()
 
 
 def _record(line: str) -> dict[str, Any] | list[Any] | None:

@@ -39,14 +39,14 @@ def open_lexicon(file: TextFile, sample: list[str], allow_tabs: bool) -> Table |
             return [word, phones]
         # Before a tab, an entry may be several words, and Kaldi's probability may follow them.
         word = re.sub(rf" {extra}$", "", word.strip()) if is_weighted else word
-        return [word.strip(), phones.rpartition("\t")[2].strip()]
+        return [cell.strip() for cell in (word, *phones.split("\t"))]
 
     def rows() -> Iterator[Row]:
         numbered = enumerate(map(_without_comment, file.lines()), 1)
         return (Row(number, split(line)) for number, line in numbered if line.strip())
 
     entries = [split(line) for line in lines]
-    if not _are_pronunciations([word for word, _ in entries], [phones for _, phones in entries]):
+    if not _are_pronunciations([cells[0] for cells in entries], [cells[1] for cells in entries]):
         return None
     return Table("lexicon", "a pronouncing dictionary", rows)
 

@@ -113,8 +113,9 @@ def _elements(file: TextFile) -> Iterator[Any]:
         parser.close()
         yield from (element for _, element in parser.read_events())
     except etree.XMLSyntaxError as error:
+        reason = re.sub(r"\s*, line \d+.*", "", error.msg)
         raise ValueError(
-            f"{file.name}, line {max(error.lineno, 1):,}: not valid XML ({error.msg}). Mend it, or "
+            f"{file.name}, line {max(error.lineno, 1):,}: not valid XML ({reason}). Mend it, or "
             "export it again. If it declares the wrong encoding, name the right one with "
             "`encoding` (--encoding), such as utf-8-sig or cp1252."
         ) from None

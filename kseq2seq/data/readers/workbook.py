@@ -36,8 +36,11 @@ def open_workbook(file: TextFile) -> Table:
 def _rows(sheet: CalamineSheet) -> list[Row]:
     """The rows under the numbers that the sheet shows. Empty columns at the left are dropped."""
     numbered = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
-    rows = (Row(number, [_text(value) for value in values]) for number, values in numbered)
-    return [row for row in rows if any(row.cells)]
+    rows = [Row(number, [_text(value) for value in values]) for number, values in numbered]
+    # A title may stand further left than the table, so only rows of several cells count.
+    filled = ([index for index, cell in enumerate(row.cells) if cell] for row in rows)
+    left = min((indices[0] for indices in filled if len(indices) > 1), default=0)
+    return [Row(line, cells[left:]) for line, cells in rows if any(cells[left:])]
 
 
 def _text(value: Any) -> str:
