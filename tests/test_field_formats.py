@@ -92,7 +92,7 @@ def test_xliff_1_gives_translated_segments_without_codes_or_suggestions(write):
     <trans-unit><source>Cup</source>{suggestion}</trans-unit>
     <trans-unit><source>Pot</source><target state="new">Pot</target></trans-unit>
     <group translate="no"><trans-unit><source>a</source><target>a</target></trans-unit></group>
-    <trans-unit><source><g id="1">Salt</g><x ctype="lb"/>and o<!-- c -->il</source>
+    <trans-unit><source><g id="1">Salt</g><x ctype="lb"/>and o<!-- c -->i<?tool x?>l</source>
       <target><bpt>&lt;b></bpt>Salz<ept>&lt;/b></ept> <x ctype="lb"/>und Öl</target></trans-unit>
     <trans-unit><source>Go. Run.</source>
       <seg-source><mrk mtype="seg" mid="1">Go.</mrk> <mrk mtype="seg" mid="2">Run.</mrk>

@@ -16,6 +16,7 @@ _Unit = tuple[int, dict[str, str]]
 """The line of a translation unit, and its text in each language. It has none if untranslated."""
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_UNITS = ("tu", "trans-unit", "unit")
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x"}
 """Elements inside a segment that stand for the original document's markup, and not for its text."""
 _LINE_BREAK = re.compile(r"^(xlf:|x-)?(lb|br|tab)$|<br\b|\\(n|t|line|par|tab)\b|^\s+$", re.I)
@@ -78,7 +79,7 @@ def _units(file: TextFile, facts: dict[str, str]) -> Iterator[_Unit]:
         facts["format"] = kind
         if name == "header" and kind == "tmx":
             facts["source"] = element.get("srclang", "").lower()
-        if name not in ("tu", "trans-unit", "unit"):
+        if name not in _UNITS:
             continue
         if entities := list(element.iter(etree.Entity)):
             raise ValueError(
@@ -101,8 +102,9 @@ def _units(file: TextFile, facts: dict[str, str]) -> Iterator[_Unit]:
 
 
 def _elements(file: TextFile) -> Iterator[Any]:
-    """Each element once it has ended. No DTD is fetched, and no entity is expanded."""
-    parser = etree.XMLPullParser(resolve_entities=False, remove_comments=True, remove_pis=True)
+    """Each header and unit, and then the root. No DTD is fetched, and no entity is expanded."""
+    tags = ["{*}" + name for name in ("header", *_UNITS)]
+    parser = etree.XMLPullParser(tag=tags, resolve_entities=False, remove_comments=True)
     try:
         with file.open_bytes() as content:
             # XML declares its own encoding, which the option overrules.
@@ -110,8 +112,8 @@ def _elements(file: TextFile) -> Iterator[Any]:
             for piece in blocks if file.encoding == "utf-8" else file.pieces():
                 parser.feed(piece)
                 yield from (element for _, element in parser.read_events())
-        parser.close()
-        yield from (element for _, element in parser.read_events())
+        root = parser.close()
+        yield from [*(element for _, element in parser.read_events()), root]
     except etree.XMLSyntaxError as error:
         reason = re.sub(r"\s*, line \d+.*", "", error.msg)
         raise ValueError(
@@ -123,13 +125,13 @@ def _elements(file: TextFile) -> Iterator[Any]:
 
 def _tmx_texts(unit: Any, place: str) -> dict[str, str]:
     texts: dict[str, str] = {}
-    for variant in unit.iterfind("{*}tuv"):
+    for variant in unit.iterchildren("{*}tuv"):
         language = variant.get(_XML_LANG, variant.get("lang", "")).lower()  # TMX 1.1 has `lang`.
         if not language:
             raise ValueError(f"{place}: a <tuv> names no language. Give it an xml:lang attribute.")
         if language in texts:
             raise ValueError(f"{place}: a unit has two texts in {language!r}. Give each a <tu>.")
-        texts[language] = _text(variant.find("{*}seg"))
+        texts[language] = _text(next(variant.iterchildren("{*}seg"), None))
     return texts
 
 
@@ -152,14 +154,16 @@ def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
 def _text(segment: Any) -> str:
     """The segment without its codes. A line break that alone parts two words becomes a space."""
     text = "" if segment is None else "".join(_pieces(segment))
-    return re.sub(r"(?<=[^\s\0])\0++(?=\S)", " ", text).replace("\0", "").strip()
+    if "\0" in text:
+        text = re.sub(r"(?<=[^\s\0])\0++(?=\S)", " ", text).replace("\0", "")
+    return text.strip()
 
 
 def _pieces(element: Any) -> Iterator[str]:
     """The texts inside an element. A NUL, which XML cannot hold, stands for each line break."""
     yield element.text or ""
     for child in element:
-        if _name(child) not in _CODES:
+        if child.tag is not etree.PI and _name(child) not in _CODES:
             yield from _pieces(child)
         else:
             # XLIFF 2 keeps the markup itself in a <data> element of the unit.
