@@ -1,8 +1,12 @@
-"""`kseq2seq serve`, as a process of its own on a free port of this machine."""
+"""`kseq2seq serve`, on a free port of this machine: as a process, and around a stand-in model."""
 
+import asyncio
 import http.client
 import json
+import logging
+import math
 import os
+import queue
 import re
 import shutil
 import socket
@@ -13,11 +17,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import uvicorn
 from toys import FEW, numbers
 
-from kseq2seq.serving.batcher import Batcher
+from kseq2seq.serving.batcher import Batcher, Scheduler
+from kseq2seq.serving.server import serve
 
 PREDICT = "/v1/models/trained:predict"
 
@@ -55,6 +62,7 @@ def test_the_routes_the_limits_and_concurrent_callers(server, trained):
     )
     assert call(server, PREDICT, {"instances": []}) == (200, {"predictions": []})
     assert call(server, "/explain", {"instances": ["1 \ud800"]})[0] == 200
+    assert call(server, "/explain", {"instances": [""]})[0] == 200
 
     for path, body, expected, message in [
         ("/v1/models/other:predict", {"instances": ["1"]}, 404, "this one is 'trained'"),
@@ -78,6 +86,203 @@ def test_the_routes_the_limits_and_concurrent_callers(server, trained):
     )
 
 
+class StandIn:
+    """A model that echoes. Its search of a long text waits until the test lets it go on."""
+
+    has_attention, source_tokenizer = False, None
+
+    def __init__(self):
+        self.begun, self.may_end = queue.Queue(), threading.Semaphore(0)
+
+    def search(self, texts, **_):
+        if len(texts[0]) > 1000:
+            self.begun.put("".join(text[0] for text in texts))
+            assert self.may_end.acquire(timeout=60)
+        return [[self.hypothesis(text)] for text in texts]
+
+    def hypothesis(self, text):
+        details = {"tokens": [], "source_tokens": None, "attention": None, "score": -1.0}
+        confidence = 0.5 if text else math.nan
+        return SimpleNamespace(text=text, confidence=confidence, finished=text != "cut", **details)
+
+    def notices(self, texts, **_):
+        return []
+
+
+@pytest.fixture
+def echo(monkeypatch):
+    """The server around a `StandIn`, in a thread. It must log no traceback."""
+    started, model, logged = queue.Queue(), StandIn(), []
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets):
+            await super().startup(sockets)
+            monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handle", logged.append)
+            started.put((self, sockets[0].getsockname()[1]))
+
+    monkeypatch.setattr(uvicorn, "Server", Server)
+    monkeypatch.setattr("kseq2seq.serving.server.STOPPING_SECONDS", 0.01)
+    arguments = (lambda: model, "trained", "127.0.0.1", 0)
+    allowed = {"allow_origin": ["https://Friend.example/"]}
+    thread = threading.Thread(target=serve, args=arguments, kwargs=allowed, daemon=True)
+    thread.start()
+    running, port = started.get(timeout=60)
+
+    def stop():
+        running.should_exit = True
+        thread.join(60)
+        assert not thread.is_alive()
+
+    yield SimpleNamespace(port=port, model=model, stop=stop, tasks=running.server_state.tasks)
+    stop()
+    model.may_end.release()
+    assert not [record for record in logged if record.exc_info]
+
+
+def send(server, path, body, method="POST", **options):
+    """A connection with a request on it, whose answer is not yet read."""
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    connection.request(method, path, json.dumps(body), **options)
+    return closing(connection)
+
+
+def wait_for_requests(server, count):
+    """Returns once the server is handling this many requests."""
+    for _ in range(6000):
+        if len(server.tasks) == count:
+            return
+        time.sleep(0.01)
+    pytest.fail(f"The server has {len(server.tasks)} requests, not {count}.")
+
+
+def test_tensorflow_servings_forms_work_or_the_field_is_named(echo):
+    rows = {"predictions": [{"text": "a", "score": -1.0}]}
+    columns = {"outputs": {"text": ["a"], "score": [-1.0]}}
+    no_error = {"error_code": "OK", "error_message": ""}
+    state = {"model_version_status": [{"version": "1", "state": "AVAILABLE", "status": no_error}]}
+    for path, body, expected in [
+        (PREDICT, {"signature_name": "serving_default", "instances": [{"text": "a"}]}, rows),
+        ("/v1/models/trained/versions/1:predict", {"instances": ["a"]}, rows),
+        (PREDICT, {"inputs": ["a"]}, columns),
+        (PREDICT, {"inputs": {"text": ["a"]}}, columns),
+        ("/v1/models/trained", None, state),
+        ("/v1/models/trained/versions/1", None, state),
+    ]:
+        assert call(echo, path, body) == (200, expected)
+    for path, body, expected, message in [
+        (PREDICT, {"signature_name": "n_best", "instances": ["a"]}, 400, '"signature_name"'),
+        (PREDICT, {"instances": [{"text": "a", "prefixes": "b"}]}, 400, "'prefixes'"),
+        (PREDICT, {"inputs": {"text": ["a"], "banned": [["b"]]}}, 400, "'banned'"),
+        (PREDICT, {"instances": ["a"], "inputs": ["a"]}, 400, "['instances', 'inputs']"),
+        (PREDICT, {"instances": ["a"], "beam_size": 1}, 400, "'beam_size'"),
+        (PREDICT, {"inputs": "a"}, 400, '"inputs"'),
+        ("/v1/models/trained/versions/2:predict", {"instances": ["a"]}, 404, "version '2'"),
+        ("/v1/models/other", None, 404, "this one is 'trained'"),
+    ]:
+        status, answer = call(echo, path, body)
+        assert (status, message in answer["error"]) == (expected, True), answer
+
+
+def test_explain_has_no_confidence_for_a_blank_and_says_when_an_output_is_cut(echo):
+    blank, cut = (
+        call(echo, "/explain", {"instances": [text]})[1]["explanations"][0] for text in ("", "cut")
+    )
+    assert (blank["outputs"][0]["confidence"], blank["notices"]) == (None, [])
+    assert cut["outputs"][0]["confidence"] == 0.5
+    assert "length limit cut the output" in cut["notices"][0]
+
+
+def test_other_sites_are_refused_unless_they_are_allowed(echo):
+    friend, own = "https://friend.example", f"localhost:{echo.port}"
+    for headers, expected in [
+        ({"Host": own, "Origin": f"http://{own}"}, 200),
+        ({"Host": "friend.example", "Origin": friend}, 200),  # As behind a proxy.
+        ({"Host": "other.example"}, 403),
+        ({"Host": "other.example", "Origin": "http://other.example"}, 403),
+        ({"Origin": "https://other.example"}, 403),
+        ({"Origin": "http://localhost:1"}, 403),
+        ({"Origin": "null"}, 403),
+    ]:
+        assert call(echo, PREDICT, {"instances": ["a"]}, headers=headers)[0] == expected, headers
+    assert call(echo, "/health", headers={"Host": "other.example"})[0] == 403
+
+    asking = {
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "content-type",
+    }
+    for method, headers in [("OPTIONS", asking), ("POST", {})]:
+        with send(
+            echo, PREDICT, {"instances": []}, method, headers=headers | {"Origin": friend}
+        ) as sent:
+            answer = sent.getresponse()
+            assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (200, friend)
+
+
+@pytest.mark.parametrize("origin", ["example.org", "*", "https://example.org/page"])
+def test_what_is_no_origin_is_refused_before_the_model_is_loaded(origin):
+    with pytest.raises(ValueError, match="`allow_origin` takes a scheme"):
+        serve(None, "trained", "127.0.0.1", 0, allow_origin=[origin])
+
+
+def test_short_requests_pass_long_ones_which_take_turns_until_their_client_leaves(echo):
+    model = echo.model
+    with send(echo, PREDICT, {"instances": ["a" * 1990] * 64}):
+        assert model.begun.get(timeout=60) == "a"
+        with send(echo, "/explain", {"instances": ["b" * 1990]}) as second:
+            wait_for_requests(echo, 2)
+            for path in (PREDICT, "/explain"):
+                assert call(echo, path, {"instances": ["short"]})[0] == 200
+            assert model.begun.empty()
+            model.may_end.release(2)
+            assert second.getresponse().status == 200
+        assert [model.begun.get(timeout=60) for _ in range(2)] == ["b", "a"]
+    wait_for_requests(echo, 0)
+    model.may_end.release(3)
+    texts = ["c" * 1990, "d" * 1990]
+    assert call(echo, PREDICT, {"inputs": texts})[1]["outputs"]["text"] == texts
+    assert [*model.begun.queue] == ["c", "d"]  # None of the first client's other 62 texts.
+
+
+def test_a_refusal_in_a_later_batch_says_where_its_numbers_start():
+    def work(texts):
+        if "bad" in texts:
+            raise ValueError(f"Text {texts.index('bad') + 1} is bad.")
+        return texts
+
+    with pytest.raises(ValueError, match="Counting from instance 2: Text 2 is bad"):
+        asyncio.run(Scheduler().results(work, ["a" * 1500, "b" * 1500, "bad"]))
+
+
+HALF_A_BODY = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode()
+
+
+def test_a_client_that_stalls_is_dropped_but_not_one_that_waits_for_its_answer(echo, monkeypatch):
+    monkeypatch.setattr("kseq2seq.serving.connections.READING_SECONDS", 0.3)
+    whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with send(echo, PREDICT, {"instances": ["a" * 1990]}) as waiting:
+        clients = [socket.create_connection(("127.0.0.1", echo.port), 60) for _ in range(4)]
+        for client, sent in zip(
+            clients, [b"", b"GET /he", HALF_A_BODY, whole + HALF_A_BODY], strict=True
+        ):
+            client.sendall(sent)
+        for client, answers in zip(clients, [0, 0, 0, 1], strict=True):
+            with client, client.makefile("rb") as file:
+                assert file.read().count(b"HTTP/1.1") == answers  # It reads until the close.
+        echo.model.may_end.release()
+        assert waiting.getresponse().status == 200
+
+
+def test_the_server_stops_although_one_client_stalls_and_one_is_being_served(echo):
+    with (
+        socket.create_connection(("127.0.0.1", echo.port)) as stalled,
+        send(echo, PREDICT, {"instances": ["a" * 1990]}) as waiting,
+    ):
+        stalled.sendall(HALF_A_BODY)
+        wait_for_requests(echo, 2)
+        echo.stop()
+        assert waiting.getresponse().status == 503
+
+
 def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone():
     batches, entered, released = [], threading.Event(), threading.Event()
 
@@ -87,12 +292,14 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone():
         released.wait()
         return [*map(int, texts)]
 
-    batcher = Batcher(work)
-    first = batcher.submit(["1"])
+    batcher = Batcher()
+    first = batcher.submit(work, ["1"])
     entered.wait()
-    futures = [batcher.submit(texts) for texts in (["2", "3"], ["x"], ["9"], ["4"])]
+    futures = [batcher.submit(work, texts) for texts in (["2", "3"], ["x"], ["9"], ["4"])]
     futures[2].cancel()
+    other_work = batcher.submit(list, ["5"])
     released.set()
+    assert other_work.result() == ["5"]
     assert (first.result(), futures[0].result(), futures[3].result()) == ([1], [2, 3], [4])
     assert isinstance(futures[1].exception(), ValueError)
     assert batches[1] == ["2", "3", "x", "4"]

@@ -1,44 +1,67 @@
 """The routes. Requests and answers have the shape that TensorFlow Serving gives them."""
 
 import asyncio
-import json
+import math
 import queue
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from kseq2seq import checks
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.inference.translator import Translator
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.serving.batcher import Batcher
-
-MAX_BYTES = 1_000_000
-MAX_TEXTS = 64
-MAX_CHARACTERS = 2_000
+from kseq2seq.serving.batcher import Scheduler, Work
+from kseq2seq.serving.reading import MAX_TEXTS, read_texts, refuse_foreign
 
 _SHOWN_OUTPUTS = 3
-_FORM = 'Send JSON such as {"instances": ["a text", "another"]}.'
+_CUT = "The length limit cut the output short. Split the text, or serve with a higher --max-length."
 _ONLY_ITSELF = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
 )
 
 
-def make_app(model: Translator, name: str, **options: Any) -> FastAPI:
-    """The application. The model has answered once by then, so no request waits on tracing."""
+def make_app(
+    model: Translator,
+    name: str,
+    own_hosts: Collection[str],
+    origins: Collection[str],
+    **options: Any,
+) -> FastAPI:
+    """The application. The model has answered once by then, so no request waits on tracing.
+
+    The pages of `origins` may call it from a browser. If `own_hosts` lists the names of this
+    machine, requests for any other host and from any other origin are refused.
+    """
     checks.reject_if_given("the server gives the best output.", n_best=options.get("n_best"))
-    predicting = Batcher(partial(_predictions, model, options))
-    explaining = Batcher(partial(_explanations, model, options))
-    for batcher in (predicting, explaining):
-        batcher.submit([""]).result()
+    predicting, explaining = (partial(f, model, options) for f in (_predictions, _explanations))
+    for work in (predicting, explaining):
+        work([""])
+    scheduler = Scheduler()
     page = Path(__file__).with_name("page.html").read_text("utf-8")
-    app = FastAPI(openapi_url=None)  # Its pages of documentation would load outside scripts.
+
+    async def check_address(request: Request) -> None:
+        if own_hosts:
+            refuse_foreign(request, own_hosts, origins)
+        if (wanted := request.path_params.get("name", name)) != name:
+            raise HTTPException(404, f"There is no model {wanted!r:.60}; this one is {name!r}.")
+        if (version := request.path_params.get("version", "1")) != "1":
+            raise HTTPException(404, f"There is no version {version!r:.60}; this one is 1.")
+
+    # FastAPI's pages of documentation are turned off, since they would load outside scripts.
+    app = FastAPI(openapi_url=None, dependencies=[Depends(check_address)])
+    app.add_middleware(
+        CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
+    )
 
     @app.exception_handler(HTTPException)
     async def refuse(_: Request, error: HTTPException) -> JSONResponse:
@@ -53,17 +76,50 @@ def make_app(model: Translator, name: str, **options: Any) -> FastAPI:
     async def show_page() -> HTMLResponse:
         return HTMLResponse(page, headers={"Content-Security-Policy": _ONLY_ITSELF})
 
-    @app.post("/v1/models/{wanted}:predict")
-    async def predict(wanted: str, request: Request) -> dict[str, Any]:
-        if wanted != name:
-            raise HTTPException(404, f"There is no model {wanted!r:.60}; this one is {name!r}.")
-        return {"predictions": await _results(predicting, await _texts(request, MAX_TEXTS))}
+    @app.get("/v1/models/{name}")
+    @app.get("/v1/models/{name}/versions/{version}")
+    async def status() -> dict[str, Any]:
+        no_error = {"error_code": "OK", "error_message": ""}
+        version = {"version": "1", "state": "AVAILABLE", "status": no_error}
+        return {"model_version_status": [version]}
+
+    @app.post("/v1/models/{name}:predict")
+    @app.post("/v1/models/{name}/versions/{version}:predict")
+    async def predict(request: Request) -> dict[str, Any]:
+        rows, is_columnar = await _results(request, scheduler, predicting, MAX_TEXTS)
+        if is_columnar:
+            return {"outputs": {key: [row[key] for row in rows] for key in ("text", "score")}}
+        return {"predictions": rows}
 
     @app.post("/explain")
     async def explain(request: Request) -> dict[str, Any]:
-        return {"explanations": await _results(explaining, await _texts(request, most=1))}
+        rows, _ = await _results(request, scheduler, explaining, most=1)
+        return {"explanations": rows}
 
     return app
+
+
+async def _results(
+    request: Request, scheduler: Scheduler, work: Work, most: int
+) -> tuple[list[Any], bool]:
+    """A result for each of the request's texts, and whether the texts came as a column."""
+    try:
+        texts, is_columnar = await read_texts(request, most)
+        working = asyncio.ensure_future(scheduler.results(work, texts))
+        # After the body, the only message that can still arrive says that the client has gone.
+        leaving = asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            working.cancel()  # This does nothing to work that is done.
+            leaving.cancel()
+        return await working, is_columnar
+    except (ClientDisconnect, asyncio.CancelledError):  # A client that has gone gets no answer.
+        raise HTTPException(503, "The server is stopping. Try again when it is back.") from None
+    except queue.Full:
+        raise HTTPException(503, "Too many requests are waiting. Try again soon.") from None
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from None
 
 
 def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
@@ -77,63 +133,18 @@ def _explanations(model: Translator, options: dict[str, Any], texts: list[str]) 
     if not (chosen.split_sentences or chosen.mbr_samples):
         options = options | {"n_best": min(_SHOWN_OUTPUTS, chosen.beam_size)}
     found = model.search(texts, return_attention=model.has_attention, verbose=False, **options)
-    return [
-        {
-            "outputs": [*map(_shown, hypotheses)],
-            "notices": model.notices([text], split_sentences=chosen.split_sentences),
-        }
-        for text, hypotheses in zip(texts, found, strict=True)
-    ]
+    explanations = []
+    for text, hypotheses in zip(texts, found, strict=True):
+        notices = model.notices([text], split_sentences=chosen.split_sentences)
+        if not hypotheses[0].finished:
+            notices.append(_CUT)
+        explanations.append({"outputs": [*map(_shown, hypotheses)], "notices": notices})
+    return explanations
 
 
 def _shown(hypothesis: Hypothesis) -> dict[str, Any]:
-    names = ("text", "confidence", "tokens", "source_tokens")
-    weights = hypothesis.attention
-    attention = None if weights is None else weights.astype(float).round(2).tolist()
-    return {name: getattr(hypothesis, name) for name in names} | {"attention": attention}
-
-
-async def _results(batcher: Batcher, texts: list[str]) -> list[Any]:
-    try:
-        return await asyncio.wrap_future(batcher.submit(texts))
-    except queue.Full:
-        raise HTTPException(503, "Too many requests are waiting. Try again soon.") from None
-    except ValueError as error:
-        raise HTTPException(400, str(error)) from None
-
-
-async def _texts(request: Request, most: int) -> list[str]:
-    """The request's texts. One that is past a limit is refused before the model sees it."""
-    try:
-        body = json.loads(await _body(request))
-    except (ValueError, RecursionError):
-        raise HTTPException(400, f"The body is not JSON in UTF-8. {_FORM}") from None
-    instances = body.get("instances") if isinstance(body, dict) else None
-    if not isinstance(instances, list):
-        raise HTTPException(400, f'The body has no list of "instances". {_FORM}')
-    if len(instances) > most:
-        raise HTTPException(
-            413, f"Got {len(instances):,} instances; the limit is {most}. Send fewer at a time."
-        )
-    texts: list[Any] = [each.get("text") if isinstance(each, dict) else each for each in instances]
-    for number, text in enumerate(texts, 1):
-        if not isinstance(text, str):
-            raise HTTPException(400, f"Instance {number} is not a text. {_FORM}")
-        if len(text) > MAX_CHARACTERS:
-            message = (
-                f"Instance {number} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
-            )
-            raise HTTPException(413, f"{message} Split it into sentences.")
-    return texts
-
-
-async def _body(request: Request) -> bytearray:
-    too_large = HTTPException(413, f"The body is over {MAX_BYTES:,} bytes. Send less at a time.")
-    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():  # A body that comes in chunks has no stated length.
-        body += chunk
-        if len(body) > MAX_BYTES:
-            raise too_large
-    return body
+    confidence, weights = hypothesis.confidence, hypothesis.attention
+    return {name: getattr(hypothesis, name) for name in ("text", "tokens", "source_tokens")} | {
+        "confidence": None if math.isnan(confidence) else confidence,  # JSON has no NaN.
+        "attention": None if weights is None else weights.astype(float).round(2).tolist(),
+    }

@@ -1,25 +1,40 @@
 """Runs the application on a socket."""
 
+import ipaddress
+import re
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from kseq2seq import checks
 from kseq2seq.inference.translator import Translator
 
+STOPPING_SECONDS = 5
+
 
 def serve(
-    load_model: Callable[[], Translator], name: str, host: str, port: int, **options: Any
+    load_model: Callable[[], Translator],
+    name: str,
+    host: str,
+    port: int,
+    *,
+    allow_origin: Iterable[str] = (),
+    **options: Any,
 ) -> None:
-    """Answers requests until the process is told to stop. Port 0 takes any free one."""
+    """Answers requests until the process is told to stop. Port 0 takes any free one.
+
+    `allow_origin` lists the sites, such as `https://example.org`, whose pages may call the server.
+    """
     try:
         import uvicorn
 
         from kseq2seq.serving.app import make_app
+        from kseq2seq.serving.connections import TimedConnection
     except ImportError:
         raise ValueError('Serving needs the `serve` extra: pip install ".[serve]".') from None
     checks.integer("port", port, 0, 65_535)
+    origins = [*map(_origin, checks.texts("allow_origin", allow_origin))]
     is_ipv6 = ":" in host
     try:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
@@ -29,11 +44,31 @@ def serve(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Change `host` or `port`."
         ) from None
     with listener:
-        app = make_app(load_model(), name, **options)
-        address = f"http://{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
+        ip, port = listener.getsockname()[:2]
+        is_loopback = ipaddress.ip_address(ip).is_loopback
+        own_hosts = {"localhost", ip, host.lower()} if is_loopback else set()
+        app = make_app(load_model(), name, own_hosts, origins, **options)
+        address = f"http://{f'[{host}]' if is_ipv6 else host}:{port}"
         print(
             f"Open {address}/, or POST to {address}/v1/models/{name}:predict",
             file=sys.stderr,
             flush=True,
         )
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+        config = uvicorn.Config(
+            app,
+            http=TimedConnection,
+            log_level="warning",
+            timeout_graceful_shutdown=STOPPING_SECONDS,
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _origin(given: str) -> str:
+    """An origin as a browser sends it: in lower case, and without a last slash."""
+    origin = given.lower().removesuffix("/")
+    if not re.fullmatch(r"[a-z][a-z+-]*://[^/*?#\s]+", origin):
+        raise ValueError(
+            f"`allow_origin` takes a scheme, a host and any port, such as https://example.org or "
+            f"http://localhost:3000; got {given!r}. Name each site, without a path."
+        )
+    return origin
