@@ -27,6 +27,7 @@ from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.network import Network, TokenEmbedding
 from kseq2seq.losses import TokenLosses, TokenMeans, count_tokens, token_losses
+from kseq2seq.startup import start_tensorflow
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
 from kseq2seq.training.precision import training_policy
@@ -384,8 +385,9 @@ class Seq2Seq(Translator, Exporter, TextModel):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Seq2Seq":
+        start_tensorflow()
         config = dict(config)
-        check_format(config.pop("format_version"), "This model")
+        check_format(version := config.pop("format_version"), "This model")
         frozen, observed = config.pop("frozen"), config.pop("observed", None)
         if config.get("placeholders"):
             config["placeholders"] = Placeholders(**config["placeholders"])
@@ -395,6 +397,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
         model = cls(**config | parts)
         if observed:  # Format 1 has none.
             model.observed.restore(observed)
+        if model.placeholders and version < 3:
+            model.placeholders.keep_private_all_but(model.target_tokenizer)
         for index, weight in enumerate(model.core.weights):
             weight.trainable = index not in frozen
         for layer in model.layers:

@@ -12,7 +12,7 @@ import keras
 from kseq2seq.checks import FilePath
 from kseq2seq.writing import OutputKind, is_remote, replacing
 
-MODEL_FILE = "model.keras"
+MODEL_FILE, PAIRS_FILE = "model.keras", "trained_on.jsonl"
 
 _UNZIPPED_MODEL = OutputKind(
     "an unzipped model", b'"kseq2seq', ("config.json", "metadata.json", "model.weights.h5")
@@ -62,7 +62,10 @@ def _write_safely(
 
 
 def load(path: FilePath) -> Any:
-    """Opens a `.keras` file, zipped or not, or the best model of a training folder."""
+    """Opens a `.keras` file, zipped or not, or the best model of a training folder.
+
+    From a folder, the model also knows its `training_pairs`.
+    """
     is_unzipped = Path(path, "config.json").is_file() and not Path(path, MODEL_FILE).exists()
     file = Path(path, MODEL_FILE) if Path(path).is_dir() and not is_unzipped else Path(path)
     if _UNZIPPED_MODEL.mark not in (
@@ -70,7 +73,7 @@ def load(path: FilePath) -> Any:
     ):
         raise ValueError(f"{file} is a Keras model, but not one of kseq2seq's.")
     try:
-        return keras.saving.load_model(file)
+        model = keras.saving.load_model(file)
     except TypeError as error:
         if not (missing := re.search(r"Could not locate class '(\w+)'", str(error))):
             raise
@@ -78,6 +81,9 @@ def load(path: FilePath) -> Any:
             f"{file} uses the class {missing[1]}, which is not kseq2seq's. Open it from Python, "
             "after the code that defines the class and registers it with Keras."
         ) from None
+    if file != Path(path) and hasattr(model, "observed"):  # An ensemble has no training folder.
+        model.observed.find_pairs_in(Path(path, PAIRS_FILE))
+    return model
 
 
 def read_config(file: Path) -> bytes:

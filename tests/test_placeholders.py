@@ -5,9 +5,10 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import animals, tiny_model
+from toys import ROOT, animals, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.cli.reading import read_glossary
 from kseq2seq.data.corpus import canonical
 from kseq2seq.data.placeholders import Glossary, restore, with_originals
 from kseq2seq.data.sentences import sentences_of
@@ -18,8 +19,8 @@ from kseq2seq.training.counting import count_corpus
 
 ENGLISH = ks.Placeholders.for_names(
     ks.Corpus(
-        ["Tom is 3.", "The cat saw Ann in Germany."] + ["Tom has 3."] * 4,
-        ["Tom a 3 ans.", "Le chat a vu Ann en Allemagne."] + ["Tom en a 3."] * 4,
+        ["The cat saw Ann.", *(f"The {letter} of Tom in Germany is 3." for letter in "bcdef")],
+        ["Le chat a vu Ann.", *(f"Le {letter} de Tom en Allemagne a 3." for letter in "bcdef")],
     )
 )
 KOREAN = ks.Placeholders.for_names(ks.Corpus(["고양이가 잔다."], ["The cat sleeps."]))
@@ -61,6 +62,25 @@ def test_a_term_is_found_as_a_word_and_the_longest_wins():
     assert found[1] == ["Ram", "https://a.org/cat"]
 
 
+def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
+    terms = ["".join(chr(0xAC00 + (2 * n + k) % 11_000) for k in range(4)) for n in range(4000)]
+    glossary = {term: f"t{n}" for n, term in enumerate(terms)} | {"a b": "short", "a b c": "long"}
+    assert hidden(KOREAN, f"{terms[-1]}, a b c, {terms[0]}", glossary)[1] == ["t3999", "long", "t0"]
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("unit", ["-", "A-", ".", "a.", "A_"])
+def test_patterns_are_linear_in_a_line_that_quadratic_ones_would_not_finish(unit):
+    line = unit * 300_000
+    assert ks.Placeholders.for_names(ks.Corpus([line], ["a"])).known == []
+    assert sentences_of(line) == [line]
+
+
+def test_a_glossarys_first_row_is_kept_if_it_may_be_an_entry(write):
+    assert read_glossary(ROOT / "tests/inputs/glossary_first_row.tsv", "utf-8")["단어"] == "word"
+    assert read_glossary(write("a.tsv", "source\ttarget\na\tb\n"), "utf-8") == {"a": "b"}
+
+
 def test_a_rare_word_that_the_targets_copy_is_still_passed_through():
     names = ks.Placeholders.for_names(
         ks.Corpus(["iphone을 샀다" + "요" * 200], ["I got an iphone."])
@@ -76,7 +96,7 @@ def test_the_preset_hides_no_numbers_that_are_to_be_rewritten(form, expected):
 
 
 def test_fine_tuning_shows_the_model_the_names_that_it_teaches(namer):
-    tuned = with_new_tokens(namer, ks.Corpus(["the Busan"], ["부산"]))
+    tuned = with_new_tokens(namer, ks.Corpus([f"{n} Busan" for n in range(5)], ["부산"] * 5))
     assert hidden(tuned.placeholders, "Busan, Seoul")[1] == ["Seoul"]
     assert set(tuned.placeholders.known) > set(namer.placeholders.known)
 

@@ -58,7 +58,9 @@ def test_a_model_of_format_2_opens_whole(name):
 
 def test_a_stopped_script_of_format_2_keeps_its_split_and_its_subwords(tmp_path, capsys):
     folder = shutil.copytree(FORMAT_2 / "stopped_script", tmp_path / "run")
-    history = subword_script(folder)
+    with pytest.raises(ValueError, match="To resume it, pass keep_rare=True"):
+        subword_script(folder)
+    history = subword_script(folder, keep_rare=True)
     assert "at epoch 1, step 3" in capsys.readouterr().err
     for name in ("loss", "val_loss"):
         assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=1e-4)
@@ -123,5 +125,5 @@ def test_every_export_signature_exists(tmp_path):
 
 def test_subwords_are_trained_to_the_same_bytes():
     """A stopped script trains its tokenizer again, and the checkpoint compares the two."""
-    config = ks.SubwordTokenizer.train(["one two", "two three"]).get_config()
+    config = ks.SubwordTokenizer.train(["one two", "two three"], keep_rare=True).get_config()
     assert b"\xa2\x02\x00" not in base64.b64decode(config["model"])  # An empty `required_chars`.

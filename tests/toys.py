@@ -80,6 +80,14 @@ PLAINEST_FLAGS = [
     "--attention=none",
 ]
 
+PLAINEST_SETTINGS = {
+    "units": 8,
+    "embedding_dim": 8,
+    "cell": "rnn",
+    "bidirectional": False,
+    "attention": "none",
+}
+
 
 def compiled(optimizer=None, seed=0, **options):
     """A seeded model for tests of training: the quickest to trace, and without XLA."""

@@ -16,7 +16,8 @@ import keras
 from kseq2seq import checks
 from kseq2seq.callbacks.validation import MetricCallback, is_finite
 from kseq2seq.checks import FilePath
-from kseq2seq.storage import MODEL_FILE, read_config
+from kseq2seq.data.corpus import Corpus, as_json_lines
+from kseq2seq.storage import MODEL_FILE, PAIRS_FILE, read_config
 from kseq2seq.writing import local_path, replacing
 
 HISTORY_FILE = "history.csv"
@@ -52,6 +53,9 @@ class Checkpoint(keras.callbacks.Callback):
     which is written after each epoch, by the clock, and on SIGTERM or Ctrl-C. When `fit` returns,
     the model holds the best weights. Training needs a `Corpus` or a `Stream`.
 
+    The folder is private, since it also keeps the training pairs, as `trained_on.jsonl`. Only
+    `model.keras` is fit to hand over.
+
     Args:
         directory: The folder. Only one process at a time may train in it.
         every_minutes: The most time between two saves.
@@ -79,7 +83,8 @@ class Checkpoint(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.directory = local_path("directory", directory)
-        self.files = [MODEL_FILE, HISTORY_FILE]  # What it would replace in a folder of the user's.
+        # What it would replace in a folder of the user's.
+        self.files = [MODEL_FILE, HISTORY_FILE, PAIRS_FILE]
         self.every_minutes = checks.number("every_minutes", every_minutes)
         self.monitor = monitor
         self.mode = checks.choice("mode", mode, (None, *_MODES))
@@ -102,6 +107,8 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
+        if self.model.replicas.is_chief:
+            self._write_pairs(PAIRS_FILE, self.model.training_pairs)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_epoch_whole = batch + 1 == self.params["steps"]
@@ -172,6 +179,11 @@ class Checkpoint(keras.callbacks.Callback):
             scores = {name: value for name, value in row.items() if name != "epoch"}
             history.on_epoch_end(row["epoch"] - 1, scores)
         return history
+
+    def _write_pairs(self, name: str, pairs: Corpus) -> None:
+        with replacing(self.directory / name) as scratch:
+            scratch.touch(0o600)  # The user's own file may be closed to other accounts.
+            scratch.write_text(as_json_lines(pairs), encoding="utf-8")
 
     def _write_history(self) -> None:
         names = list(dict.fromkeys(name for row in self.state.history for name in row))

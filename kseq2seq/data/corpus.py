@@ -1,6 +1,8 @@
 """Aligned pairs of texts."""
 
 import copy
+import json
+import math
 import random
 import re
 import unicodedata
@@ -136,6 +138,14 @@ class Corpus:
         taken = set(map(canonical, held_out.sources))
         return self.select(i for i, text in enumerate(self.sources) if canonical(text) not in taken)
 
+    def sample(self, count: int) -> "Corpus":
+        """At most `count` pairs, spread evenly over the corpus."""
+        return self[:: max(1, math.ceil(len(self) / count))]
+
+    def filled(self) -> "Corpus":
+        """The pairs that have text on both sides."""
+        return self.select(i for i, pair in enumerate(self) if all(map(str.strip, pair)))
+
     def split(self, *, valid: float = 0.1, test: float = 0, seed: int = 0) -> Split:
         """Draws validation and test pairs at random; the rest are for training.
 
@@ -151,7 +161,7 @@ class Corpus:
         random.Random(checks.integer("seed", seed, 0)).shuffle(remaining)
         held_out = []
         for size in sizes:
-            taken, remaining = _take(remaining, size)
+            taken, remaining = take_groups(remaining, size)
             held_out.append(taken)
         if not remaining:
             raise ValueError(
@@ -199,6 +209,12 @@ def gather(
     return corpus
 
 
+def as_json_lines(corpus: Corpus) -> str:
+    """The pairs as a training folder keeps them."""
+    rows = ({"source": source, "target": target} for source, target in corpus)
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
 def canonical(text: str) -> str:
     """The form in which two texts count as equal: NFC, with single spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
@@ -240,7 +256,7 @@ def _shared_reading(first: dict[str, Any], second: dict[str, Any]) -> dict[str, 
     return shared | {"swapped": first["swapped"] and second["swapped"]}
 
 
-def _take(groups: list[list[int]], size: int) -> tuple[list[list[int]], list[list[int]]]:
+def take_groups(groups: list[list[int]], size: int) -> tuple[list[list[int]], list[list[int]]]:
     """The first groups that fit into `size`, at least one, and the others."""
     taken, left, room = [], [], size
     for group in groups:

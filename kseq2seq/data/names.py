@@ -1,6 +1,7 @@
 """What counts as a name or a number for a corpus, and which of those its model will learn.
 
-The patterns are read by TensorFlow's RE2, and in a LiteRT export by Python's `re`.
+The patterns are read by TensorFlow's RE2, and in a LiteRT export by Python's `re`. A repetition
+that may come to nothing has a bound, or `re` would take quadratic time on a long line of dashes.
 """
 
 import re
@@ -9,19 +10,18 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.privacy import COMMON
 
-ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]+@[0-9A-Za-z.-]*[A-Za-z]"
+ADDRESS = r"(?:https?://|www\.)[!-~]*[0-9A-Za-z/]|[0-9A-Za-z._+-]{1,64}@[0-9A-Za-z.-]*[A-Za-z]"
 
 _CODE = (
-    "(?:[A-Z]+[_-])*[A-Za-z]*[0-9][0-9A-Za-z]*(?:[.,:][0-9][0-9A-Za-z]*|[_/-][0-9A-Z][0-9A-Za-z]*)*"
+    "(?:[A-Z]+[_-]){0,8}[A-Za-z]*[0-9][0-9A-Za-z]*"
+    "(?:[.,:][0-9][0-9A-Za-z]*|[_/-][0-9A-Z][0-9A-Za-z]*)*"
 )
 """A word with a digit, and the parts that go on from it, as in 1,299.50 or AB-12/X."""
 
 _CASED = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΑ-ώЀ-ԯḀ-ỿ"
 """The letters and accents of the Latin, Greek and Cyrillic scripts."""
-
-_TIMES_TO_LEARN = 5
-"""A name or a number that the training pairs hold this often is left to the model."""
 
 
 class Names:
@@ -46,25 +46,14 @@ class Names:
             capital = "." + capital
         self.signs = f"[0-9@./{foreign}]|{capital}"
         self._counts = Counter(
-            span.lower() for text in sources for span in re.findall(self.spans, text)
+            span
+            for text in set(sources)
+            for span in {*map(str.lower, re.findall(self.spans, text))}
         )
 
     def learned(self) -> list[str]:
-        """In lower case, the spans that are common, or that the targets usually translate.
-
-        A rare number is never among them, since one example does not teach how to spell it.
-        """
-        copies = Counter(
-            span.lower()
-            for source, target in self._pairs
-            for span in re.findall(self.spans, source)
-            if re.search("[0-9]", span) or (span in target and re.search(self.signs, span))
-        )
-        return sorted(
-            span
-            for span, count in self._counts.items()
-            if count >= _TIMES_TO_LEARN or 2 * copies[span] <= count
-        )
+        """In lower case, the spans that are common enough for the model to translate."""
+        return sorted(span for span, count in self._counts.items() if count >= COMMON)
 
     def are_rewritten(self) -> bool:
         """Whether changing names or numbers is the task, as in reformatting dates or adding up."""
@@ -72,7 +61,7 @@ class Names:
         def rewrites(source: str, target: str) -> bool:
             source = source[:1].lower() + source[1:]  # A sentence's first capital is no sign.
             return any(
-                self._counts[span.lower()] < _TIMES_TO_LEARN and span.lower() not in target.lower()
+                self._counts[span.lower()] < COMMON and span.lower() not in target.lower()
                 for span in re.findall(self.spans, source)
                 if re.search(self.signs, span)
             )

@@ -10,6 +10,7 @@ each exactly once. The hiding runs inside a graph, so a SavedModel does the same
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -34,12 +35,15 @@ _UNSPACED = (
 _WORD = rf"(?:[0-9]|[^\P{{L}}{_UNSPACED}]|[^\P{{M}}{_UNSPACED}])+"
 """Digits, letters and accents, but none of a script whose spaces do not end each word."""
 
+_PATTERN_SIZE = 3000
+"""In characters. On a much longer pattern, RE2 runs out of memory and falls back to slow code."""
+
 
 class Glossary(NamedTuple):
     """Terms and their translations, as tensors."""
 
-    pattern: tf.Tensor
-    """A regular expression for any of the terms, in a text whose words are marked."""
+    patterns: tuple[tf.Tensor, ...]
+    """Regular expressions for the terms, longest first, in a text whose words are marked."""
 
     terms: tf.Tensor
     translations: tf.Tensor
@@ -54,7 +58,10 @@ class Glossary(NamedTuple):
         with tf.init_scope():
             marked = _mark_words(_clean(as_strings([*entries]))).numpy()
         longest_first = sorted((term.decode() for term in marked), key=len, reverse=True)
-        return cls(tf.constant("|".join(map(re.escape, longest_first))), terms, translations)
+        sizes = accumulate(map(len, longest_first))
+        groups = groupby(longest_first, key=lambda _: next(sizes) // _PATTERN_SIZE)
+        patterns = tuple(tf.constant("|".join(map(re.escape, group))) for _, group in groups)
+        return cls(patterns, terms, translations)
 
 
 class Hidden(NamedTuple):
@@ -80,6 +87,7 @@ class Placeholders:
     def __init__(self, spans: str, signs: str, known: list[str], normalization: str) -> None:
         self.spans, self.signs, self.known = spans, signs, known
         self.normalization = normalization
+        self.private: list[str] = []  # Further known stretches, which no file may hold.
 
     @classmethod
     def for_names(cls, corpus: Corpus) -> "Placeholders":
@@ -97,6 +105,16 @@ class Placeholders:
             f"[^ {letter_class(alphabet + _OPEN)}]+", ".", [], tokenizer.normalization or "NFC"
         )
 
+    def keep_private_all_but(self, tokenizer: Tokenizer) -> None:
+        """For a file of format 2, whose list holds rare words without saying which they are.
+
+        The model goes on knowing them all. But it is saved and exported with only those that its
+        vocabulary shows anyway.
+        """
+        shown = {token.removeprefix("▁").lower() for token in tokenizer.vocabulary}
+        self.private = [span for span in self.known if span not in shown]
+        self.known = [span for span in self.known if span in shown]
+
     def also_knowing(self, corpus: Corpus) -> "Placeholders":
         """For fine-tuning: these, less the names and numbers that the new pairs teach."""
         known = sorted({*self.known, *Names(corpus).learned()})
@@ -106,7 +124,7 @@ class Placeholders:
     def resource(self) -> Any:
         """The table of the known stretches, which a SavedModel must track."""
         with tf.init_scope():
-            keys = as_strings(["", *self.known])  # A table may not be empty.
+            keys = as_strings(["", *self.known, *self.private])  # A table may not be empty.
             entries = tf.lookup.KeyValueTensorInitializer(keys, tf.ones_like(keys, tf.int32))
             return tf.lookup.StaticHashTable(entries, 0)
 
@@ -194,7 +212,10 @@ def _mark_words(texts: tf.Tensor) -> tf.Tensor:
 
 def _with_translations(texts: tf.Tensor, glossary: Glossary) -> tf.Tensor:
     """The texts with each term's translation in its place, between the marks of a hidden span."""
-    pieces, is_term = _cut(_mark_words(texts), glossary.pattern)
+    texts, found = _mark_words(texts), f"{_OPEN}+[^{_CLOSE}]*{_CLOSE}+"
+    for pattern in glossary.patterns:  # A term that is found already is matched whole, and so kept.
+        texts = tf.strings.regex_replace(texts, f"{found}|" + pattern, f"{_OPEN}\\0{_CLOSE}")
+    pieces, is_term = _cut(texts, found)
     pieces, places = tf.strings.regex_replace(pieces, _RESERVED, ""), tf.where(is_term)
     entries = tf.argmax(tf.equal(tf.gather_nd(pieces, places)[:, None], glossary.terms), axis=1)
     translations = _OPEN + tf.gather(glossary.translations, entries) + _CLOSE

@@ -13,8 +13,9 @@ import tensorflow as tf
 import tensorflow_text
 
 from kseq2seq import checks
-from kseq2seq.allocator import keep_freed_memory
+from kseq2seq.data.privacy import without_rare_pieces
 from kseq2seq.data.sentencepiece_op import graph_tokenizer
+from kseq2seq.startup import start_tensorflow
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
@@ -46,6 +47,7 @@ class Tokenizer(keras.layers.Layer):
     def __init__(
         self, tokens: Iterable[str], *, lowercase: bool, normalization: str | None, **kwargs: Any
     ) -> None:
+        start_tensorflow()
         super().__init__(**kwargs)
         self.lowercase, self.normalization = _check_options(lowercase, normalization)
         # An array, because Keras would track each item of a list.
@@ -63,6 +65,7 @@ class Tokenizer(keras.layers.Layer):
         lowercase: bool = False,
         normalization: str | None = "NFC",
         placeholders: bool = False,
+        keep_rare: bool = False,
     ) -> Self:
         """Learns a vocabulary.
 
@@ -74,8 +77,10 @@ class Tokenizer(keras.layers.Layer):
             normalization: `"NFC"`; `"NFD"`, which splits Hangul into letters and accents from
                 theirs, while output is still NFC; or None.
             placeholders: Add the four tokens that a model needs to pass names and numbers through.
+            keep_rare: Keep subwords that fewer than five different texts hold. Whoever gets the
+                model can then read rare words in its vocabulary, as in any vocabulary of words.
         """
-        keep_freed_memory()
+        start_tensorflow()
         size = cls.default_size if vocabulary_size is None else vocabulary_size
         size = checks.integer("vocabulary_size", size, len(SPECIAL_TOKENS) + 1, MAX_VOCABULARY_SIZE)
         tensor = as_strings(checks.texts("texts", texts))
@@ -84,6 +89,8 @@ class Tokenizer(keras.layers.Layer):
         if not lines:
             raise ValueError("`texts` holds no text to learn a vocabulary from.")
         learned = cls._learn(lines, size, reserved=list(PLACEHOLDERS * placeholders))
+        if issubclass(cls, SubwordTokenizer) and not keep_rare:
+            learned = without_rare_pieces(learned, lines)
         return cls(learned, lowercase=lowercase, normalization=normalization)
 
     @property
@@ -380,6 +387,7 @@ def _check_options(lowercase: bool, normalization: str | None) -> tuple[bool, st
 def normalize_text(texts: tf.Tensor, lowercase: bool, normalization: str | None) -> tf.Tensor:
     """Valid UTF-8 in this case and normal form, with single spaces and none at the ends."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+    texts = tf.strings.regex_replace(texts, r"\x00", " ")  # A NUL would end the text below.
     if lowercase:
         texts = tf.strings.lower(texts, "utf-8")
     if normalization:

@@ -5,9 +5,11 @@ from typing import Any
 
 from kseq2seq import checks
 from kseq2seq.checks import FilePath
+from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.inference.text import TextCodec
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.writing import OutputKind, local_path, replacing
 
@@ -65,6 +67,13 @@ class Exporter:
             checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
             write = partial(write_saved_model, options=SearchOptions.of(options))
         with replacing(path, FORMATS[format]) as scratch:
-            write(self._graphs, scratch)
+            write(self._graphs_as_saved(), scratch)
         if verbose is not False:
             print(f"Exported the model to {filepath}")
+
+    def _graphs_as_saved(self) -> InferenceGraphs:
+        """Those of a saved copy of the model, so that an export holds no more than a file does."""
+        codec = self._graphs.codec
+        saved = Placeholders(**codec.placeholders.get_config()) if codec.placeholders else None
+        codec = TextCodec(codec.source_tokenizers, codec.target_tokenizer, saved)
+        return InferenceGraphs(self._graphs.members, codec)

@@ -18,7 +18,6 @@ def count_corpus(model: Any, batches: Batches) -> None:
     pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
-    observed.remember(source for source, _ in pairs)
     observed.paragraph_share = max(observed.paragraph_share or 0, _paragraph_share(model, pairs))
 
     lexicon: Lexicon | None = None

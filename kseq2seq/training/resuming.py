@@ -19,7 +19,7 @@ from kseq2seq.storage import MODEL_FILE
 from kseq2seq.training.composition import MONITORING_CALLBACKS
 from kseq2seq.training.optimizer import WeightAverage, cosine_optimizers
 from kseq2seq.training.run_state import STATE_FILE, RunState, describe
-from kseq2seq.training.signals import DeferredSignals, obey
+from kseq2seq.training.signals import DeferredSignals
 from kseq2seq.writing import locked
 
 _COUNTERS = ("best", "best_epoch", "wait", "cooldown_counter")
@@ -79,10 +79,9 @@ class Resumer:
         for name, callback in self._counting_callbacks().items():
             vars(callback).update(self.state.counters.get(name, {}))
 
-    def heed_signals(self) -> None:
-        """Before the first step there is nothing new to save, so a signal is obeyed at once."""
-        if self._signals.received:
-            obey(self._signals.received)
+    def defer_signals(self) -> None:
+        """From the first step on, a signal waits until the run has been saved."""
+        self._signals.is_deferring = True
 
     def after_step(self, step: int) -> None:
         """Saves if the time has come, or the run is stopping."""
@@ -162,6 +161,11 @@ class Resumer:
             # This is the very model that was interrupted, and a callback has changed its rate.
             settings = {k: v for k, v in settings.items() if not k.endswith(".learning_rate")}
         changes = state.differences(settings)
+        if state.began_in < 3 and any("_tokenizer.model" in change for change in changes):
+            raise ValueError(
+                f"The run in {self._folder} began when vocabularies still kept rare subwords. To "
+                "resume it, pass keep_rare=True to `SubwordTokenizer.train`."
+            )
         if changes or [v.shape for v in variables] != [value.shape for value in values]:
             raise ValueError(
                 f"{self._folder} holds another run: {'; '.join(changes[:4]) or 'other weights'}. "
@@ -190,7 +194,7 @@ class Resumer:
         if signal:
             self._model.replicas.wait_for_all()
             _say(f"\nStopped, and saved in {self._folder}. Run the same again to resume.")
-            obey(signal)
+            self._signals.obey(signal)
 
     def _signal(self) -> int:
         """A signal to any worker counts for all, from the same step."""

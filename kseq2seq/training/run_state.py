@@ -16,7 +16,8 @@ from kseq2seq.writing import replacing
 
 STATE_FILE = "checkpoint.npz"
 
-_NOT_COMPARED = ("seed", "observed", "format_version")
+_NOT_COMPARED = ("model.seed", "model.observed", "model.format_version", "model.placeholders")
+"""The seed is restored. Observations and placeholders follow from the pairs, and train nothing."""
 
 
 @dataclass(kw_only=True)
@@ -28,6 +29,9 @@ class RunState(Scoreboard):
 
     seed: int
     step: int = 0
+    began_in: int = FORMAT_VERSION
+    """The format of the release that began the run, whose ways of preparing the data it keeps."""
+
     counters: dict[str, dict[str, float]] = field(default_factory=dict)
     """Those of Keras's own callbacks, which reset theirs when training begins."""
 
@@ -49,8 +53,8 @@ class RunState(Scoreboard):
                 f"{path} is truncated or damaged. Restore it, or start a new folder from this "
                 "one's best model with --init-from."
             ) from None
-        check_format(header.pop("format_version"), str(path))
-        return cls(**header), values
+        check_format(version := header.pop("format_version"), str(path))
+        return cls(**{"began_in": version} | header), values
 
     def differences(self, settings: dict[str, Any]) -> list[str]:
         """How `settings` depart from the run's, in words. One that it never had is allowed."""
@@ -61,16 +65,23 @@ class RunState(Scoreboard):
         ]
 
 
+def began_in(folder: Path) -> int:
+    """The format in which the folder's run began. Where none has begun, it is today's."""
+    if not (folder / STATE_FILE).exists():
+        return FORMAT_VERSION
+    state, _ = RunState.read(folder / STATE_FILE)
+    return state.began_in if state.step else FORMAT_VERSION
+
+
 def describe(value: Any, name: str = "") -> dict[str, Any]:
     """Nested settings as flat, comparable ones. Corpora and vocabularies become checksums."""
     if isinstance(value, dict):
-        # Keras numbers the names of layers. A model's seed is restored, and its observations are
-        # counted again.
+        # Keras numbers the names of layers.
         skipped = ("name", "module", "registered_name", "build_config", "shared_object_id")
         return {
             path: leaf
             for key, item in value.items()
-            if key not in skipped and not (name == "model" and key in _NOT_COMPARED)
+            if key not in skipped and f"{name}.{key}" not in _NOT_COMPARED
             for path, leaf in describe(item, name if key == "config" else f"{name}.{key}").items()
         }
     if isinstance(value, Pairs):

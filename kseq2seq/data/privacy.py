@@ -1,0 +1,44 @@
+"""What counts as rare. A model file is handed to others, so it may spell out nothing that is."""
+
+import base64
+from collections import defaultdict
+
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+COMMON = 5
+"""A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+
+_LONGEST_PIECE = 16
+"""SentencePiece's limit, in characters."""
+
+
+def without_rare_pieces(model: str, texts: list[str]) -> str:
+    """A SentencePiece model, in base64, without the merged pieces that are rare in these texts.
+
+    Given room, byte-pair encoding goes on merging until even a password that occurs once is one
+    piece. The parts of a common piece are common too, so every piece that stays can still be built.
+    """
+    proto = ModelProto.FromString(base64.b64decode(model))
+    # For each word, and then for each piece: just enough of the texts that hold it.
+    texts_of_word: dict[str, set[int]] = defaultdict(set)
+    for number, text in enumerate(dict.fromkeys(texts)):
+        for word in text.split():
+            if len(texts_of_word[word]) < COMMON:
+                texts_of_word[word].add(number)
+    merged = (each for each in proto.pieces if each.type == each.NORMAL and len(each.piece) > 1)
+    rare: dict[str, set[int]] = {each.piece: set() for each in merged}
+    for word, numbers in texts_of_word.items():
+        for piece in _stretches_of(f"▁{word}") & rare.keys():
+            rare[piece] |= numbers
+            if len(rare[piece]) >= COMMON:
+                del rare[piece]
+
+    kept = [each for each in proto.pieces if each.piece not in rare]
+    del proto.pieces[:]
+    proto.pieces.extend(kept)
+    return base64.b64encode(proto.SerializeToString()).decode()
+
+
+def _stretches_of(word: str) -> set[str]:
+    sizes = range(2, min(len(word), _LONGEST_PIECE) + 1)
+    return {word[start : start + size] for size in sizes for start in range(len(word) - size + 1)}
