@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from kseq2seq import checks, metrics
+from kseq2seq.baselines import leading_metric
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
@@ -131,8 +132,6 @@ def _shares_subwords(given: Settings) -> bool:
 
 
 def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
-    unspaced = is_unspaced(corpus.targets)
-    blind = unspaced or metrics.is_bleu_blind(corpus.targets[:: 1 + len(corpus) // 2000])
     teaches = _shares_subwords(given) and given.made_up != 0 and given.placeholders is not False
     if teaches and not (given.placeholders or given.made_up):
         teaches = not Names(corpus).are_rewritten()
@@ -145,7 +144,7 @@ def _translation(corpus: Corpus, size: int, given: Settings) -> dict[str, Any]:
         by_size["epochs"] = _epochs(size, 8 if given.vectors else 18, at=29_000)
     return by_size | {
         "embedding_rate": _embedding_rate(size, given),
-        "metric": "chrf" if blind else "bleu",
+        "metric": "bleu" if leading_metric(corpus) == "bleu" else "chrf",
         "placeholders": teaches,
         "made_up": 0.1 * teaches,
     }

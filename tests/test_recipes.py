@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from toys import FEW, PLAINEST, ROOT, compiled, numbers, tiny_model, tsv
+from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, compiled, numbers, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq import plots, presets, progress
@@ -17,7 +17,6 @@ from kseq2seq.cli import main
 from kseq2seq.recipes import narration
 
 INPUTS = ROOT / "tests" / "inputs"
-SMALL = {"units": 8, "embedding_dim": 8, "cell": "rnn", "bidirectional": False, "attention": "none"}
 
 
 def stop_in_epoch_2(monkeypatch):
@@ -36,7 +35,7 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
     monkeypatch.setattr(progress, "_SECONDS_IN_A_LOG", 0.05)
     corpus = ks.read_table(pairs).swap()
     corpus.notes = ("A doubt.",)
-    ks.train(corpus, out, epochs=2, metric="loss", **SMALL)
+    ks.train(corpus, out, epochs=2, metric="loss", **PLAINEST_SETTINGS)
     said, logged = capfd.readouterr()
     parts = [
         "Read 60 pairs",
@@ -61,7 +60,7 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
 
 def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_path, monkeypatch):
     pairs, out = write("pairs.tsv", tsv(numbers(60))), tmp_path / "run"
-    options = {"epochs": 2, "metric": "loss", "verbose": 0, **SMALL}
+    options = {"epochs": 2, "metric": "loss", "verbose": 0, **PLAINEST_SETTINGS}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         stop_in_epoch_2(patch)
         ks.train(pairs, out, **options)
@@ -113,7 +112,8 @@ def test_scripts_that_do_not_space_their_words_are_judged_by_chrf(target):
 
 def test_unspaced_targets_get_the_character_error_rate(monkeypatch):
     model = tiny_model(tokenizer=ks.CharacterTokenizer.train(["하나둘 onetwa"]), **PLAINEST)
-    monkeypatch.setattr(model, "translate", lambda *_, **__: ["one", "two"])
+    outputs = [("one", False), ("two", False)]
+    monkeypatch.setattr(model, "translate_with_cuts", lambda *_, **__: outputs)
     for options, rate in (
         ({}, 100 / 3),
         ({"tokenize": "char"}, 100 / 3),

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from toys import FEW, PLAINEST, animals, assert_same_weights, tiny_model, tsv, verbs
+from toys import FEW, PLAINEST, assert_same_weights, tiny_model, tsv, verbs
 
 import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
@@ -169,30 +169,6 @@ def test_made_up_pairs_are_resumed_and_never_reach_validation(tmp_path, monkeypa
 def test_made_up_pairs_need_one_fitting_vocabulary():
     with pytest.raises(ValueError, match="`made_up` does not apply: it needs one tokenizer"):
         tiny_model(made_up=0.5)
-
-
-@pytest.mark.parametrize(
-    ("corpus", "preset", "advice"),
-    [
-        (TEST, "translation", "words"),
-        (TEST, "words", None),
-        (ks.Corpus(["cat", "dog", "bird"], ["K AE T", "D AO G", "B ER D"]), "words", "g2p"),
-        (ks.Corpus(["cat", "dog", "bird"], ["K AE T", "D AO G", "B ER D"]), "g2p", None),
-        (ks.Corpus(["kim", "seoul", "busan"], ["김", "서울", "부산"]), "g2p", None),
-        (animals(9), "g2p", "translation"),
-        (animals(9), "dialogue", None),
-        (
-            ks.Corpus(["我今天很高兴见到你", "他明天要去北京开会"], ["Nice.", "He goes."]),
-            "translation",
-            None,
-        ),
-    ],
-)
-def test_inspect_suggests_the_preset_that_fits(corpus, preset, advice):
-    notices = [n for n in ks.inspect(corpus, preset=preset)["notices"] if "--preset" in n]
-    assert [notice.split("--preset ")[1].split()[0] for notice in notices] == [advice] * bool(
-        advice
-    )
 
 
 def test_tags_serve_sentences_too(write):

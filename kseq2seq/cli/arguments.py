@@ -133,7 +133,9 @@ def _scoring(parser: argparse.ArgumentParser) -> None:
 
 def _training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--valid", nargs="+", metavar="PAIRS", help="by default, split off")
-    parser.add_argument("--preset", default="translation", choices=PRESETS)
+    parser.add_argument(
+        "--preset", default="auto", choices=["auto", *PRESETS], help="by default, from the pairs"
+    )
     _add_fields(parser.add_argument_group("settings, by default the preset's"), Settings)
 
 

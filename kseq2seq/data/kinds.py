@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.made_up import shared_stretch
 from kseq2seq.data.tags import text_of
 
@@ -12,26 +12,52 @@ _UNSPACED_SCRIPTS = (
 )
 """How the Unicode names of their characters begin."""
 
+_IPA = frozenset(map(chr, range(0x250, 0x300)))
 
-def preset_notice(corpus: Corpus, preset: str) -> str | None:
-    """Names a better preset, if the pairs are plainly of another kind than `preset` is for."""
-    sample = corpus[:: 1 + len(corpus) // 500]
-    texts = [*map(text_of, sample.sources)]
-    longest_word = 6 if is_unspaced(texts) else 30
-    are_words = [" " not in text.strip() and len(text) <= longest_word for text in texts]
-    are_sentences = [len(text.split()) >= 3 for text in texts]
-    if sum(are_words) >= 0.9 * len(texts):
-        parts = " ".join(sample.targets).split()
-        if len(parts) >= 2.5 * len(texts) and sum(map(len, parts)) <= 3 * len(parts):
-            kind, fitting = "words and their sounds", ["g2p"]
-        else:
-            kind, fitting = "single words", ["words"] if shares_stems(sample) else ["words", "g2p"]
-    elif 2 * sum(are_sentences) > len(texts):
-        kind, fitting = "sentences", ["translation", "translation-best", "dialogue"]
-    else:
-        return None
-    advice = f"These pairs look like {kind}, which --preset {fitting[0]} suits better."
-    return None if preset in fitting else advice
+
+def classify(corpus: Corpus) -> tuple[str, str]:
+    """The preset that suits the pairs, and what they are, as the reason for it."""
+    sample = corpus.sample(500).filled()
+    sources, targets = [text_of(source) for source in sample.sources], sample.targets
+    if _are_single_words(sources) and _are_sounds(targets, sources):
+        return "g2p", "words and their sounds"
+    if _are_single_words(targets) and _are_sounds(sources, targets):
+        return "g2p", "sounds and their spellings"
+    # A word's form may be several words, such as the German "quatschtet fest".
+    for words, forms in ((sources, targets), (targets, sources)):
+        if _are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
+            return "words", "single words"
+    return "translation", "sentences or phrases"
+
+
+def are_words(corpus: Corpus) -> bool:
+    """Whether these are pairs of words or pronunciations, and not of sentences."""
+    return classify(corpus)[0] != "translation"
+
+
+def _are_single_words(texts: list[str]) -> bool:
+    """Whether three quarters are. Lists of words hold some phrases too."""
+    longest = 12 if is_unspaced(texts) else 40
+
+    def is_word(text: str) -> bool:
+        ends_a_sentence = len(text) > 1 and text.endswith(tuple(".!?。！？"))
+        length = len(text) + sum(
+            "一" <= character <= "鿿" for character in text
+        )  # Han counts twice.
+        return " " not in text and length <= longest and not ends_a_sentence
+
+    return 4 * sum(is_word(canonical(text)) for text in texts) >= 3 * len(texts) > 0
+
+
+def _are_sounds(texts: list[str], words: list[str]) -> bool:
+    """Whether the texts are short symbols between spaces, or have IPA's letters that words lack."""
+    symbols = [
+        [c for c in part if not unicodedata.combining(c)] for part in " ".join(texts).split()
+    ]
+    if len(symbols) >= 2.5 * len(texts) and sum(map(len, symbols)) <= 3 * len(symbols):
+        return not is_unspaced(texts)
+    letters = set("".join(words))
+    return 2 * sum(bool(_IPA.intersection(text) - letters) for text in texts) > len(texts)
 
 
 def is_unspaced(texts: list[str]) -> bool:
@@ -43,7 +69,7 @@ def is_unspaced(texts: list[str]) -> bool:
 
 def shares_stems(corpus: Corpus) -> bool:
     """Whether most targets hold a stretch of their source, as a word's forms hold its stem."""
-    sample = corpus[:: 1 + len(corpus) // 500]
+    sample = corpus.sample(500)
     pairs = (
         [unicodedata.normalize("NFD", text_of(text))[:200] for text in pair] for pair in sample
     )

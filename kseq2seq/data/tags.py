@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
-from kseq2seq.data.corpus import canonical
+from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
 
 MAX_TAGS = 10_000
@@ -110,6 +110,21 @@ class TaggedTokenizer(Tokenizer):
     def _join(self, ids: tf.RaggedTensor) -> tf.Tensor:
         return self.untagged()._join(
             tf.ragged.boolean_mask(ids, ids < self.untagged().vocabulary_size)
+        )
+
+
+def check_tags(tokenizer: Tokenizer, corpus: Corpus) -> None:
+    """Refuses pairs without tags for a model that was trained with them, and the reverse."""
+    if isinstance(tokenizer, TaggedTokenizer):
+        if not any("\t" in source for source in corpus.sources):
+            raise ValueError(
+                f"The model was trained with tags, and the pairs of {corpus.origin} have none. "
+                "Name their column with `features`."
+            )
+    elif corpus.has_tags:
+        raise ValueError(
+            f"The model has no tags, and the pairs of {corpus.origin} have. Leave out `features`, "
+            "and name the source and the target with `columns`."
         )
 
 

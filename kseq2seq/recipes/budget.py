@@ -92,7 +92,7 @@ def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float
         return shape[0] * (shape[1] + shape[2])
 
     model.make_train_function()
-    precompile(model, batches.shapes(0, len(batches)), False, while_waiting=lambda: None)
+    precompile(model, batches.shapes(0, len(batches)), False)
     with variables_put_back(model):
         model.train_function(batches.take(0, 1))  # The first step also optimises the graph.
         started, done = time.monotonic(), 0

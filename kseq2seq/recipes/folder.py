@@ -37,7 +37,9 @@ class TrainingFolder(Checkpoint):
             return
         if self._split_off is not None:
             self._write_validation_pairs(self._split_off)
-        self._write(SETTINGS_FILE, json.dumps(self._record, indent=2, ensure_ascii=False) + "\n")
+        with replacing(self.directory / SETTINGS_FILE) as scratch:
+            text = json.dumps(self._record, indent=2, ensure_ascii=False) + "\n"
+            scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
@@ -53,12 +55,7 @@ class TrainingFolder(Checkpoint):
                 f"Training would replace {self.directory / VALID_FILE}, which it did not write. "
                 "Pass it as `valid`, or name another folder."
             )
-        rows = ({"source": source, "target": target} for source, target in pairs)
-        self._write(VALID_FILE, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-
-    def _write(self, name: str, text: str) -> None:
-        with replacing(self.directory / name) as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+        self._write_pairs(VALID_FILE, pairs)
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:

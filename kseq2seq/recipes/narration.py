@@ -8,9 +8,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from kseq2seq import baselines
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.kinds import preset_notice
 from kseq2seq.data.stream import Pairs
 from kseq2seq.model import Seq2Seq
 from kseq2seq.progress import Progress, duration
@@ -30,16 +30,15 @@ def say_reading(progress: Progress, pairs: Pairs, valid: Corpus | None) -> None:
                 progress.say(f"Note: {note}")
 
 
-def say_model(progress: Progress, plan: Plan, model: Seq2Seq, preset: str) -> None:
-    """A pair, any preset that would suit it better, the model and the device."""
+def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
+    """A pair, the preset, the model and the device."""
     [(source, target)] = plan.valid[:1]
     sizes = dict.fromkeys(
         f"{tokenizer.untagged().vocabulary_size:,}" for tokenizer in plan.tokenizers
     )
     device = "a GPU" if tf.config.get_visible_devices("GPU") else "the CPU"
     progress.say(f"One pair is {source!r:.70} → {target!r:.70}.")
-    if notice := preset_notice(plan.sample, preset):
-        progress.say(f"Note: {notice}")
+    progress.say(f"The preset is {plan.preset}{plan.reason}.")
     progress.say(
         f"The model has {model.count_params():,} weights and {' and '.join(sizes)} tokens. "
         f"It trains on {device}."
@@ -56,15 +55,33 @@ def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     )
 
 
-def say_result(progress: Progress, checkpoint: Checkpoint, monitor: str) -> None:
-    """The best epoch, the time, and what to type next."""
+def say_result(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> None:
+    """The best epoch and the time, what its score is worth, and what to type next."""
     state, folder = checkpoint.state, shlex.quote(str(checkpoint.directory))
     if state.best is not None:
         progress.say(
-            f"The best epoch is {state.best_epoch} of {len(state.history)}, with {monitor} "
-            f"{state.best:.2f}. That took {duration(progress.seconds)}."
+            f"The best epoch is {state.best_epoch} of {len(state.history)}, with "
+            f"val_{plan.settings.metric} {state.best:.2f}. That took {duration(progress.seconds)}."
         )
+        _say_baselines(progress, checkpoint.model, plan)
         progress.say(f"Next, type sources into: kseq2seq translate {folder}")
+
+
+def _say_baselines(progress: Progress, model: Seq2Seq, plan: Plan) -> None:
+    progress.status = "Scoring the baselines"
+    name = plan.settings.metric
+    name = baselines.leading_metric(plan.valid) if name == "loss" else name
+    # Greedy decoding, as in validation, so that the score is the one that was just shown.
+    outputs = model.translate(plan.valid.references().sources, beam_size=1, verbose=False)
+    scorers = baselines.metrics_for(plan.settings.tokenize, model.target_tokenizer)
+    found = baselines.judge(outputs, plan.valid, plan.sample.filled(), scorers, name)
+    for rival, scores in found.baselines.items():
+        if scores:
+            progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {scores[name]:.2f}.")
+    for part, scores in found.parts.items():
+        progress.say(f"On {part} ({scores['size']:,}), the model's is {scores['model']:.2f}.")
+    if found.verdict:
+        progress.say(found.verdict)
 
 
 class Narrator(keras.callbacks.Callback):

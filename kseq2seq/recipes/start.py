@@ -11,13 +11,16 @@ from kseq2seq import checks
 from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
-from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.data.tags import check_tags
+from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import Settings
 from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
+from kseq2seq.recipes.folder import read_record
 from kseq2seq.recipes.planning import plan
 from kseq2seq.storage import MODEL_FILE, load
+from kseq2seq.training.run_state import began_in
 from kseq2seq.version import __version__
 
 _OF_FORMAT_1 = {
@@ -52,7 +55,7 @@ class Start:
         out: Path,
         stored: dict[str, Any],
     ) -> None:
-        self._pairs, self._valid, self._preset, self._init_from = pairs, valid, preset, init_from
+        self._pairs, self._valid, self._init_from = pairs, valid, init_from
         if init_from is not None:
             checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
         known = {setting.name for setting in fields(Settings)}
@@ -61,6 +64,7 @@ class Start:
             checks.reject_if_given("`minutes` sets the run's length.", **lengths)
         if stored:
             stored = _OF_FORMAT_1 | stored
+            preset = stored["preset"] if preset == "auto" else preset
         given = given.fill(**{name: value for name, value in stored.items() if name in known})
         given = given.fill(seed=0, learning_rate=None if init_from is None else 1e-3)
         keras.utils.set_random_seed(given.seed)
@@ -69,24 +73,28 @@ class Start:
         has_own_model = bool(stored) and (out / MODEL_FILE).exists()
         saved = out if has_own_model else init_from
         if saved is None:
-            self.prepared = plan(pairs, preset, valid, given)
+            self.prepared = plan(pairs, preset, valid, given, began_in=began_in(out))
             if given.minutes and not stored:
                 self.prepared = sized_for_budget(self.prepared, given)
             self.model = new_model(self.prepared)
             self.needs_vectors = bool(given.vectors) and not stored
             return
         model = checks.instance("init_from", load(saved), Seq2Seq, "a training folder")
-        prepared = plan(pairs, preset, valid, given, _tokenizers(model))
+        is_inherited = preset == "auto"
+        preset = _preset_of(model, Path(saved)) if is_inherited else preset
+        prepared = plan(pairs, preset, valid, given, _tokenizers(model), began_in(out))
+        if is_inherited:
+            prepared = prepared._replace(reason=", as in the run that it starts from")
+        if not has_own_model:
+            check_tags(model.source_tokenizer, prepared.sample)
         # The first release added no tokens, and its runs go on as they began.
-        if not has_own_model and "init_from" not in stored:
+        is_new_tuning = not has_own_model and "init_from" not in stored
+        if is_new_tuning or (model.placeholders and model.placeholders.private):
             model = with_new_tokens(model, prepared.sample)
         if model.copy:
             prepared = prepared._replace(
                 settings=replace(prepared.settings, sampled_softmax=given.sampled_softmax)
             )
-        has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
-        if pairs.has_tags and not (has_tags or has_own_model):
-            raise ValueError("`features` does not apply: the model of `init_from` has no tags.")
         model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
         self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
 
@@ -94,7 +102,7 @@ class Start:
         """What `settings.json` holds."""
         return {
             "version": __version__,
-            "preset": self._preset,
+            "preset": self.prepared.preset,
             "init_from": self._init_from and str(Path(self._init_from).resolve()),
             **self._settings(),
             "reading": self._pairs.reading,
@@ -104,7 +112,7 @@ class Start:
     def binding(self) -> dict[str, Any]:
         """What must be the same for the run to resume. Paths and the precision may change."""
         binding: dict[str, Any] = {
-            "preset": self._preset,
+            "preset": self.prepared.preset,
             "fine-tuning": self._init_from is not None,
         }
         binding |= {name: value for name, value in self._settings().items() if name != "precision"}
@@ -121,6 +129,15 @@ class Start:
         chosen = self.prepared.settings
         fixed = {} if self._init_from is None else chosen.of_model()
         return {name: value for name, value in asdict(chosen).items() if name not in fixed}
+
+
+def _preset_of(model: Seq2Seq, path: Path) -> str:
+    """The preset that trained a model: as its folder records it, or else as its tokens show."""
+    if record := read_record(path.parent if path.name == MODEL_FILE else path):
+        return record["preset"]
+    if not isinstance(model.source_tokenizer.untagged(), CharacterTokenizer):
+        return "translation"
+    return "words" if model.source_tokenizer.untagged() is model.target_tokenizer else "g2p"
 
 
 def _tokenizers(model: Seq2Seq) -> tuple[Any, Any]:

@@ -2,16 +2,14 @@
 
 import sys
 import time
-from functools import partial
 from typing import Any
 
-from kseq2seq import metrics
 from kseq2seq.allocator import keep_freed_memory
-from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
+from kseq2seq.baselines import metrics_for
+from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.checks import FilePath
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
-from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.presets import Settings
 from kseq2seq.progress import Progress
@@ -21,6 +19,7 @@ from kseq2seq.recipes.building import load_vectors
 from kseq2seq.recipes.folder import TrainingFolder, stored_settings
 from kseq2seq.recipes.planning import Plan, read_if_path
 from kseq2seq.recipes.start import Start
+from kseq2seq.startup import start_tensorflow
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.writing import local_path
 
@@ -29,7 +28,7 @@ def train(
     corpus: Pairs | FilePath,
     out: FilePath,
     *,
-    preset: str = "translation",
+    preset: str = "auto",
     valid: Corpus | FilePath | None = None,
     init_from: FilePath | None = None,
     every_minutes: float = 5,
@@ -44,8 +43,10 @@ def train(
         corpus: The pairs, or the path of a table. For a `Stream`, settings and vocabularies
             come from a sample.
         out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
-            checkpoint and, if they were split off, the validation pairs as `valid.jsonl`.
-        preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"` or `"dialogue"`.
+            checkpoint, the training pairs and, if they were split off, the validation pairs. The
+            folder is private; only `model.keras` is fit to hand over.
+        preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"` or `"dialogue"`. With
+            `"auto"` it follows from the pairs, or is that of the model of `init_from`.
         valid: Validation pairs, or their path. By default some are split off.
         init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
             and characters join its vocabularies.
@@ -53,6 +54,7 @@ def train(
         verbose: With 0, nothing is printed.
         **settings: Any of the fields of `presets.Settings`, to overrule the preset.
     """
+    start_tensorflow()
     keep_freed_memory()
     started, out, given = time.monotonic(), local_path("out", out), Settings.of(settings)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
@@ -63,7 +65,7 @@ def train(
         stored = stored_settings(out)
         start = Start(pairs, own_valid, preset, given, init_from, out, stored)
         model, chosen = start.model, start.prepared.settings
-        narration.say_model(progress, start.prepared, model, preset)
+        narration.say_model(progress, start.prepared, model)
         if start.needs_vectors:
             progress.status = "Fetching the vectors"
             progress.say(load_vectors(model, chosen.vectors))
@@ -104,17 +106,13 @@ def train(
             raise ValueError(
                 f"The run in {out} diverged. Use a lower `learning_rate` in a new folder."
             )
-        narration.say_result(progress, folder, f"val_{chosen.metric}")
+        if verbose:
+            narration.say_result(progress, folder, prepared)
     return model
 
 
 def _scorers(prepared: Plan) -> list[MetricCallback]:
-    name, tokenizer = prepared.settings.metric, prepared.tokenizers[1]
-    options: dict[str, Any] = {"lowercase": tokenizer.lowercase}
+    name, tokenize = prepared.settings.metric, prepared.settings.tokenize
     if name == "loss":
         return []
-    if name == "bleu":
-        return [BLEUCallback(prepared.valid, tokenize=prepared.settings.tokenize, **options)]
-    if name == "token_error_rate" and isinstance(tokenizer, CharacterTokenizer):
-        options["tokenize"] = "char"
-    return [MetricCallback(prepared.valid, partial(metrics.METRICS[name], **options))]
+    return [MetricCallback(prepared.valid, metrics_for(tokenize, prepared.tokenizers[1])[name])]

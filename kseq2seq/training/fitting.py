@@ -8,21 +8,26 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
+from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.data.batching import Batches, batch_lengths
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
+from kseq2seq.data.kinds import are_words
 from kseq2seq.data.notices import unwritable_notice
 from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.data.twins import draw_validation
 from kseq2seq.inference.observations import Observations
 from kseq2seq.storage import StoredModel
 from kseq2seq.training import run
+from kseq2seq.training.composition import only
 from kseq2seq.training.distributed import Replicas, outside_strategy
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
+from kseq2seq.training.run_state import began_in
 from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.step_function import StepFunction
 
@@ -186,7 +191,7 @@ class TextModel(StoredModel):
         x, validation_data = as_pairs(x, y), as_pairs(validation_data)
         self._check_can_train()
         if validation_split:
-            x, validation_data = _split(x, validation_split, validation_data)
+            x, validation_data = _split(x, validation_split, validation_data, callbacks)
         training = self._training_batches(x, batch_size, shuffle)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
@@ -201,6 +206,7 @@ class TextModel(StoredModel):
             validation_steps=validation_steps,
             validation_freq=validation_freq,
             verbose=_verbosity(verbose),
+            is_logged=verbose == "auto" and _verbosity(verbose) == 2,
             identity={
                 "training data": x,
                 "validation data": validation_data,
@@ -312,7 +318,7 @@ class TextModel(StoredModel):
         checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
         for name in ("made_up", "subword_dropout"):
             # A model that has been fitted on a corpus has had their use, and may go on without.
-            if getattr(self, name) and not self.observed.fingerprints:
+            if getattr(self, name) and self.observed.paragraph_share is None:
                 raise ValueError(
                     f"`{name}` does not apply to a dataset. Give `fit` a Corpus or a Stream."
                 )
@@ -358,12 +364,18 @@ class TextModel(StoredModel):
         self.seed = int(seeds[0])
 
 
-def _split(data: Any, share: float, validation_data: Any) -> tuple[Corpus, Corpus]:
+def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Corpus, Corpus]:
     """The training and validation pairs that `validation_split` asks for."""
     if not isinstance(data, Corpus):
         checks.reject_if_given("only a Corpus can be split.", validation_split=share)
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
-    return data.split(valid=checks.fraction("validation_split", share))[:2]
+    size = max(1, round(checks.fraction("validation_split", share) * len(data)))
+    valid = draw_validation(data, size, seed=0, by_target=not are_words(data))
+    checkpoint = only(Checkpoint, tf.nest.flatten(callbacks))
+    # A run that began in format 2 keeps the split that it had.
+    if len(valid) == len(data) or (checkpoint and began_in(checkpoint.directory) < 3):
+        return data.split(valid=share)[:2]
+    return data.without(valid), valid
 
 
 def _verbosity(verbose: int | str) -> int | str:
