@@ -35,8 +35,12 @@ class Hypothesis:
 
     @property
     def confidence(self) -> float:
-        """From 0 to 1: the geometric mean of the tokens' probabilities. It ranks outputs well."""
-        return math.exp(self.log_prob / max(1, len(self.token_log_probs)))
+        """From 0 to 1: the geometric mean of the tokens' probabilities. It ranks outputs well.
+
+        For a blank source it is NaN, since the model was not asked.
+        """
+        count = len(self.token_log_probs)
+        return math.exp(self.log_prob / count) if count else math.nan
 
 
 def joined(parts: list[Hypothesis]) -> Hypothesis:

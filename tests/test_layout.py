@@ -14,7 +14,7 @@ LEVELS = [
     ["callbacks"],
     ["export"],
     ["inference"],
-    ["metrics", "plots", "losses", "storage", "writing", "hypotheses"],
+    ["baselines", "metrics", "plots", "losses", "storage", "writing", "hypotheses"],
     ["data", "layers", "search"],
     ["checks", "allocator", "progress", "native_log", "startup", "version"],
 ]

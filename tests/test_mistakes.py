@@ -101,7 +101,9 @@ def test_the_page_marks_differences_and_is_only_text(trained, tmp_path):
     assert summary == ks.evaluate(trained, corpus)
 
 
-def test_overlap_with_the_training_data_is_noticed(trained):
+def test_overlap_with_the_training_data_is_noticed(trained_file):
+    trained = ks.load(trained_file)
+    trained.fit(NUMBERS, epochs=0, verbose=0)
     corpus = ks.Corpus(["1 " * 9, NUMBERS.sources[5]], ["1", "1"])
     [notice] = [each for each in ks.evaluate(trained, corpus)["notices"] if "trained on" in each]
     assert "1 of these 2 pairs (line 2)" in notice

@@ -47,8 +47,8 @@ def test_faults_name_their_shard_and_line(shards, write):
         ks.stream_parallel(shards, shards[:1])
     with pytest.raises(ValueError, match="has 20 lines and .* has 21"):
         list(ks.stream_parallel(write("a", "x\n" * 20), write("b", "y\n" * 21)))
-    with pytest.raises(ValueError, match=r"c\.tsv, line 25: column 1 is missing"):
-        list(ks.stream_table([*shards, write("c.tsv", tsv(FEW) + "alone")]))
+    with pytest.raises(ValueError, match=r"c\.tsv, line 25: 3 cells"):
+        list(ks.stream_table([*shards, write("c.tsv", tsv(FEW) + "a\tb\tc")]))
     gaps = write("d.tsv", "1\t\n" + tsv(FEW) + "2\t\n")
     with pytest.warns(UserWarning, match=r"d\.tsv.*2 with an empty side \(lines 1, 26\)"):
         tiny_model().dataset(ks.stream_table([*shards, gaps]))

@@ -17,8 +17,11 @@ from kseq2seq.cli.cluster import cluster
 from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.data.batching import MAX_LENGTH, checked_ids, lengths_of, to_ids
+from kseq2seq.data.notices import cut_notice
 from kseq2seq.data.sentences import sentences_of
+from kseq2seq.data.tags import check_tags
 from kseq2seq.ensemble import Ensemble
+from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.presets import Settings
 from kseq2seq.progress import Progress
 from kseq2seq.recipes import training
@@ -65,12 +68,16 @@ def translate(args: Namespace) -> None:
         _note(*model.notices(fit, lines=numbers, split_sentences=is_split))
         if args.confidence:
             flagged = flagged_outputs(model, fit, **options)
-            outputs = [f"{b.text}\t{b.confidence:.3f}\t{' '.join(flags)}" for b, flags in flagged]
+            found = [(_confidence_line(*each), not each.best.finished) for each in flagged]
         elif args.n_best is None:
-            outputs = model.translate(fit, verbose=False, **options)
+            found = model.translate_with_cuts(fit, verbose=False, **options)
         else:
-            outputs = [*map(_n_best_line, fit, model.search(fit, verbose=False, **options))]
-        print("".join(f"{output}\n" for output in outputs), end="", flush=True)
+            searched = zip(fit, model.search(fit, verbose=False, **options), strict=True)
+            found = [
+                (_n_best_line(source, best), not best[0].finished) for source, best in searched
+            ]
+        _note(cut_notice([is_cut for _, is_cut in found], "line", numbers))
+        print("".join(f"{output}\n" for output, _ in found), end="", flush=True)
         done += len(fit)
         if len(fit) < len(lines):
             remedy = "Split it into sentences" + ", or pass --split-sentences" * (not is_split)
@@ -89,10 +96,18 @@ def evaluate(args: Namespace) -> None:
     if args.json:
         print(json.dumps(report))
         return
-    signatures, notices = report.pop("signatures"), report.pop("notices")
-    shown = {name: f"{x:.2f}" if isinstance(x, float) else x for name, x in report.items()}
-    _print_table(shown | {name: f"{shown[name]:6}  {how}" for name, how in signatures.items()})
-    _note(*notices)
+    rows = {name: report[name] for name in ("pairs", "sources")}
+    for name, signature in report["signatures"].items():
+        rivals = {rival: scores[name] for rival, scores in report["baselines"].items() if scores}
+        rows[name] = f"{_beside_baselines(report[name], rivals)}  {signature}"
+        if name == report["leading metric"]:
+            for part, scores in report["parts"].items():
+                shown = _beside_baselines(
+                    scores["model"], {rival: scores[rival] for rival in rivals}
+                )
+                rows[f"  {part} ({scores['size']:,})"] = shown
+    _print_table(rows | {"perplexity": f"{report['perplexity']:.2f}"})
+    _note(*report["notices"])
 
 
 def compare(args: Namespace) -> None:
@@ -123,6 +138,7 @@ def compare(args: Namespace) -> None:
 def score(args: Namespace) -> None:
     """Write the log probability of each target, one to a line."""
     corpus, model = read_pairs(args.pairs, args), _load(args)
+    check_tags(model.source_tokenizer, corpus)
     checked_ids(model.source_tokenizer, corpus.sources, corpus)
     _note(*corpus.notes, direction_notice(corpus, args.models[0]))
     for result in model.score(corpus.sources, corpus.targets):
@@ -152,9 +168,7 @@ def export(args: Namespace) -> None:
 def serve(args: Namespace) -> None:
     """Answer requests over HTTP, and show a page for trying the model."""
     name = Path(os.path.abspath(args.models[0])).stem
-    options = _search_options(args)
-    if args.allow_origin:
-        options["allow_origin"] = args.allow_origin
+    options = _search_options(args) | {"allow_origin": args.allow_origin}
     server.serve(partial(_load, args), name, args.host, args.port, **options)
 
 
@@ -191,6 +205,15 @@ def _given(args: Namespace, dataclass: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _beside_baselines(score: float, rivals: dict[str, float]) -> str:
+    return "  ".join([f"{score:<6.2f}", *(f"{name} {x:<6.2f}" for name, x in rivals.items())])
+
+
+def _confidence_line(best: Hypothesis, flags: list[str]) -> str:
+    confidence = f"{best.confidence:.3f}" if best.tokens else ""
+    return f"{best.text}\t{confidence}\t{' '.join(flags)}"
+
+
 def _n_best_line(source: str, hypotheses: list[Any]) -> str:
     shown = [{k: v for k, v in asdict(h).items() if v is not None} for h in hypotheses]
     return json.dumps({"source": " ".join(source.split()), "hypotheses": shown}, ensure_ascii=False)
@@ -198,7 +221,8 @@ def _n_best_line(source: str, hypotheses: list[Any]) -> str:
 
 def _note(*notices: str | None) -> None:
     for notice in filter(None, notices):
-        notice = notice.replace("`split_sentences`", "--split-sentences")
+        for name in ("split_sentences", "max_length"):
+            notice = notice.replace(f"`{name}`", "--" + name.replace("_", "-"))
         print(f"kseq2seq: note: {notice}", file=sys.stderr)
 
 

@@ -76,8 +76,10 @@ def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False)
 
 
 def read_glossary(path: str, encoding: str) -> dict[str, str]:
-    """A table of terms and their translations."""
+    """A table of terms and their translations. A first row that may be an entry is kept as one."""
     table, glossary = read_table(path, encoding=encoding), dict[str, str]()
+    if table.reading["header"] and table.notes:
+        table = read_table(path, encoding=encoding, header=False)
     for line, (term, translation) in zip(table.lines, table, strict=True):
         if bool(term) != bool(translation):
             raise ValueError(
@@ -95,7 +97,9 @@ def direction_notice(corpus: Corpus, model_path: str) -> str | None:
     """Says so if the pairs are read the other way round than those that trained the model."""
     folder = Path(model_path) if Path(model_path).is_dir() else Path(model_path).parent
     then, now = read_record(folder).get("reading", {}), corpus.reading
-    if Path(now["files"][0]).name == VALID_FILE:  # `train` wrote it, the right way round.
+    # `train` wrote its validation pairs the right way round, whatever their file is called now.
+    split_off = set(read_table(file)) if then and (file := folder / VALID_FILE).exists() else set()
+    if 2 * len(set(corpus).intersection(split_off)) > len(split_off):
         return None
     for before, after in zip(_sides(then), _sides(now), strict=True):
         if before and after and set(before) == set(after) and len(set(after)) == 2:

@@ -68,10 +68,9 @@ class Feeder:
         _report(left_out, is_any_kept=len(spools[0]) > 0)
         return Batches(*spools, batch_size=size, seed=None)
 
-    def one_batch(self, corpus: Corpus, *, training: bool) -> Batch:
+    def one_batch(self, corpus: Corpus, left_out: _LeftOut, *, training: bool) -> Batch:
         """All these pairs as one batch, padded to one of a few widths."""
-        unreported: _LeftOut = defaultdict(lambda: defaultdict(list))
-        sides = self._trainable_ids(corpus, unreported) if training else self._all_ids(corpus)
+        sides = self._trainable_ids(corpus, left_out) if training else self._all_ids(corpus)
         longest = max(map(len, chain(*sides)), default=0)
         shape = len(corpus), next(width for width in _WIDTHS if width > longest)
         return batching.teacher_forced(*(batching.pad_with_eos(rows, shape) for rows in sides))
@@ -104,6 +103,8 @@ class DatasetBatches:
     def __init__(self, dataset: tf.data.Dataset, feeder: Feeder, training: bool) -> None:
         self._dataset, self._feeder, self._training = dataset, feeder, training
         self._endless = chain.from_iterable(self._not_empty(self._one_pass()) for _ in count())
+        self._left_out: _LeftOut = defaultdict(lambda: defaultdict(list))
+        self._pairs_seen = 0
         self._lengths: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=1000)
         cardinality = int(dataset.cardinality())
         self.steps = cardinality if cardinality > 0 else None
@@ -125,11 +126,19 @@ class DatasetBatches:
         return sources, targets
 
     def _one_pass(self) -> Iterator[Batch]:
+        position = 1
         for batch in self._dataset.as_numpy_iterator():
             if len(tf.nest.flatten(batch)) == 2:
                 texts = ([text.decode(errors="replace") for text in side] for side in batch)
-                corpus = Corpus(*texts, origin="a batch of the dataset")
-                batch = self._feeder.one_batch(corpus, training=self._training)
+                lines = range(position, position := position + len(batch[0]))
+                corpus = Corpus(*texts, lines=lines, origin="the dataset")
+                # A pair that an earlier pass has left out is not counted again.
+                is_new, self._pairs_seen = (
+                    position > self._pairs_seen,
+                    max(position, self._pairs_seen),
+                )
+                left_out = self._left_out if is_new else defaultdict(lambda: defaultdict(list))
+                batch = self._feeder.one_batch(corpus, left_out, training=self._training)
             self._lengths.append(batching.batch_lengths(batch))
             yield batch
 
@@ -145,6 +154,8 @@ class DatasetBatches:
                 f"is longer than {self._feeder.max_training_length} tokens. Check the columns, or "
                 "raise `max_training_length`."
             )
+        _report(self._left_out, is_any_kept=True)
+        self._left_out.clear()
 
 
 BatchSource = Batches | DatasetBatches

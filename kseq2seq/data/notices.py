@@ -56,6 +56,16 @@ def paragraph_notice(
     )
 
 
+def cut_notice(are_cut: list[bool], unit: str, numbers: Sequence[int] | None = None) -> str | None:
+    """Which outputs the length limit has ended."""
+    if not any(are_cut):
+        return None
+    return (
+        f"The length limit cut the output ({_places(are_cut, unit, numbers)}). If it is not just "
+        "repeating itself, raise `max_length`."
+    )
+
+
 def unwritable_notice(tokenizer: Tokenizer, valid: Corpus) -> str | None:
     """How many validation targets the model can never get right, if any."""
     unseen = tokenizer.unseen_tokens(valid.targets)

@@ -10,7 +10,8 @@ import numpy as np
 
 from kseq2seq import checks
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
-from kseq2seq.data.notices import paragraph_notice, tag_notice, unseen_notice
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.notices import cut_notice, paragraph_notice, tag_notice, unseen_notice
 from kseq2seq.data.placeholders import with_originals, with_placeholders
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
 from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
@@ -58,12 +59,19 @@ class Translator:
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
     ) -> list[str]:
         """The best output for each text, by beam search. A blank text gives `""`."""
+        found = self.translate_with_cuts(texts, batch_size=batch_size, verbose=verbose, **options)
+        return [text for text, _ in found]
+
+    def translate_with_cuts(
+        self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
+    ) -> list[tuple[str, bool]]:
+        """`translate`, with whether the length limit has cut each output."""
         if options.get("n_best") != 1:
             reason = "`translate` gives one output; use `search`."
             checks.reject_if_given(reason, n_best=options.get("n_best"))
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose)
-        return self._joined_texts(batch, [best[0].ids for best in found])
+        return self._joined_texts(batch, [best[0].ids for best in found], verbose)
 
     @_also_for_one_text
     def search(
@@ -133,9 +141,8 @@ class Translator:
             drawn = graphs.run(graphs.sample, (batch.options, sampler), *tensors)
             return [best[0].ids for best in batch.outputs(rows, drawn)]
 
-        return self._joined_texts(
-            batch, in_batches(draw, batch.sources.lengths, batch_size, verbose)
-        )
+        drawn = in_batches(draw, batch.sources.lengths, batch_size, verbose)
+        return [text for text, _ in self._joined_texts(batch, drawn, verbose)]
 
     def score(
         self,
@@ -222,13 +229,20 @@ class Translator:
             notices.append(paragraph_notice(are_several, *places))
         return [*filter(None, notices)]
 
+    @property
+    def training_pairs(self) -> Corpus:
+        """The pairs that it is known to have trained on: up to 100,000 of each `fit`.
+
+        A training folder keeps them, and a `.keras` file does not. So a model that was opened from
+        a file has none.
+        """
+        return self._graphs.members[0].observed.pairs
+
     def has_trained_on(self, sources: list[str]) -> list[bool]:
-        """Which sources it is known to have trained on. Each `fit` remembers up to 50,000."""
-        known = np.zeros(len(sources), bool)
-        tokenizers = self._graphs.codec.source_tokenizers
-        for member, tokenizer in zip(self._graphs.members, tokenizers, strict=True):
-            known |= np.array([*map(member.observed.has_seen, to_ids(tokenizer, sources))], bool)
-        return known.tolist()
+        """Which sources are among the `training_pairs`, as the model reads them."""
+        members = zip(self._graphs.members, self._graphs.codec.source_tokenizers, strict=True)
+        seen = [member.observed.has_seen(sources, tokenizer) for member, tokenizer in members]
+        return np.any(seen, axis=0).tolist()
 
     def _search_batch(
         self, texts: Iterable[str], options: dict[str, Any], verbose: bool = False
@@ -237,12 +251,18 @@ class Translator:
         batch = SearchBatch(self._graphs, texts, options)
         is_split = options.get("split_sentences", False)
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
-            warnings.warn(notice, stacklevel=4)
+            warnings.warn(notice, stacklevel=5)
         return batch
 
-    def _joined_texts(self, batch: SearchBatch, rows: list[np.ndarray]) -> list[str]:
-        texts = self._graphs.codec.to_texts(rows, batch.sources.originals)
-        return [" ".join(sentences) for sentences in batch.by_text(texts)]
+    def _joined_texts(
+        self, batch: SearchBatch, rows: list[np.ndarray], verbose: bool
+    ) -> list[tuple[str, bool]]:
+        """The output of each of the caller's texts, and whether it was cut."""
+        texts = batch.by_text(self._graphs.codec.to_texts(rows, batch.sources.originals))
+        are_cut = [any(len(ids) and ids[-1] != EOS for ids in own) for own in batch.by_text(rows)]
+        if verbose and (notice := cut_notice(are_cut, "text")):
+            warnings.warn(notice, stacklevel=5)
+        return [(" ".join(own), is_cut) for own, is_cut in zip(texts, are_cut, strict=True)]
 
     def _tokens(self, ids: np.ndarray, originals: list[str]) -> list[str]:
         return with_originals(self.target_tokenizer.to_tokens(ids), originals)

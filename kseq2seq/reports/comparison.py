@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import metrics
+from kseq2seq.baselines import metrics_for
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.reports import scoring
@@ -36,7 +37,7 @@ def compare(
     corpus = scoring.checked_corpus(corpus, *models)
     sources, references = corpus.references()
     outputs = [model.translate(sources, **{"verbose": False} | options) for model in models]
-    scorers = scoring.metrics_for(tokenize, *models)
+    scorers = metrics_for(tokenize, *(model.target_tokenizer for model in models))
     chrfs = np.array(
         [scoring.sentence_scores(scorers["chrf"](texts, references)) for texts in outputs]
     )

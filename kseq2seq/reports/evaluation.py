@@ -1,15 +1,16 @@
 """`evaluate`: every metric of a model on a corpus, and on request its outputs and a page."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kseq2seq import checks, metrics
+from kseq2seq import checks
+from kseq2seq.baselines import judge, leading_metric, metrics_for
 from kseq2seq.checks import FilePath
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.notices import cut_notice
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.inference.translator import Translator
 from kseq2seq.reports import scoring
@@ -30,7 +31,14 @@ def evaluate(
 ) -> dict[str, Any]:
     """Every metric of a model on a corpus. Equal sources are scored once, against all targets.
 
-    Case is ignored if the model lower-cases.
+    Case is ignored if the model lower-cases. Beside each metric's score, the result holds:
+
+    - `leading metric`, the one that fits these pairs.
+    - `baselines`, every metric of copying the source (`copy`) and of looking it up in the training
+      pairs (`lookup`). The lookup is None unless the model was opened from its training folder.
+    - `parts`, the leading metric over all pairs if many repeat, and apart for the sources with and
+      without a twin among the training pairs.
+    - `notices`, which say so if the model is not clearly better than a baseline.
 
     Args:
         model: A model or an ensemble.
@@ -45,25 +53,27 @@ def evaluate(
     outputs = _checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus)
     report = _checked_file("report", report, (".html", ".htm"), REPORT, corpus)
     sources, references = corpus.references()
-    blind = metrics.is_bleu_blind(corpus.targets, tokenize)
+    options.pop("verbose", None)
     if outputs or report:
         checks.reject_if_given(
             "only the best output is scored.", n_best=options.get("n_best", 1) - 1 or None
         )
-        options.pop("verbose", None)
         flagged = flagged_outputs(model, sources, **options)
-        texts = [best.text for best, _ in flagged]
+        found = [(best.text, not best.finished) for best, _ in flagged]
     else:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The model (has never|was trained)")  # See `notices`.
-            texts = model.translate(sources, **options)
-    scorers = scoring.metrics_for(tokenize, model)
+        found = model.translate_with_cuts(sources, verbose=False, **options)
+    texts = [text for text, _ in found]
+    cut = {canonical(source) for source, (_, is_cut) in zip(sources, found, strict=True) if is_cut}
+    scorers, leading = metrics_for(tokenize, model.target_tokenizer), leading_metric(corpus)
+    scorers = {leading: scorers[leading]} | scorers
+    judgement = judge(texts, corpus, model.training_pairs, scorers, leading)
     results = {name: metric(texts, references) for name, metric in scorers.items()}
     log_probs = [p for s in model.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
     is_split = options.get("split_sentences", False)
     notices = [
+        judgement.verdict,
         *corpus.notes,
-        blind and metrics.BLEU_IS_BLIND,
+        cut_notice([canonical(source) in cut for source in corpus.sources], "line", corpus.lines),
         *model.notices(corpus.sources, lines=corpus.lines, split_sentences=is_split),
         scoring.overlap_notice(model, corpus),
     ]
@@ -72,6 +82,9 @@ def evaluate(
         "sources": len(sources),
         **{name: result.score for name, result in results.items()},
         "perplexity": math.exp(-np.mean(log_probs)),
+        "leading metric": leading,
+        "baselines": judgement.baselines,
+        "parts": judgement.parts,
         "signatures": {name: result.signature for name, result in results.items()},
         "notices": [*filter(None, notices)],
     }

@@ -7,7 +7,6 @@ import numpy as np
 from kseq2seq import checks
 from kseq2seq.data.batching import first_lines, lengths_of, lines_where, to_ids
 from kseq2seq.data.corpus import Corpus, canonical
-from kseq2seq.data.kinds import preset_notice
 from kseq2seq.data.notices import unwritable_notice
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.presets import Settings
@@ -17,13 +16,15 @@ _PERCENTILES = (50, 90, 99, 100)
 
 
 def inspect(
-    corpus: Corpus, *, preset: str = "translation", valid: Corpus | None = None, **settings: Any
+    corpus: Corpus, *, preset: str = "auto", valid: Corpus | None = None, **settings: Any
 ) -> dict[str, Any]:
     """What `train` would see, given the same arguments."""
     corpus, valid = read_if_path(corpus), read_if_path(valid)
     checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
     report: dict[str, Any] = {"read from": corpus.origin, "pairs": len(corpus)}
-    chosen, training, held_out, tokenizers, _ = plan(corpus, preset, valid, Settings.of(settings))
+    planned = plan(corpus, preset, valid, Settings.of(settings))
+    chosen, held_out, tokenizers = planned.settings, planned.valid, planned.tokenizers
+    report["preset"] = planned.preset + planned.reason
     lengths = []
     for side, tokenizer in zip(("source", "target"), tokenizers, strict=True):
         lengths.append(lengths_of(to_ids(tokenizer, getattr(corpus, f"{side}s"))))
@@ -41,10 +42,10 @@ def inspect(
 
     first: dict[tuple[str, ...], int] = {}
     repeats = [first.setdefault(tuple(map(canonical, p)), i) != i for i, p in enumerate(corpus)]
-    trained_on = {canonical(source) for source, _ in training}
-    overlap = [canonical(source) in trained_on for source in held_out.sources]
+    trained_on = {ids.tobytes() for ids in to_ids(tokenizers[0], planned.sample.sources)}
+    overlap = [ids.tobytes() in trained_on for ids in to_ids(tokenizers[0], held_out.sources)]
     unwritable = None if chosen.placeholders else unwritable_notice(tokenizers[1], held_out)
-    notices = filter(None, [unwritable, preset_notice(corpus, preset)])
+    notices = filter(None, [unwritable])
     limit = chosen.max_training_length
     length = f"{chosen.minutes:g} minutes" if chosen.minutes else f"{chosen.epochs} epochs"
     return report | {

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def _cells(line: int, source: str, target: str, scored: Scored) -> dict[str, Any
         "output": scored.output,
         "right": int(scored.is_right),
         "chrf": round(scored.chrf, 2),
-        "confidence": round(scored.confidence, 4),
+        "confidence": None if math.isnan(scored.confidence) else round(scored.confidence, 4),
         "flags": " ".join(scored.flags),
         "line": line,
     }

@@ -1,6 +1,7 @@
 """One HTML page on a model's mistakes. It has no script, and loads nothing."""
 
 import html
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import metrics
+from kseq2seq.baselines import NAMES
 from kseq2seq.data.corpus import canonical
 from kseq2seq.data.tags import text_of
 from kseq2seq.reports.scoring import Scored
@@ -50,19 +52,33 @@ def write_page(
     with_confusions: bool,
 ) -> None:
     """Writes the page. Differences are marked in characters, or else in what spaces separate."""
+    count, rows = len(rows), [row for row in rows if not math.isnan(row.confidence)]
     wrong = [row for row in rows if not row.is_right]
-    signatures = summary["signatures"] | {"perplexity": ""}
+    rivals = {name: scores for name, scores in summary["baselines"].items() if scores}
     scores = [
-        (name.replace("_", " "), f"{summary[name]:.2f}", how) for name, how in signatures.items()
+        (
+            name.replace("_", " "),
+            *(f"{each[name]:.2f}" for each in (summary, *rivals.values())),
+            how,
+        )
+        for name, how in summary["signatures"].items()
     ]
+    scores[1:1] = [
+        (f"… on {part} ({each['size']:,})", *(f"{each[x]:.2f}" for x in ("model", *rivals)), "")
+        for part, each in summary["parts"].items()
+    ]
+    scores.append(("perplexity", f"{summary['perplexity']:.2f}"))
     # Among sentences, an output may be good and still differ from its references.
     poor = wrong if with_confusions else [row for row in wrong if row.chrf < 50]
     parts = [
         _tag("h1", "Evaluation"),
         _tag("p", f"The {summary['pairs']:,} pairs are from {origin}."),
-        _tag("p", f"Of {len(rows):,} outputs, {len(wrong):,} differ from every reference."),
+        _tag("p", f"Of {count:,} outputs, {len(wrong):,} differ from every reference."),
         *(_tag("p", notice, 'class="notice"') for notice in summary["notices"]),
-        _table(("Metric", "Score", "Settings"), scores),
+        _table(
+            ("Metric", "The model", *(NAMES[name].capitalize() for name in rivals), "Settings"),
+            scores,
+        ),
         _tag("h2", "By the source's length"),
         _by_length(rows, chrf, in_characters=with_confusions),
         _tag("h2", "By the model's confidence"),

@@ -1,13 +1,12 @@
 """A model's outputs on a corpus, scored as a whole and one by one."""
 
-from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
 from kseq2seq import checks, metrics
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.tokenizers import CharacterTokenizer
+from kseq2seq.data.tags import check_tags
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.planning import read_if_path
 from kseq2seq.reports.flags import Flagged
@@ -30,25 +29,10 @@ def checked_corpus(corpus: Any, *models: Translator) -> Corpus:
     corpus = read_if_path(corpus)
     checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
     for model in models:
+        check_tags(model.source_tokenizer, corpus)
         checked_ids(model.source_tokenizer, corpus.sources, corpus)
         checked_ids(model.target_tokenizer, corpus.targets, corpus)
     return corpus
-
-
-def metrics_for(tokenize: str, *models: Translator) -> dict[str, metrics.Metric]:
-    """Each metric, with the settings that suit these models' targets."""
-    tokenizers = [model.target_tokenizer for model in models]
-    writes_characters = any(isinstance(each, CharacterTokenizer) for each in tokenizers)
-    by_character = tokenize == "char" or (writes_characters and tokenize == "13a")
-    own_options = {
-        "bleu": {"tokenize": tokenize},
-        "token_error_rate": {"tokenize": "char" if by_character else "none"},
-    }
-    lowercase = any(each.lowercase for each in tokenizers)
-    return {
-        name: partial(metric, lowercase=lowercase, **own_options.get(name, {}))
-        for name, metric in metrics.METRICS.items()
-    }
 
 
 def sentence_scores(result: metrics.Result) -> list[float]:

@@ -1,0 +1,172 @@
+"""What a score is worth: the model beside two ways of answering that need no model.
+
+One copies the source. The other looks the source up among the training pairs.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kseq2seq import metrics
+from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.kinds import are_words, is_unspaced
+from kseq2seq.data.tags import text_of
+from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
+from kseq2seq.data.twins import have_twins
+
+NAMES = {"copy": "copying the source", "lookup": "looking the source up in the training pairs"}
+
+_SPREAD_OF_SEEDS = 2.0
+"""Two runs differ by about this many points, so a smaller lead proves little."""
+
+_MOST_HOLDERS = 10_000
+
+
+class Judgement(NamedTuple):
+    """The scores of the baselines, and what follows from them."""
+
+    baselines: dict[str, dict[str, float] | None]
+    """Every metric of `copy` and of `lookup`, which is None without the training pairs."""
+
+    parts: dict[str, dict[str, Any]]
+    """The leading metric of the model and of each baseline, on parts of the corpus that differ."""
+
+    verdict: str | None
+    """What to tell the user, if the model is not clearly better than a baseline."""
+
+
+def leading_metric(corpus: Corpus) -> str:
+    """The name of the metric that fits these pairs."""
+    if are_words(corpus):
+        return "sequence_error_rate"
+    is_blind = is_unspaced(corpus.targets) or metrics.is_bleu_blind(corpus.sample(2000).targets)
+    return "chrf" if is_blind else "bleu"
+
+
+def metrics_for(tokenize: str, *target_tokenizers: Tokenizer) -> dict[str, metrics.Metric]:
+    """Each metric, with the settings that suit models with these tokenizers."""
+    writes_characters = any(isinstance(each, CharacterTokenizer) for each in target_tokenizers)
+    by_character = tokenize == "char" or (writes_characters and tokenize == "13a")
+    own_options = {
+        "bleu": {"tokenize": tokenize},
+        "token_error_rate": {"tokenize": "char" if by_character else "none"},
+    }
+    lowercase = any(each.lowercase for each in target_tokenizers)
+    return {
+        name: partial(metric, lowercase=lowercase, **own_options.get(name, {}))
+        for name, metric in metrics.METRICS.items()
+    }
+
+
+def judge(
+    outputs: list[str],
+    corpus: Corpus,
+    training: Corpus,
+    scorers: dict[str, metrics.Metric],
+    leading: str,
+) -> Judgement:
+    """Sets a model's outputs, one for each distinct source of the corpus, beside the baselines."""
+    sources, references = corpus.references()
+    of_words = are_words(corpus)
+    rivals = {"copy": [text_of(source) for source in sources]}
+    if training:
+        rivals["lookup"] = look_up(sources, training, by_similarity=not of_words)
+    baselines: dict[str, Any] = dict.fromkeys(NAMES)
+    for rival, texts in rivals.items():
+        baselines[rival] = {name: score(texts, references).score for name, score in scorers.items()}
+
+    def scores_of(rows: Sequence[int], answers: Sequence[Any]) -> dict[str, Any]:
+        chosen = {name: np.take(np.array(texts, object), rows) for name, texts in systems.items()}
+        scores = {name: scorers[leading](texts, answers).score for name, texts in chosen.items()}
+        return {"size": len(rows), **scores}
+
+    systems, parts = {"model": outputs, **rivals}, {}
+    row_of = {canonical(source): row for row, source in enumerate(sources)}
+    rows = np.array([row_of[canonical(source)] for source in corpus.sources])
+    if len(set(corpus)) < 0.9 * len(corpus):  # Running text, in which a word counts each time.
+        parts["all pairs, with their repeats"] = scores_of(rows.tolist(), corpus.targets)
+    twins = sorted(set(rows[have_twins(corpus, training, by_target=not of_words)]))
+    others = sorted(set(rows) - set(twins))
+    if twins and others:
+        for name, part in {"without": others, "with": twins}.items():
+            answers = [references[row] for row in part]
+            parts[f"sources {name} a twin in training"] = scores_of(part, answers)
+    return Judgement(baselines, parts, _verdict(outputs, rivals, references, scorers, of_words))
+
+
+def look_up(sources: list[str], training: Corpus, *, by_similarity: bool) -> list[str]:
+    """For each source, its commonest target in training.
+
+    A source that training lacks gets the target of the most similar one, or else stays as it is.
+    """
+    targets: dict[str, Counter[str]] = defaultdict(Counter)
+    for source, target in training:
+        targets[canonical(source)][target] += 1
+    keys = [canonical(source) for source in sources]
+    if by_similarity and (unknown := [key for key in keys if key not in targets]):
+        nearest = dict(zip(unknown, _most_similar(unknown, list(targets)), strict=True))
+        keys = [nearest.get(key, key) for key in keys]
+    return [
+        targets[key].most_common(1)[0][0] if key in targets else text_of(source)
+        for key, source in zip(keys, sources, strict=True)
+    ]
+
+
+def _most_similar(queries: list[str], texts: list[str]) -> Iterator[str]:
+    """For each query, the text with the highest cosine over its character 1- to 3-grams.
+
+    An n-gram weighs 1 + log(texts / texts that hold it), its inverse document frequency.
+    """
+
+    def ngrams(text: str) -> set[str]:
+        return {text[start : start + n] for n in (1, 2, 3) for start in range(len(text) - n + 1)}
+
+    holders = defaultdict(list)
+    for row, text in enumerate(texts):
+        for ngram in ngrams(text):
+            holders[ngram].append(row)
+    # The commonest n-grams would take most of the time, and they weigh least.
+    index = {key: np.array(rows) for key, rows in holders.items() if len(rows) <= _MOST_HOLDERS}
+
+    def sum_of_squared_weights(shared: Iterable[str]) -> np.ndarray:
+        sums = np.zeros(len(texts))
+        for ngram in sorted(shared):
+            sums[index[ngram]] += (1 + math.log(len(texts) / len(index[ngram]))) ** 2
+        return sums
+
+    lengths = np.sqrt(sum_of_squared_weights(index)).clip(1e-9)
+    for query in queries:
+        yield texts[np.argmax(sum_of_squared_weights(index.keys() & ngrams(query)) / lengths)]
+
+
+def _verdict(
+    outputs: list[str],
+    rivals: dict[str, list[str]],
+    references: list[list[str]],
+    scorers: dict[str, metrics.Metric],
+    of_words: bool,
+) -> str | None:
+    """A lead is clear if it exceeds the spread of seeds, and a paired bootstrap confirms it.
+
+    Sentences are compared by chrF, because a poor model and a baseline both have a BLEU near 0.
+    """
+    name, sign = ("sequence_error_rate", -1) if of_words else ("chrf", 1)
+    rival = max(rivals, key=lambda rival: sign * scorers[name](rivals[rival], references).score)
+    found = metrics.paired_bootstrap(outputs, rivals[rival], references, metric=scorers[name])
+    lead, least_lead = sign * found.difference, min(sign * end for end in found.interval)
+    if lead >= _SPREAD_OF_SEEDS and least_lead > 0:
+        return None
+    if lead >= _SPREAD_OF_SEEDS:
+        advice = "These pairs are too few to tell; score it on more."
+    elif rival == "lookup":
+        advice = "More pairs, and more varied ones, are likeliest to help."
+    else:
+        advice = "More pairs are likeliest to help. Check too that each target fits its source."
+    return (
+        f"The model is {'not clearly better' if lead > 0 else 'no better'} than {NAMES[rival]}: "
+        f"its {name} is {found.first:.1f}, against {found.second:.1f}. {advice}"
+    )
