@@ -1,5 +1,6 @@
 import json
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -62,6 +63,8 @@ def test_int8_is_smaller_and_still_right(trained, trained_file, tmp_path):
     assert sizes[1] < 0.7 * sizes[0]
     outputs = runtime(tmp_path / "int8").translate(FEW.sources)
     assert outputs == trained.translate(FEW.sources)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(runtime(tmp_path / "float").translate, FEW.sources * 5)) == outputs * 5
 
 
 @pytest.mark.parametrize("name", json.loads((ROOT / "tests/format_1/expected.json").read_text()))
@@ -92,7 +95,7 @@ def test_names_and_numbers_come_through(namer, tmp_path):
 
 def test_tags_monotonic_attention_and_unseen_letters(inflector, tmp_path):
     inflector.export(tmp_path, "litert")
-    texts = ["Ølaben\tPST; V;X", "laben", "\tV", *verbs(9, seed=3).sources]
+    texts = ["Ølaben\tPST; V;X", "laben", "\tV", "la\0ben\tV;PST", *verbs(9, seed=3).sources]
     assert runtime(tmp_path).translate(texts) == inflector.translate(texts, verbose=False)
 
 

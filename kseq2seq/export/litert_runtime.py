@@ -11,7 +11,9 @@ import json
 import math
 import re
 import sys
+import threading
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +38,7 @@ class Prefix(NamedTuple):
 
 
 class Translator:
-    """The model of an export's folder, by default this file's. Give each thread its own."""
+    """The model of an export's folder, by default this file's. Threads take turns with it."""
 
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         self.text = json.loads(Path(folder, "text.json").read_text("utf-8"))
@@ -48,6 +50,7 @@ class Translator:
         self.rules = Rules(folder, self.text["eos"], self.names.ids if self.names else [])
         interpreter = Interpreter(str(Path(folder, "model.tflite")))
         self.encode, self.step = map(interpreter.get_signature_runner, ("encode", "step"))
+        self.lock = threading.Lock()  # The interpreter has one set of buffers.
 
     def translate(
         self, texts: str | Iterable[str], beam_size: int = 5, length_penalty: float = 1.0
@@ -67,7 +70,12 @@ class Translator:
         if self.names:
             hidden, originals = self.names.hide(text)
             ids = self.source.encode(hidden) if originals else ids
-        output = self.target.decode(self._search([*ids, *tag_ids], beam_size, length_penalty))
+        with self.lock:
+            *written, last = self._search([*ids, *tag_ids], beam_size, length_penalty)
+        if last != self.text["eos"]:
+            warnings.warn(f"The length limit cut the output for {text!r:.40}.", stacklevel=2)
+            written.append(last)
+        output = self.target.decode(written)
         return self.names.restore(output, originals) if self.names else output
 
     def _tag_ids(self, tags: str) -> list[int]:
@@ -76,7 +84,7 @@ class Translator:
         return [index for index, tag in known if tag in given]
 
     def _search(self, source: list[int], beam_size: int, length_penalty: float) -> list[int]:
-        """Beam search. It returns the best output's ids, without eos."""
+        """Beam search. It returns the best output's ids, which end in eos unless it was cut."""
         eos, ratio = self.text["eos"], np.float32(self.text["length_ratio"])
         limit = math.ceil(np.float32(len(source) + 1) * ratio) + self.text["length_slack"]
         limit = min(limit, self.text["max_output_length"])
@@ -114,7 +122,7 @@ class Translator:
                 self.rules.extend(beam[p], token) for p, token in zip(parents, last, strict=True)
             ]
             totals = np.array(sums, np.float32)
-        return [token for token in best if token != eos]
+        return list(best or [eos])
 
 
 def likeliest(scores: np.ndarray, count: int) -> list[int]:
@@ -232,7 +240,8 @@ class Placeholders:
 
 def clean(text: str, normalization: Any) -> str:
     """In this normal form, if any, and with single spaces."""
-    return " ".join((unicodedata.normalize(normalization, text) if normalization else text).split())
+    text = unicodedata.normalize(normalization, text) if normalization else text
+    return " ".join(text.replace("\0", " ").split())
 
 
 def main() -> None:
@@ -244,9 +253,12 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     for number, line in enumerate(sys.stdin.buffer, 1):
         try:
-            print(translator.translate(line.decode("utf-8-sig"), **vars(args)), flush=True)
+            with warnings.catch_warnings(record=True) as notes:
+                print(translator.translate(line.decode("utf-8-sig"), **vars(args)), flush=True)
         except ValueError as error:
             sys.exit(f"translate.py: error: line {number:,}: {error}")
+        for note in notes:
+            print(f"translate.py: note: line {number:,}: {note.message}", file=sys.stderr)
 
 
 if __name__ == "__main__":
