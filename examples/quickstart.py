@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
+import kseq2seq as ks  # Before TensorFlow, so that it can leave the idle lines out of the log.
+
+# isort: split
 import keras
 import pronunciations
 import tensorflow as tf
-
-import kseq2seq as ks
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("runs/quickstart"))
@@ -32,7 +33,6 @@ model.fit(
     batch_size=128,
     epochs=args.epochs,
     callbacks=[ks.MetricCallback(valid, ks.metrics.sequence_error_rate)],
-    verbose=2,
 )
 
 words, references = test.references()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,21 +18,30 @@ _IDLE_LINE = re.compile(
     rb").*\n?"
 )
 
+_WITNESS = 'read -r line || { cat "$0" >&2; rm "$0"; }'
+"""It shows the log if its input ends without a line."""
+
 
 @contextmanager
 def without_idle_lines() -> Iterator[None]:
     """Holds standard error back meanwhile, and then passes on all else that was written to it.
 
-    If the user has chosen a log level, nothing is held back.
+    If the user has chosen a log level, nothing is held back. If the process aborts meanwhile, as
+    TensorFlow makes it do on a CPU without AVX, a shell that outlives it shows the explanation.
     """
     if LOG_LEVEL in os.environ:
         yield
         return
-    with tempfile.TemporaryFile() as log, os.fdopen(os.dup(2), "wb") as standard_error:
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        os.fdopen(os.dup(2), "wb") as standard_error,
+        subprocess.Popen(["/bin/sh", "-c", _WITNESS, log.name], stdin=subprocess.PIPE) as witness,
+    ):
         os.dup2(log.fileno(), 2)
         try:
             yield
         finally:
             os.dup2(standard_error.fileno(), 2)
+            witness.communicate(b"All is well.\n")
             log.seek(0)
             standard_error.write(_IDLE_LINE.sub(b"", log.read()))

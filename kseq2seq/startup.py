@@ -1,8 +1,11 @@
-"""Imports Keras, and checks that it runs on TensorFlow."""
+"""Imports Keras, checks that it runs on TensorFlow, and later starts TensorFlow."""
 
+import ctypes
 import gc
 import os
+from functools import cache
 
+from kseq2seq.allocator import share_one_heap
 from kseq2seq.native_log import LOG_LEVEL, without_idle_lines
 
 _WRONG_BACKEND = (
@@ -36,5 +39,35 @@ def _import_keras() -> None:
         raise ImportError(_WRONG_BACKEND.format(keras.backend.backend()))
 
 
+@cache
+def start_tensorflow() -> None:
+    """Has TensorFlow look at the machine, just before our first operation would make it do so.
+
+    That is not done on import, since a program may configure TensorFlow afterwards.
+    """
+    import tensorflow as tf
+
+    share_one_heap()
+    with without_idle_lines():  # TensorFlow logs each of those lines once, so now is the time.
+        tf.config.list_physical_devices()
+        if "TF_CONFIG" not in os.environ:  # A cluster must be joined before any operation.
+            tf.raw_ops.Mul(x=tf.constant([1], tf.int64), y=tf.constant([1], tf.int64))
+
+
+def _look_for_gpus_early() -> None:
+    """Where no NVIDIA driver is installed, the search fails with an alarming line in the log.
+
+    It is made now, while that line can be left out. With a driver it must wait, since a program may
+    yet choose among the GPUs.
+    """
+    import tensorflow as tf
+
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        tf.config.list_physical_devices()
+
+
 with without_idle_lines():
     _import_keras()
+    _look_for_gpus_early()

@@ -12,6 +12,7 @@ import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
+from kseq2seq import native_log
 from kseq2seq.cli import main
 from kseq2seq.native_log import without_idle_lines
 
@@ -182,6 +183,48 @@ def test_twenty_kills_change_nothing(write, tmp_path):
 def test_translate_names_the_lines_with_unseen_tokens(write, trained_file, capsys):
     assert main(["translate", str(trained_file), str(write("texts", "1\n2 x\n"))]) == 0
     assert "never seen 'x' (line 2)" in capsys.readouterr().err
+
+
+def test_the_explanation_of_an_abort_is_not_swallowed():
+    script = f"""
+import os, runpy
+with runpy.run_path({native_log.__file__!r})["without_idle_lines"]():
+    os.write(2, b"This CPU has no AVX.")
+    os.abort()
+"""
+    assert python("-c", script, check=False).stderr == "This CPU has no AVX."
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_the_command_without_waiting_for_xla(write, tmp_path):
+    """The stand-in for XLA never returns, so an orderly exit would never end."""
+    script = """
+import os, signal, threading, kseq2seq.cli, kseq2seq.training.precompile as module
+def compile_for_ever(*_):
+    os.kill(os.getpid(), signal.SIGINT)
+    threading.Event().wait()
+class Pool(module.ThreadPoolExecutor):
+    def submit(self, *_):
+        return super().submit(compile_for_ever)
+module.ThreadPoolExecutor = Pool
+kseq2seq.cli.main()
+"""
+    train = ["train", write("a.tsv", tsv(FEW)), "--out", tmp_path / "run", *PLAINEST_FLAGS]
+    done = python(
+        "-c", script, *train, "--steps-per-epoch=999", "--epochs=9", check=False, timeout=300
+    )
+    assert done.returncode == 130
+
+
+@pytest.mark.slow
+def test_a_script_that_loads_a_model_shares_one_heap_and_logs_no_idle_line(trained_file):
+    script = f"""
+import ctypes, kseq2seq as ks
+ks.load({str(trained_file)!r}).translate("1 2")
+ctypes.CDLL(None).malloc_stats()
+"""
+    before, after = python("-c", script).stderr.split("Arena 0:")
+    assert (before, after.count("Arena") <= 2) == ("", True)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     args = parse(argv)
     if argv is None:
-        process.prepare()
+        process.prepare(args.run.__name__)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

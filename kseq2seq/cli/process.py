@@ -1,20 +1,23 @@
 """How the command sets up the process, which it owns."""
 
 import os
+import signal
 import sys
 
-import tensorflow as tf
-
 from kseq2seq.allocator import keep_freed_memory
-from kseq2seq.native_log import without_idle_lines
+from kseq2seq.startup import start_tensorflow
 
 
-def prepare() -> None:
-    """Makes the output UTF-8, tunes the allocator, and has TensorFlow look at the machine."""
+def prepare(command: str) -> None:
+    """Makes the output UTF-8, tunes the allocator, and starts TensorFlow."""
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if command == "serve":  # With one core's single thread, a long search would block a short one.
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
     keep_freed_memory()
-    with without_idle_lines():  # TensorFlow logs each of those lines once, so now is the time.
-        tf.config.list_physical_devices()
-        if "TF_CONFIG" not in os.environ:  # A cluster must be joined before any operation.
-            tf.raw_ops.Mul(x=tf.constant([1], tf.int64), y=tf.constant([1], tf.int64))
+    start_tensorflow()
+    if command == "train":
+        # XLA cannot be interrupted while it compiles, and an orderly exit would wait for it. Once
+        # there is something to lose, the run holds these signals back until it has been saved.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda number, _: os._exit(128 + number))

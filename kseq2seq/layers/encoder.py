@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from kseq2seq import checks
+from kseq2seq.allocator import share_one_heap
 from kseq2seq.layers.cells import CELLS, Cell, CellState
 from kseq2seq.layers.dropout import Dropout
 from kseq2seq.layers.matmul import Multiply
@@ -55,6 +56,7 @@ class Encoder(keras.layers.Layer):
         dropout: float = 0.25,
         **kwargs: Any,
     ) -> None:
+        share_one_heap()  # A script's first TensorFlow operation is often in this constructor.
         super().__init__(**kwargs)
         self.units = checks.integer("units", units)
         self.cell = checks.choice("cell", cell, CELLS)

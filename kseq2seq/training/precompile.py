@@ -1,7 +1,7 @@
 """Whether XLA repays its compiling, and compiling for several shapes of batch at once."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -32,13 +32,11 @@ def choose_xla(model: Any, batches: BatchSource, steps: float) -> None:
         model.jit_compile, model.train_function = repays, None
 
 
-def precompile(
-    model: Any, shapes: set[Shape], verbose: bool, while_waiting: Callable[[], None]
-) -> None:
+def precompile(model: Any, shapes: set[Shape], verbose: bool) -> None:
     """Has XLA compile the training step for these shapes, side by side.
 
     Only running a step compiles it. So steps run on padding, and every variable is then put back.
-    This thread meanwhile stays free to notice a signal, and calls `while_waiting` now and then.
+    This thread meanwhile stays free to notice a signal.
     """
     function = model.train_function
     missing = sorted(shapes - function.precompiled, key=lambda shape: -sum(shape))
@@ -52,8 +50,7 @@ def precompile(
         stack.callback(pool.shutdown, cancel_futures=True)
         jobs = [pool.submit(step, _padding(shape)) for shape in missing]
         while wait(jobs, timeout=0.2).not_done:
-            while_waiting()
-        while_waiting()
+            pass  # Python handles a signal that another thread has received only when it wakes.
         for job in jobs:
             job.result()
     function.precompiled.update(missing)

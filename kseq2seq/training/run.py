@@ -5,6 +5,7 @@ start in the middle of an epoch, and fails with several workers.
 """
 
 import math
+import sys
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
+from kseq2seq.progress import Progress
 from kseq2seq.training.composition import compose, only
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
@@ -40,6 +42,9 @@ class FitPlan:
     validation_steps: int | None
     validation_freq: int | list[int]
     verbose: int | str
+    is_logged: bool
+    """Whether `verbose="auto"` has found that the output goes to a file or a pipe."""
+
     identity: dict[str, Any]
     """The arguments that must be the same for a stopped run to resume."""
 
@@ -67,6 +72,8 @@ class Run:
             epochs=plan.epochs,
             steps=plan.steps_per_epoch,
         )
+        # For a log, Keras writes one line after each epoch, which may be minutes away.
+        self._heartbeat = Progress(sys.stderr if plan.is_logged else None, "Preparing to train")
         self._resumer = None
         if checkpoint := only(Checkpoint, self.callbacks):
             if not isinstance(plan.training, Batches):
@@ -84,7 +91,7 @@ class Run:
             choose_xla(model, plan.training, plan.epochs * self._epoch_length or math.inf)
         model.make_train_function()
         model.stop_training = False
-        with resumer.opened() if resumer else nullcontext():
+        with resumer.opened() if resumer else nullcontext(), self._heartbeat:
             if resumer and resumer.has_finished():
                 resumer.checkpoint.on_train_end()
                 return model.history
@@ -106,6 +113,7 @@ class Run:
         model.note_lengths(*plan.training.lengths())
         if isinstance(plan.training, Batches):
             count_corpus(model, plan.training)
+            model.observed.remember(plan.identity["training data"])
         model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()
         self._first_epoch = model._initial_epoch or plan.initial_epoch
@@ -118,8 +126,9 @@ class Run:
             )
         if isinstance(plan.training, Batches):
             shapes = plan.training.shapes(self.step, plan.epochs * self._epoch_length)
-            heed_signals = resumer.heed_signals if resumer else lambda: None
-            precompile(model, shapes, bool(plan.verbose), while_waiting=heed_signals)
+            precompile(model, shapes, bool(plan.verbose))
+        if resumer:
+            resumer.defer_signals()
 
     def _train_epoch(self, epoch: int) -> Logs:
         """Takes the steps that are left of an epoch, and gives its logs."""
@@ -145,6 +154,9 @@ class Run:
             self._hooks.on_train_batch_begin(index)
             logs = self.model.train_function(iter([batch]))
         self.step += 1
+        self._heartbeat.status = f"Step {self.step:,}" + (
+            f" of {total:,}" if total < math.inf else ""
+        )
         self._hooks.on_train_batch_end(index, logs)
         self._agree_on_stopping()
         if self._resumer:

@@ -71,5 +71,6 @@ class CandidateSampler:
 
     def _is_among(self, ids: tf.Tensor) -> tf.Tensor:
         """`[vocabulary]`. Ids beyond it, which are tags, are ignored."""
-        flat = tf.reshape(ids, [-1])
-        return tf.math.bincount(flat, minlength=self._size, maxlength=self._size) > 0
+        # Not `bincount`, which a GPU refuses under `enable_op_determinism`.
+        rising, tokens = tf.sort(tf.reshape(ids, [-1])), tf.range(self._size)
+        return tf.searchsorted(rising, tokens, "right") > tf.searchsorted(rising, tokens, "left")

@@ -7,18 +7,22 @@ from typing import Any, NoReturn
 
 
 class DeferredSignals:
-    """While this is entered, the first signal is only noted. A second one acts at once.
+    """Once there is something to save, the first signal is only noted. A second one acts at once.
 
     Attributes:
+        is_deferring: Set it when there is. Until then, a signal is obeyed at once.
         received: The signal's number, or 0.
     """
 
+    is_deferring = False
     received = 0
 
     def __enter__(self) -> "DeferredSignals":
         is_main = threading.current_thread() is threading.main_thread()  # Others get no signals.
         numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        self._handlers = {number: signal.signal(number, self._note) for number in numbers}
+        self._handlers: dict[int, Any] = {
+            number: signal.signal(number, self._note) for number in numbers
+        }
         return self
 
     def __exit__(self, *_: Any) -> None:
@@ -30,8 +34,11 @@ class DeferredSignals:
         # Not `print`, which fails if the signal has interrupted another `print`.
         os.write(2, b"\nStopping as soon as it is safe. A second signal stops at once.\n")
         signal.signal(number, self._handlers[number])
+        if not self.is_deferring:
+            self.obey(number)
 
-
-def obey(number: int) -> NoReturn:
-    """Ends the program as this signal would have."""
-    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+    def obey(self, number: int) -> NoReturn:
+        """Ends the program as this signal would have."""
+        if callable(handler := self._handlers.get(number)):
+            handler(number, None)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
