@@ -10,7 +10,8 @@ INTERNAL = re.compile(
     r"_.*|on_.*|build|compute_mask|(get|from)_config|.*compile_config|compile_from_config|"
     r"make_.*|distribute_strategy|whole_history|note_lengths|unseen_.*|extended|"
     r"choose_monitor|has_diverged|use_scheduled_sampling|of|traced|constraints|is_bleu_blind|"
-    r"untagged|placeholder_ids|with_tags_of|resource|hide|also_knowing"
+    r"untagged|placeholder_ids|with_tags_of|resource|hide|also_knowing|keep_private_all_but|"
+    r"translate_with_cuts"
 )
 
 
