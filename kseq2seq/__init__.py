@@ -1,12 +1,15 @@
 """Recurrent sequence-to-sequence models with attention, for Keras 3 on TensorFlow."""
 
-from kseq2seq import startup  # noqa: F401  # First, since it imports Keras.
+from kseq2seq.common import startup  # noqa: F401  # First, since it imports Keras.
 
 # isort: split
 from kseq2seq import metrics, plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import BLEUCallback, MetricCallback
+from kseq2seq.common.hypotheses import Hypothesis
+from kseq2seq.common.storage import load
+from kseq2seq.common.version import __version__
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.lines import read_parallel
@@ -15,7 +18,6 @@ from kseq2seq.data.stream import Stream, stream_parallel, stream_table
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.layers.attention import (
     Attention,
     BahdanauAttention,
@@ -26,15 +28,13 @@ from kseq2seq.layers.attention import (
 )
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
-from kseq2seq.losses import masked_loss
+from kseq2seq.layers.losses import masked_loss
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.training import train
 from kseq2seq.reports import compare, evaluate, inspect
 from kseq2seq.search.beam import beam_search
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.storage import load
 from kseq2seq.training.optimizer import CosineAdamW
-from kseq2seq.version import __version__
 
 __all__ = [
     "Attention",

@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.export.exporter import Exporter
@@ -14,7 +15,6 @@ from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
 from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
-from kseq2seq.storage import StoredModel
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

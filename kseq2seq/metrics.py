@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sacrebleu
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 
 References = Iterable[str | Sequence[str]]
 

@@ -10,8 +10,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq import checks
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.startup import start_tensorflow
+from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.feeding import as_texts
 from kseq2seq.data.placeholders import Placeholders
@@ -25,15 +27,13 @@ from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
+from kseq2seq.layers.losses import TokenLosses, TokenMeans, count_tokens, token_losses
 from kseq2seq.layers.network import Network, TokenEmbedding
-from kseq2seq.losses import TokenLosses, TokenMeans, count_tokens, token_losses
-from kseq2seq.startup import start_tensorflow
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
 from kseq2seq.training.precision import training_policy
 from kseq2seq.training.sampled_softmax import Candidates
 from kseq2seq.training.step_function import with_xla
-from kseq2seq.version import FORMAT_VERSION, check_format
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
 _OPTIONS = (

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from kseq2seq.hypotheses import Hypothesis
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.metrics import LengthBin
 
 _PLACEHOLDER_FONT = "Last Resort High-Efficiency"

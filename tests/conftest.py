@@ -13,7 +13,7 @@ from kseq2seq.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
-collect_ignore = ["serving.py"]
+collect_ignore = ["export/serve_alone.py"]
 gc.set_threshold(100_000, 50, 100)  # Tracing makes many objects, and few of them are garbage.
 tf.debugging.disable_traceback_filtering()  # It wraps every operation that is traced.
 tf.config.threading.set_intra_op_parallelism_threads(1)  # The models are too small to share out.

@@ -8,15 +8,16 @@ LEVELS = [
     ["__main__", "__init__"],
     ["cli"],
     ["serving", "reports"],
-    ["recipes", "presets"],
+    ["recipes"],
     ["model", "ensemble"],
     ["training"],
     ["callbacks"],
     ["export"],
     ["inference"],
-    ["baselines", "metrics", "plots", "losses", "storage", "writing", "hypotheses"],
     ["data", "layers", "search"],
-    ["checks", "allocator", "progress", "native_log", "startup", "version"],
+    ["text"],
+    ["metrics", "plots"],
+    ["common"],
 ]
 LEVEL_OF = {name: level for level, names in enumerate(LEVELS) for name in names}
 

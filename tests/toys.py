@@ -114,7 +114,7 @@ def assert_same_weights(one, other, tolerance=0.0):
 def python(*arguments, env=None, check=True, **options):
     """Runs a fresh Python."""
     command = [sys.executable, *map(str, arguments)]
-    environment = os.environ | (env or {})
+    environment = os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"} | (env or {})
     done = subprocess.run(
         command, env=environment, capture_output=True, encoding="utf-8", **options
     )

@@ -13,12 +13,12 @@ from typing import Any
 
 import keras
 
-from kseq2seq import checks
 from kseq2seq.callbacks.validation import MetricCallback, is_finite
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.storage import MODEL_FILE, PAIRS_FILE, read_config
+from kseq2seq.common.writing import local_path, replacing
 from kseq2seq.data.corpus import Corpus, as_json_lines
-from kseq2seq.storage import MODEL_FILE, PAIRS_FILE, read_config
-from kseq2seq.writing import local_path, replacing
 
 HISTORY_FILE = "history.csv"
 

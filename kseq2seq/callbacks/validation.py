@@ -9,7 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq2seq import checks, metrics
+from kseq2seq import metrics
+from kseq2seq.common import checks
 from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import as_pairs

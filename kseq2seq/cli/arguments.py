@@ -10,10 +10,10 @@ from typing import Any
 from kseq2seq import metrics
 from kseq2seq.cli import commands
 from kseq2seq.cli.reading import add_encoding, add_pairs
+from kseq2seq.common.version import __version__
 from kseq2seq.export.exporter import FORMATS
-from kseq2seq.presets import PRESETS, Settings
+from kseq2seq.recipes.presets import PRESETS, Settings
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.version import __version__
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -12,24 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq import checks, plots, reports
+from kseq2seq import plots, reports
 from kseq2seq.cli.cluster import cluster
 from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs
 from kseq2seq.cli.streams import chunks_of_lines
+from kseq2seq.common import checks
+from kseq2seq.common.hypotheses import Hypothesis
+from kseq2seq.common.progress import Progress
+from kseq2seq.common.storage import load
+from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import MAX_LENGTH, checked_ids, lengths_of, to_ids
 from kseq2seq.data.notices import cut_notice
 from kseq2seq.data.sentences import sentences_of
 from kseq2seq.data.tags import check_tags
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.hypotheses import Hypothesis
-from kseq2seq.presets import Settings
-from kseq2seq.progress import Progress
 from kseq2seq.recipes import training
+from kseq2seq.recipes.presets import Settings
 from kseq2seq.reports.flags import flagged_outputs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
-from kseq2seq.storage import load
-from kseq2seq.writing import OutputKind, replacing
 
 _PLOT = OutputKind("a plot", b"Drawn by kseq2seq")
 

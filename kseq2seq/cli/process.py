@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 
-from kseq2seq.allocator import keep_freed_memory
-from kseq2seq.startup import start_tensorflow
+from kseq2seq.common.allocator import keep_freed_memory
+from kseq2seq.common.startup import start_tensorflow
 
 
 def prepare(command: str) -> None:

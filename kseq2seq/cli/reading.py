@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_parallel

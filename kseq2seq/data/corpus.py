@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, SupportsIndex, overload
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 
 NumberedPair = tuple[int, str, str]
 """A pair's line, source and target."""

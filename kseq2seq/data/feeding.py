@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data import batching
 from kseq2seq.data.batching import MAX_LENGTH, Batch, Batches
 from kseq2seq.data.corpus import Corpus

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from kseq2seq import checks
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import Corpus, gather
 from kseq2seq.data.readers.files import is_pipe, name_of
 from kseq2seq.data.readers.lines import open_parallel

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
 

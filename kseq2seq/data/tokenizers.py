@@ -12,10 +12,10 @@ import sentencepiece
 import tensorflow as tf
 import tensorflow_text
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.data.privacy import without_rare_pieces
 from kseq2seq.data.sentencepiece_op import graph_tokenizer
-from kseq2seq.startup import start_tensorflow
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import Any
 
-from kseq2seq import checks
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.writing import OutputKind, local_path, replacing
 from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.inference.text import TextCodec
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.writing import OutputKind, local_path, replacing
 
 FORMATS = {
     "tf_saved_model": OutputKind(

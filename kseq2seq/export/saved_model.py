@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.placeholders import restore
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.placeholders import Glossary, Hidden
 from kseq2seq.data.tokenizers import as_strings
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.inference.text import TextCodec, as_tensor
-from kseq2seq.progress import Progress
 from kseq2seq.search import cost
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, Constraints, SearchOptions
 from kseq2seq.search.step import SearchResult

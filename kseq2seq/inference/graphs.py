@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data.batching import shift_right
 from kseq2seq.data.tokenizers import EOS, SOS
 from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.shortlist import lists_for
 from kseq2seq.inference.text import ConstraintIds, TextCodec
 from kseq2seq.layers.decoder import DecoderState, Repeats
+from kseq2seq.layers.losses import token_losses
 from kseq2seq.layers.network import Network
-from kseq2seq.losses import token_losses
 from kseq2seq.search import cost
 from kseq2seq.search.beam import BeamSearch
 from kseq2seq.search.constraints.grid import GridBeamSearch

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.data.batching import pad_with_eos
 from kseq2seq.data.corpus import canonical
 from kseq2seq.data.placeholders import Glossary, Hidden, Placeholders, with_originals

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.notices import cut_notice, paragraph_notice, tag_notice, unseen_notice
 from kseq2seq.data.placeholders import with_originals, with_placeholders
 from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
-from kseq2seq.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
 from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.exhaustive import exhaustive_search

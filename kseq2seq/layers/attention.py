@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import keras
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.layers.matmul import Dense
 from kseq2seq.layers.shapes import Nest
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kseq2seq import checks
-from kseq2seq.allocator import share_one_heap
+from kseq2seq.common import checks
+from kseq2seq.common.allocator import share_one_heap
 from kseq2seq.layers.cells import CELLS, Cell, CellState
 from kseq2seq.layers.dropout import Dropout
 from kseq2seq.layers.matmul import Multiply

@@ -16,8 +16,8 @@ import tensorflow as tf
 from kseq2seq.data.batching import Batches, lengths_of, to_ids
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.presets import SMALL_CORPUS, USUAL_EPOCHS, Settings
 from kseq2seq.recipes.planning import Plan
+from kseq2seq.recipes.presets import SMALL_CORPUS, USUAL_EPOCHS, Settings
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
 

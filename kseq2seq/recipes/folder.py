@@ -7,10 +7,10 @@ from typing import Any
 
 from kseq2seq import plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.writing import replacing
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.training.run_state import STATE_FILE, RunState
-from kseq2seq.writing import replacing
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
 

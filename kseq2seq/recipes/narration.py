@@ -8,12 +8,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kseq2seq import baselines
 from kseq2seq.callbacks.checkpoint import Checkpoint
+from kseq2seq.common.progress import Progress, duration
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
+from kseq2seq.inference import baselines
 from kseq2seq.model import Seq2Seq
-from kseq2seq.progress import Progress, duration
 from kseq2seq.recipes.planning import Plan
 
 _SECONDS_BEFORE_ESTIMATE = 3

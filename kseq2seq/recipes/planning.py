@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.version import FORMAT_VERSION
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
 from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.feeding import as_pairs
@@ -15,8 +16,7 @@ from kseq2seq.data.stream import Pairs, Stream
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.presets import PRESETS, Settings, resolve
-from kseq2seq.version import FORMAT_VERSION
+from kseq2seq.recipes.presets import PRESETS, Settings, resolve
 
 
 class Plan(NamedTuple):

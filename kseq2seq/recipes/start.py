@@ -7,21 +7,21 @@ from typing import Any
 
 import keras
 
-from kseq2seq import checks
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.storage import MODEL_FILE, load
+from kseq2seq.common.version import __version__
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import check_tags
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.model import Seq2Seq
-from kseq2seq.presets import Settings
 from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.recipes.planning import plan
-from kseq2seq.storage import MODEL_FILE, load
+from kseq2seq.recipes.presets import Settings
 from kseq2seq.training.run_state import began_in
-from kseq2seq.version import __version__
 
 _OF_FORMAT_1 = {
     "sampled_softmax": 0,

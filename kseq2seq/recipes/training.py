@@ -4,24 +4,24 @@ import sys
 import time
 from typing import Any
 
-from kseq2seq.allocator import keep_freed_memory
-from kseq2seq.baselines import metrics_for
 from kseq2seq.callbacks.validation import MetricCallback
-from kseq2seq.checks import FilePath
+from kseq2seq.common.allocator import keep_freed_memory
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.progress import Progress
+from kseq2seq.common.startup import start_tensorflow
+from kseq2seq.common.writing import local_path
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
+from kseq2seq.inference.baselines import metrics_for
 from kseq2seq.model import Seq2Seq
-from kseq2seq.presets import Settings
-from kseq2seq.progress import Progress
 from kseq2seq.recipes import narration
 from kseq2seq.recipes.budget import timed_for_budget
 from kseq2seq.recipes.building import load_vectors
 from kseq2seq.recipes.folder import TrainingFolder, stored_settings
 from kseq2seq.recipes.planning import Plan, read_if_path
+from kseq2seq.recipes.presets import Settings
 from kseq2seq.recipes.start import Start
-from kseq2seq.startup import start_tensorflow
 from kseq2seq.training.optimizer import CosineAdamW
-from kseq2seq.writing import local_path
 
 
 def train(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.baselines import metrics_for
+from kseq2seq.common.storage import load
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.inference.baselines import metrics_for
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.reports import scoring
-from kseq2seq.storage import load
 from kseq2seq.training.run_state import describe
 
 _EXAMPLES = 10

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.inference.translator import Translator
 
 _DROPPED_TOKENS = 4

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.reports.scoring import Scored
-from kseq2seq.writing import OutputKind, replacing
 
 SUFFIXES = (".tsv", ".csv", ".jsonl")
 

@@ -3,7 +3,8 @@
 from itertools import compress
 from typing import Any, NamedTuple
 
-from kseq2seq import checks, metrics
+from kseq2seq import metrics
+from kseq2seq.common import checks
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tags import check_tags

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.search.step import (
     IMPOSSIBLE,

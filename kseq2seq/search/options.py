@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 
 MAX_BEAM_SIZE = 10_000
 MAX_OUTPUT_LENGTH = 4096

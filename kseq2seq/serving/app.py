@@ -14,9 +14,9 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from kseq2seq import checks
+from kseq2seq.common import checks
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.hypotheses import Hypothesis
 from kseq2seq.inference.translator import Translator
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving.batcher import Scheduler, Work

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 from kseq2seq.inference.translator import Translator
 
 STOPPING_SECONDS = 5

@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kseq2seq import checks
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
+from kseq2seq.common import checks
+from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.batching import Batches, batch_lengths
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
@@ -21,7 +22,6 @@ from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.data.twins import draw_validation
 from kseq2seq.inference.observations import Observations
-from kseq2seq.storage import StoredModel
 from kseq2seq.training import run
 from kseq2seq.training.composition import only
 from kseq2seq.training.distributed import Replicas, outside_strategy

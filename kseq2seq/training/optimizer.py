@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

@@ -14,13 +14,13 @@ import numpy as np
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.callbacks.validation import MetricCallback
+from kseq2seq.common.storage import MODEL_FILE
+from kseq2seq.common.writing import locked
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.storage import MODEL_FILE
 from kseq2seq.training.composition import MONITORING_CALLBACKS
 from kseq2seq.training.optimizer import WeightAverage, cosine_optimizers
 from kseq2seq.training.run_state import STATE_FILE, RunState, describe
 from kseq2seq.training.signals import DeferredSignals
-from kseq2seq.writing import locked
 
 _COUNTERS = ("best", "best_epoch", "wait", "cooldown_counter")
 """What Keras's callbacks remember from epoch to epoch, and forget when training begins."""

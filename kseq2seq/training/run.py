@@ -12,13 +12,13 @@ from typing import Any
 
 import keras
 
-from kseq2seq import checks
-from kseq2seq.allocator import keep_freed_memory
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
+from kseq2seq.common import checks
+from kseq2seq.common.allocator import keep_freed_memory
+from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BatchSource
-from kseq2seq.progress import Progress
 from kseq2seq.training.composition import compose, only
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.callbacks.checkpoint import Scoreboard
+from kseq2seq.common.version import FORMAT_VERSION, check_format
+from kseq2seq.common.writing import replacing
 from kseq2seq.data.stream import Pairs
-from kseq2seq.version import FORMAT_VERSION, check_format
-from kseq2seq.writing import replacing
 
 STATE_FILE = "checkpoint.npz"
 

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
 
 MAX_LINE_LENGTH = 100_000
 """In characters."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import Corpus, NumberedPair
 from kseq2seq.data.readers.files import TextFile, is_pipe, name_of
 from kseq2seq.data.readers.reader import Reader

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
 from kseq2seq.data.tokenizers import PLACEHOLDERS, Tokenizer, WordTokenizer
 
 _TABLE_NAME = re.compile(

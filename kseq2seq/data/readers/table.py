@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
-from kseq2seq import checks
-from kseq2seq.checks import FilePath
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.data.readers import conllu, json_records, lexicon, translations
 from kseq2seq.data.readers.columns import choose_columns, find_tag_column, find_telling_column

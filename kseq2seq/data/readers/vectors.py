@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.readers.lines import read_lines
 from kseq2seq.data.tokenizers import UNK, Tokenizer

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from toys import digits, favour, numbers, tiny_model
 
 import kseq2seq as ks
-from kseq2seq import progress
+from kseq2seq.common import progress
 
 UNSEEN = numbers(40, seed=7)
 

@@ -1,15 +1,15 @@
 """Which row is the header and which columns are the pair, and what a corpus says about that."""
 
 import json
-from pathlib import Path
 
 import pytest
+from toys import ROOT
 
 import kseq2seq as ks
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
-INPUTS = Path(__file__).parent / "inputs"
+INPUTS = ROOT / "tests" / "inputs"
 
 
 def table(rows):

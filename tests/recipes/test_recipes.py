@@ -12,9 +12,10 @@ import pytest
 from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, compiled, numbers, tiny_model, tsv
 
 import kseq2seq as ks
-from kseq2seq import plots, presets, progress
+from kseq2seq import plots
 from kseq2seq.cli import main
-from kseq2seq.recipes import narration
+from kseq2seq.common import progress
+from kseq2seq.recipes import narration, presets
 
 INPUTS = ROOT / "tests" / "inputs"
 

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import keras
 
-from kseq2seq.checks import FilePath
-from kseq2seq.writing import OutputKind, is_remote, replacing
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.writing import OutputKind, is_remote, replacing
 
 MODEL_FILE, PAIRS_FILE = "model.keras", "trained_on.jsonl"
 

@@ -6,13 +6,14 @@ import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from kseq2seq import checks, metrics
-from kseq2seq.baselines import leading_metric
+from kseq2seq import metrics
+from kseq2seq.common import checks
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
 from kseq2seq.data.names import Names
 from kseq2seq.data.tokenizers import TOKENIZERS, smallest_subword_vocabulary
+from kseq2seq.inference.baselines import leading_metric
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
 from kseq2seq.training.precision import PRECISIONS

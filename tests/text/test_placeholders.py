@@ -13,8 +13,8 @@ from kseq2seq.data.corpus import canonical
 from kseq2seq.data.placeholders import Glossary, restore, with_originals
 from kseq2seq.data.sentences import sentences_of
 from kseq2seq.export import litert_runtime
-from kseq2seq.presets import Settings, resolve
 from kseq2seq.recipes.building import with_new_tokens
+from kseq2seq.recipes.presets import Settings, resolve
 from kseq2seq.training.counting import count_corpus
 
 ENGLISH = ks.Placeholders.for_names(

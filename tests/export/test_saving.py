@@ -121,7 +121,7 @@ def test_ten_thousand_calls_in_an_environment_of_tensorflow_alone(trained, tmp_p
     bare = [tmp_path / "bin" / "python", "-I"]
     pins = [f"{name}=={version(name)}" for name in ("tensorflow", "tensorflow-text")]
     subprocess.run([*bare, "-m", "pip", "install", "-q", "--no-compile", *pins], check=True)
-    script = ROOT / "tests" / "serving.py"
+    script = ROOT / "tests" / "export" / "serve_alone.py"
     report = json.loads(subprocess.check_output([*bare, script, tmp_path / "serving"]))
     assert (report["blank"], report["empty"], "long" in report) == ([""], [], False)
     assert report["invalid"] == trained.translate(["1 \ufffd 2"]) * 2

@@ -12,9 +12,9 @@ import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
-from kseq2seq import native_log
 from kseq2seq.cli import main
-from kseq2seq.native_log import without_idle_lines
+from kseq2seq.common import native_log
+from kseq2seq.common.native_log import without_idle_lines
 
 COMMAND = [sys.executable, "-m", "kseq2seq"]
 

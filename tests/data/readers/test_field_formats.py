@@ -2,13 +2,13 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
+from toys import ROOT
 
 import kseq2seq as ks
 
-INPUTS = Path(__file__).parent / "inputs"
+INPUTS = ROOT / "tests" / "inputs"
 KETTLE, LID = ("The kettle is empty.", "Der Kessel ist leer."), ("Lid", "Deckel")
 BUTTON = [("Press the button", "Taste drücken"), ("Trees", "Bäume")]
 WORDS = ["blick", "florp", "meska", "meska", "twindle"]

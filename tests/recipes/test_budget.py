@@ -9,8 +9,8 @@ import pytest
 from toys import FEW, NUMBERS, PLAINEST, compiled, numbers, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.presets import Settings
 from kseq2seq.recipes import budget, planning
+from kseq2seq.recipes.presets import Settings
 from kseq2seq.training import run
 
 TINY = {"units": 8, "embedding_dim": 8, "cell": "rnn", "attention": "none", "metric": "loss"}

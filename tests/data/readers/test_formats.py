@@ -3,18 +3,18 @@
 import csv
 import io
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import ROOT
 
 import kseq2seq as ks
 from kseq2seq.data.readers import json_records
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
-INPUTS = Path(__file__).parent / "inputs"
+INPUTS = ROOT / "tests" / "inputs"
 KOREAN = [
     ("The kettle is warm.", "주전자가 따뜻하다."),
     ("My bicycle is green.", "내 자전거는 초록색이다."),

@@ -11,8 +11,8 @@ from toys import FEW, PLAINEST, PLAINEST_FLAGS, compiled, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq.cli import main
+from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.export.exporter import FORMATS
-from kseq2seq.writing import OutputKind, replacing
 
 
 def contents(folder):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from kseq2seq import checks
+from kseq2seq.common import checks
 
 
 class TokenLosses(NamedTuple):

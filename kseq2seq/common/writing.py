@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from kseq2seq.checks import FilePath
+from kseq2seq.common.checks import FilePath
 
 _SCRATCH_PREFIX = ".partial-"
 _SECONDS_UNTIL_ABANDONED = 3600

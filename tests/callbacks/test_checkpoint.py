@@ -9,7 +9,7 @@ import pytest
 from toys import FEW, ROOT, assert_same_weights, compiled, numbers
 
 import kseq2seq as ks
-from kseq2seq.writing import locked
+from kseq2seq.common.writing import locked
 
 
 class Crash(Exception):

@@ -86,3 +86,8 @@ def reject_if_given(reason: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise ValueError(f"`{name}` does not apply: {reason}")
+
+
+def reject_if_on(reason: str, **arguments: Any) -> None:
+    """Raises for the first of `arguments` that is true, not zero, or not empty."""
+    reject_if_given(reason, **{name: value for name, value in arguments.items() if value})

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from toys import FEW, NUMBERS, PLAINEST, PLAINEST_SETTINGS, animals, numbers, tiny_model, tsv, verbs
 
 import kseq2seq as ks
-from kseq2seq import baselines
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.presets import Settings
+from kseq2seq.inference import baselines
 from kseq2seq.recipes.planning import plan
+from kseq2seq.recipes.presets import Settings
 from kseq2seq.recipes.start import Start
 
 SCORERS = baselines.metrics_for("13a")

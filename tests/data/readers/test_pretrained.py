@@ -14,7 +14,7 @@ from toys import FEW, PLAINEST, PLAINEST_FLAGS, animals, python, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq.data.readers.pretrained import _pieces_of_tokens, pretrained_vectors
-from kseq2seq.presets import Settings, resolve
+from kseq2seq.recipes.presets import Settings, resolve
 
 PIECES = ["[UNK]", "cat", "dog", "##s", "고양이", "1", "2", "3", "c", "a", "t", "##a", "##t", "##c"]
 TABLE = np.random.default_rng(0).normal(size=(len(PIECES), 12)).astype(np.float32)

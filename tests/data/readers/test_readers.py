@@ -3,11 +3,11 @@ import gzip
 import io
 import json
 import tracemalloc
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import ROOT
 
 import kseq2seq as ks
 
@@ -102,7 +102,7 @@ def test_empty_sides_are_kept_with_their_lines(write):
 
 
 def test_a_line_without_its_separator_is_a_pair_with_an_empty_side(write):
-    corpus = ks.read_table(Path(__file__).parent / "inputs" / "one_empty_target.txt")
+    corpus = ks.read_table(ROOT / "tests" / "inputs" / "one_empty_target.txt")
     assert (len(corpus), corpus[3], corpus.lines[3]) == (5, ("vff", ""), 5)
     assert ks.read_table(write("a.csv", CSV * 4 + "alone\n"))[-1] == ("alone", "")
 

@@ -16,7 +16,7 @@ from toys import PLAINEST_FLAGS, ROOT, assert_same_weights, numbers, python, tin
 import kseq2seq as ks
 from kseq2seq.cli import main
 
-SCRIPT = ROOT / "tests" / "replicated.py"
+SCRIPT = ROOT / "tests" / "training" / "replicated.py"
 
 
 @pytest.fixture

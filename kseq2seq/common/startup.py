@@ -5,8 +5,8 @@ import gc
 import os
 from functools import cache
 
-from kseq2seq.allocator import share_one_heap
-from kseq2seq.native_log import LOG_LEVEL, without_idle_lines
+from kseq2seq.common.allocator import share_one_heap
+from kseq2seq.common.native_log import LOG_LEVEL, without_idle_lines
 
 _WRONG_BACKEND = (
     "kseq2seq needs Keras's TensorFlow backend, not {!r}. "
