@@ -15,7 +15,8 @@ from kseq2seq.common import checks
 from kseq2seq.layers.matmul import Dense
 from kseq2seq.layers.shapes import Nest
 
-Shape = tuple[int | None, ...]
+Sizes = tuple[int | None, ...]
+"""The size of each axis of a tensor, or None where it varies."""
 
 
 class Keys(NamedTuple):
@@ -70,7 +71,7 @@ class Attention(keras.layers.Layer):
     before_cell: ClassVar[bool] = False
     """Whether the query is the previous state and the context enters the cell (Bahdanau)."""
 
-    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+    def build(self, query_shape: Sizes, memory_shape: Sizes) -> None:
         self.key_projection: Any = None
         if query_shape[-1] != memory_shape[-1]:
             self.key_projection = self._linear(memory_shape[-1], query_shape[-1], "keys")
@@ -128,7 +129,7 @@ class BahdanauAttention(Attention):
         super().__init__(**kwargs)
         self.units = None if units is None else checks.integer("units", units)
 
-    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+    def build(self, query_shape: Sizes, memory_shape: Sizes) -> None:
         self.units = self.units or query_shape[-1]
         self._build_additive(query_shape[-1], memory_shape[-1], self.units)
 
@@ -154,10 +155,10 @@ class LuongAttention(Attention):
         super().__init__(**kwargs)
         self.kind = checks.choice("score", score, ("dot", "general", "concat"))
         if score == "concat":
-            checks.reject_if_given("only dot and general scores are scaled.", scale=scale or None)
+            checks.reject_if_on("only dot and general scores are scaled.", scale=scale)
         self.scale = score != "concat" if scale is None else bool(scale)
 
-    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+    def build(self, query_shape: Sizes, memory_shape: Sizes) -> None:
         if self.kind == "concat":
             self._build_additive(query_shape[-1], memory_shape[-1], query_shape[-1])
         elif self.kind == "general":
@@ -199,7 +200,7 @@ class LocalAttention(LuongAttention):
         self.alignment = checks.choice("alignment", alignment, ("monotonic", "predictive"))
         self.window = checks.integer("window", window)
 
-    def build(self, query_shape: Shape, memory_shape: Shape) -> None:
+    def build(self, query_shape: Sizes, memory_shape: Sizes) -> None:
         super().build(query_shape, memory_shape)
         if self.alignment == "predictive":
             self.centre_hidden = self._linear(query_shape[-1], query_shape[-1], "centre_hidden")
@@ -243,7 +244,7 @@ class MultiHeadAttention(Attention):
         super().__init__(**kwargs)
         self.heads = checks.integer("heads", heads)
 
-    def build(self, query_shape: Any, memory_shape: Shape) -> None:
+    def build(self, query_shape: Any, memory_shape: Sizes) -> None:
         self.head_width = -(-query_shape[-1] // self.heads)
         width = self.heads * self.head_width
         self.norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=self.dtype_policy)
@@ -302,7 +303,7 @@ class MonotonicAttention(MultiHeadAttention):
 
     JUMPS = (-1, 0, 1, 2, 3, 4)
 
-    def build(self, query_shape: Any, memory_shape: Shape) -> None:
+    def build(self, query_shape: Any, memory_shape: Sizes) -> None:
         super().build(query_shape, memory_shape)
         # An untrained model mostly steps on by one. The last unit is the jump to anywhere.
         bias = keras.initializers.Constant([3.0 * (jump == 1) for jump in self.JUMPS] + [0.0])
@@ -320,9 +321,8 @@ class MonotonicAttention(MultiHeadAttention):
         return tf.zeros_like(mask, tf.float32)
 
     def call(self, query: tf.Tensor, keys: Keys, state: Nest = ()) -> Attended:
-        scores = tf.cast(
-            self.score(query, keys.keys), tf.float32
-        )  # [batch, heads, queries, source]
+        # The scores are [batch, heads, queries, source], and the prior is [batch, queries, source].
+        scores = tf.cast(self.score(query, keys.keys), tf.float32)
         log_prior = tf.math.log(self._prior(query, tf.cast(state, tf.float32), keys.mask) + 1e-6)
         is_first_head = tf.one_hot(0, self.heads)[:, None, None]
         context, weights = self._attend(scores + is_first_head * tf.expand_dims(log_prior, 1), keys)

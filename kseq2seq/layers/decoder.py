@@ -83,11 +83,6 @@ class DecoderState(NamedTuple):
         """s, `[batch, units]`: the output of the top layer."""
         return self.cells[-1].hidden
 
-    @property
-    def combined(self) -> tf.Tensor | tuple[()]:
-        """`attentional_state`, under the name that it has in the first release."""
-        return self.attentional_state
-
 
 class _StepInputs(NamedTuple):
     """What a step is given. Dropout is drawn ahead of the loop, as factors to multiply by."""
@@ -156,7 +151,7 @@ class Decoder(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         if attention is None:
-            checks.reject_if_given("it needs `attention`.", input_feeding=input_feeding or None)
+            checks.reject_if_on("it needs `attention`.", input_feeding=input_feeding)
         elif not isinstance(attention, Attention):
             attention = ATTENTIONS[checks.choice("attention", attention, ATTENTIONS)]()
         if attention is not None:
@@ -312,17 +307,14 @@ class Decoder(keras.layers.Layer):
     def prepare(
         self, memory: tf.Tensor, mask: tf.Tensor, source_vectors: tf.Tensor | None = None
     ) -> Source:
-        """Does the work that depends on the source alone. The result is a search's `context`."""
+        """Does the work that depends on the source alone. Every `step` reads the result."""
         self._require_built()
         if self._reads_source_vectors and source_vectors is None:
             raise ValueError("This decoder was built with `source_vectors`; pass them here too.")
         memory, mask = tf.cast(memory, self.compute_dtype), tf.cast(mask, tf.bool)
-        return Source(
-            keys=() if self.attention is None else self.attention.prepare(memory, mask),
-            vectors=tf.cast(source_vectors, self.compute_dtype)
-            if self._reads_source_vectors
-            else (),
-        )
+        keys = () if self.attention is None else self.attention.prepare(memory, mask)
+        vectors = tf.cast(source_vectors, self.compute_dtype) if self._reads_source_vectors else ()
+        return Source(keys, vectors)
 
     def initial_state(
         self, memory: tf.Tensor, mask: tf.Tensor, encoder_state: tf.Tensor | None = None
@@ -366,9 +358,8 @@ class Decoder(keras.layers.Layer):
         # Attention must run step by step only if a later step depends on its result.
         self._attends_in_loop = self.input_feeding or self._attends_first or has_state
         # What enters the first cell beside the token: Bahdanau's context, and the fed vector.
-        feedback_width = (
-            context_width * self._attends_first + self.output_width * self.input_feeding
-        )
+        feedback_width = context_width if self._attends_first else 0
+        feedback_width += self.output_width if self.input_feeding else 0
         if feedback_width:
             self.feedback_kernel = self.add_weight(
                 shape=(feedback_width, self.cells[0].width), name="feedback_kernel"

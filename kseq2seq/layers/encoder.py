@@ -24,7 +24,7 @@ class EncoderOutput(NamedTuple):
     """`[batch, source, width]`: the top layer's state at each position; zero at padding."""
 
     state: tf.Tensor
-    """`[batch, width]`: the top layer's last state in each direction; the context vector."""
+    """`[batch, width]`: the top layer's last state in each direction, which sums up the source."""
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

@@ -139,7 +139,7 @@ class Network(keras.layers.Layer):
     def start(
         self, source_ids: tf.Tensor, shortlists: tf.Tensor | None = None
     ) -> tuple[Callable[..., Any], DecoderState, Source]:
-        """A step function for search, its first state, and its context.
+        """A step function for search, its first state, and the source that every step reads.
 
         With `shortlists`, the step gives the log probabilities of those tokens alone. They are
         `[batch, tokens]` rising ids, and each is filled up by repeating its last.
@@ -216,10 +216,8 @@ class Network(keras.layers.Layer):
         table: Any = (
             self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
         )
-        table, bias = (
-            tf.convert_to_tensor(table.value),
-            tf.convert_to_tensor(self.output_layer.bias),
-        )
+        table = tf.convert_to_tensor(table.value)
+        bias = tf.convert_to_tensor(self.output_layer.bias)
         size = bias.shape[0]
         return table if table.shape[0] == size else table[:size], bias
 

@@ -23,10 +23,10 @@ import tensorflow as tf
 from kseq2seq.layers.matmul import Multiply, transposed
 from kseq2seq.layers.shapes import Nest
 
-Step = Callable[[Nest, Nest, Nest, Multiply], Nest]
+Recurrence = Callable[[Nest, Nest, Nest, Multiply], Nest]
 """`step(inputs, state, constants, multiply)` gives the next state."""
 
-_TensorStep = Callable[[Nest, Nest, Nest, Callable[[tf.Tensor, int], tf.Tensor]], Nest]
+_TensorRecurrence = Callable[[Nest, Nest, Nest, Callable[[tf.Tensor, int], tf.Tensor]], Nest]
 """A step that reads no variables. It names a kernel by its position."""
 
 _KERNEL_RULE = (
@@ -46,7 +46,7 @@ class _Operands(NamedTuple):
 
 
 def scan(
-    step: Step,
+    step: Recurrence,
     inputs: Nest,
     state: Nest,
     *,
@@ -89,11 +89,11 @@ def scan(
 
 
 def _without_variables(
-    step: Step,
+    step: Recurrence,
     kernels: Sequence[keras.Variable],
     other_weights: Sequence[keras.Variable],
     training: bool,
-) -> _TensorStep:
+) -> _TensorRecurrence:
     """Hands `step` its weights as tensors, which is what a custom gradient can differentiate."""
 
     def tensor_step(inputs: Nest, state: Nest, constants: Nest, multiply: Callable) -> Nest:
@@ -127,7 +127,7 @@ def _check_is_repeatable(scope: keras.StatelessScope, weights: Sequence[keras.Va
         ),
         "calls `add_loss`, as an activity regularizer does": scope.losses,
     }
-    for fault in (fault for fault, found in faults.items() if found):
+    if fault := next((fault for fault, found in faults.items() if found), None):
         raise ValueError(
             f"A layer inside the recurrent loop {fault}, which the loop cannot train. Take that "
             "out. An attention may do it outside the loop, where it runs if it has no state, is "
@@ -136,7 +136,7 @@ def _check_is_repeatable(scope: keras.StatelessScope, weights: Sequence[keras.Va
 
 
 def _forward(
-    step: _TensorStep, operands: _Operands, recorded: dict[int, tf.Tensor]
+    step: _TensorRecurrence, operands: _Operands, recorded: dict[int, tf.Tensor]
 ) -> tuple[Nest, Nest]:
     """Returns all states, and all products with the `recorded` kernels."""
     inputs, first_state, constants, kernels = operands
@@ -155,7 +155,7 @@ def _forward(
 
 
 def _backward(
-    step: _TensorStep, operands: _Operands, states: Nest, products: Nest, *upstream: tf.Tensor
+    step: _TensorRecurrence, operands: _Operands, states: Nest, products: Nest, *upstream: tf.Tensor
 ) -> list[tf.Tensor]:
     """Backpropagation through time; `d_x` is the gradient of the loss with respect to x.
 

@@ -50,7 +50,7 @@ def beam_search(
         step: `step(ids, state, context)` returns `[batch·beam, vocabulary]` log probabilities
             and the next state. Each input's beams are consecutive rows.
         state: A nest of `[batch, ...]` tensors. It is tiled, and reordered with the beams.
-        context: A nest of `[batch, ...]` tensors that `step` gets as they are.
+        context: A nest of `[batch, ...]` tensors that never change, such as the encoder's memory.
         start_id: The first id that `step` sees.
         end_id: The id that finishes a sequence.
         beam_size: 1 is greedy decoding.
@@ -146,8 +146,8 @@ class BeamSearch:
     def is_open(self, beams: Beams) -> tf.Tensor:
         """`[batch]`: whether a live prefix could still beat the sequences that have ended.
 
-        Its best case is to reach the length limit with no further loss of probability. A fast
-        search gives up sooner: it hopes for no more than the next token to come free.
+        At best, every token up to the length limit has probability 1. A fast search stops sooner:
+        when no prefix could win even if its next token had probability 1 and ended it.
         """
         likeliest, lengths = tf.reduce_max(beams.log_probs, axis=1), self.limits
         if self.options.fast:

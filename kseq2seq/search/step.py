@@ -8,7 +8,11 @@ import tensorflow as tf
 Nest = Any
 
 Step = Callable[[tf.Tensor, Nest, Nest], tuple[tf.Tensor, Nest]]
-"""`step(ids, state, context)` gives `[rows, vocabulary]` log probabilities and the next state."""
+"""`step(ids, state, context)` gives `[rows, vocabulary]` log probabilities and the next state.
+
+A search's `context` is whatever stays the same from step to step, such as the encoder's memory. It
+is not attention's context vector, which each step computes anew.
+"""
 
 IMPOSSIBLE = float("-inf")
 """The log probability of a banned token, or of an empty place in a beam."""

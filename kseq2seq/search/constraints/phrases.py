@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.search.constraints.matcher import UNREACHABLE, PhraseMatcher
-from kseq2seq.search.constraints.processors import Progress
+from kseq2seq.search.constraints.processors import Position
 from kseq2seq.search.step import IMPOSSIBLE
 
 
@@ -33,11 +33,11 @@ class ForcedPrefix:
         return _PrefixState(tf.range(batch), tf.pad(self.ids, [[0, 0], [1, 2]]))
 
     def __call__(
-        self, log_probs: tf.Tensor, state: _PrefixState, progress: Progress
+        self, log_probs: tf.Tensor, state: _PrefixState, position: Position
     ) -> tuple[tf.Tensor, _PrefixState]:
         last, wanted, following = tf.split(state.ahead[:, :3], 3, axis=1)
         others = tf.not_equal(tf.range(tf.shape(log_probs)[1]), wanted)
-        is_cut = tf.equal(progress.room[:, None], 0) & (following > 0)
+        is_cut = tf.equal(position.room[:, None], 0) & (following > 0)
         just_after = (last > 0) & tf.gather(self.cannot_follow, state.source)
         bans = tf.where(wanted > 0, others | is_cut, just_after)
         ahead = tf.pad(state.ahead[:, 1:], [[0, 0], [0, 1]])
@@ -57,10 +57,10 @@ class BannedPhrases:
         return self.matcher.first
 
     def __call__(
-        self, log_probs: tf.Tensor, matched: tf.Tensor, progress: Progress
+        self, log_probs: tf.Tensor, matched: tf.Tensor, position: Position
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        matched = self.matcher.advance(matched, progress.last)  # [rows, phrases]
-        half = tf.where(progress.room > 0, 0, tf.size(self.matcher.found))
+        matched = self.matcher.advance(matched, position.last)  # [rows, phrases]
+        half = tf.where(position.room > 0, 0, tf.size(self.matcher.found))
         bans = tf.reduce_any(tf.gather(self.bans, matched + half[:, None]), axis=1)
         return tf.where(bans, IMPOSSIBLE, log_probs), matched
 
@@ -97,11 +97,11 @@ class RequiredPhrases:
         return _RequiredState(self.matcher.first, self.sizes)
 
     def __call__(
-        self, log_probs: tf.Tensor, state: _RequiredState, progress: Progress
+        self, log_probs: tf.Tensor, state: _RequiredState, position: Position
     ) -> tuple[tf.Tensor, _RequiredState]:
-        matched = self.matcher.advance(state.matched, progress.last)
+        matched = self.matcher.advance(state.matched, position.last)
         farthest = tf.reduce_max(tf.gather(self.distances_after, matched), axis=1)
-        bans = farthest > tf.where(self.is_end, 0, progress.room[:, None])
+        bans = farthest > tf.where(self.is_end, 0, position.room[:, None])
         return tf.where(bans, IMPOSSIBLE, log_probs), state._replace(matched=matched)
 
     def tokens_missing(self, state: _RequiredState) -> tuple[tf.Tensor, tf.Tensor]:

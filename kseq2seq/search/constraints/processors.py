@@ -12,7 +12,7 @@ import tensorflow as tf
 from kseq2seq.search.step import IMPOSSIBLE, Nest, Shortlisted, Step, empty_sequences
 
 
-class Progress(NamedTuple):
+class Position(NamedTuple):
     """Where each row stands when its next token is chosen."""
 
     last: tf.Tensor
@@ -51,7 +51,7 @@ class LogitsProcessor(Protocol):
         """What it remembers of each row, `[batch, ...]`. Search moves it along with the beams."""
 
     def __call__(
-        self, log_probs: tf.Tensor, state: Nest, progress: Progress, /
+        self, log_probs: tf.Tensor, state: Nest, position: Position, /
     ) -> tuple[tf.Tensor, Nest]:
         """The `[rows, vocabulary]` log probabilities with its bans, and its next state."""
 
@@ -79,16 +79,16 @@ def constrain(
     ) -> tuple[tf.Tensor, ConstrainedState]:
         log_probs, model_state = step(ids, state.model, context)
         history = tf.concat([state.history, ids[:, None]], axis=1)
-        progress = Progress(last=ids, written=history[:, 1:], room=state.room - 1)
+        position = Position(last=ids, written=history[:, 1:], room=state.room - 1)
         if isinstance(context, Shortlisted):
             rows, batch = tf.size(ids), tf.shape(context.tokens)[0]
             inputs = tf.range(rows) // (rows // batch)
-            progress = progress._replace(shortlists=tf.gather(context.tokens, inputs))
+            position = position._replace(shortlists=tf.gather(context.tokens, inputs))
         states = []
         for processor, own_state in zip(processors, state.processors, strict=True):
-            log_probs, own_state = processor(log_probs, own_state, progress)
+            log_probs, own_state = processor(log_probs, own_state, position)
             states.append(own_state)
-        return log_probs, ConstrainedState(model_state, history, progress.room, tuple(states))
+        return log_probs, ConstrainedState(model_state, history, position.room, tuple(states))
 
     batch = tf.size(limits)
     first_states = tuple(processor.initial_state(batch) for processor in processors)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.search.constraints.processors import Progress
+from kseq2seq.search.constraints.processors import Position
 from kseq2seq.search.step import IMPOSSIBLE
 
 _MAY_END, _MUST_GO_ON, _MUST_SHOW = range(3)
@@ -56,30 +56,30 @@ class WellFormedOutput:
         return _Form(tf.zeros([batch], tf.bool), tf.zeros([batch], tf.int32))
 
     def __call__(
-        self, log_probs: tf.Tensor, form: _Form, progress: Progress
+        self, log_probs: tf.Tensor, form: _Form, position: Position
     ) -> tuple[tf.Tensor, _Form]:
-        is_visible = form.is_visible | tf.gather(self.shows, progress.last)
-        byte = tf.gather(self.loose_bytes, progress.last)
+        is_visible = form.is_visible | tf.gather(self.shows, position.last)
+        byte = tf.gather(self.loose_bytes, position.last)
         character = tf.gather_nd(self.following, tf.stack([form.character, byte], axis=1))
-        is_long_enough = tf.shape(progress.written)[1] + 1 >= self.min_length
+        is_long_enough = tf.shape(position.written)[1] + 1 >= self.min_length
         case = tf.where(is_visible & is_long_enough, _MAY_END, _MUST_GO_ON)
-        case = tf.where(~is_visible & (progress.room <= 0), _MUST_SHOW, case)
+        case = tf.where(~is_visible & (position.room <= 0), _MUST_SHOW, case)
 
         # Most rows share one set of bans, which a single addition applies. The others are in a
         # stricter case, inside a character, or too near the limit to begin every character.
         mildest = tf.reduce_min(case)
-        others = tf.where((case > mildest) | (character > 0) | (progress.room < 3))[:, 0]
+        others = tf.where((case > mildest) | (character > 0) | (position.room < 3))[:, 0]
 
         def stricter() -> tf.Tensor:
-            room = tf.maximum(tf.gather(progress.room, others), 0)[:, None]
+            room = tf.maximum(tf.gather(position.room, others), 0)[:, None]
             breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room
             bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
             bans |= tf.gather(breaks, self.loose_bytes, axis=1)
             return tf.where(
-                progress.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)
+                position.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)
             )
 
-        usual = log_probs + progress.columns(self.penalties[mildest])
+        usual = log_probs + position.columns(self.penalties[mildest])
         return _with_rows(usual, others, stricter), _Form(is_visible, character)
 
 
@@ -93,16 +93,16 @@ class NoRepeatedNgrams:
         return ()
 
     def __call__(
-        self, log_probs: tf.Tensor, state: tuple[()], progress: Progress
+        self, log_probs: tf.Tensor, state: tuple[()], position: Position
     ) -> tuple[tf.Tensor, tuple[()]]:
-        written, length = progress.written, tf.shape(progress.written)[1]
+        written, length = position.written, tf.shape(position.written)[1]
         padded = tf.pad(written, [[0, 0], [self.size - 1, 0]], constant_values=-1)
         # [rows, time]: whether the tokens before this position equal the last ones.
         matches = tf.ones_like(written, tf.bool)
         for offset in range(self.size - 1):
             earlier, latest = padded[:, offset : offset + length], padded[:, length + offset, None]
             matches &= tf.equal(earlier, latest)
-        return progress.ban(log_probs, written, matches), state
+        return position.ban(log_probs, written, matches), state
 
 
 @dataclass(frozen=True)
@@ -120,19 +120,19 @@ class EachPlaceholderOnce:
         return self.counts
 
     def __call__(
-        self, log_probs: tf.Tensor, missing: tf.Tensor, progress: Progress
+        self, log_probs: tf.Tensor, missing: tf.Tensor, position: Position
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        missing -= tf.cast(tf.equal(progress.last[:, None], self.ids), tf.int32)
+        missing -= tf.cast(tf.equal(position.last[:, None], self.ids), tf.int32)
         total = tf.reduce_sum(missing, axis=1)
         is_banned = tf.concat([missing <= 0, total[:, None] > 0], axis=1)
         ids = tf.broadcast_to([*self.ids, self.end_id], tf.shape(is_banned))
-        log_probs = progress.ban(log_probs, ids, is_banned)
+        log_probs = position.ban(log_probs, ids, is_banned)
         # Where the length limit leaves room for nothing else, a placeholder must come now.
-        pressed = tf.where(total > tf.maximum(progress.room, 0))[:, 0]
+        pressed = tf.where(total > tf.maximum(position.room, 0))[:, 0]
         is_placeholder = tf.constant(np.isin(np.arange(self.vocabulary_size), self.ids))
 
         def only_placeholders() -> tf.Tensor:
-            is_allowed = progress.columns(is_placeholder, pressed)
+            is_allowed = position.columns(is_placeholder, pressed)
             return tf.where(is_allowed, tf.gather(log_probs, pressed), IMPOSSIBLE)
 
         return _with_rows(log_probs, pressed, only_placeholders), missing
