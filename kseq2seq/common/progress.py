@@ -2,10 +2,16 @@
 
 import threading
 import time
-from typing import Any, TextIO
+from typing import TextIO
+
+from rich.cells import set_cell_size
+from rich.console import Console
+from rich.control import Control
+from rich.segment import ControlType
 
 _SECONDS_ON_A_TERMINAL = 1.0
 _SECONDS_IN_A_LOG = 8.0
+_ERASE_LINE = Control((ControlType.ERASE_IN_LINE, 0))
 
 
 class Progress:
@@ -20,20 +26,20 @@ class Progress:
 
     def __init__(self, stream: TextIO | None, status: str = "Working") -> None:
         self.status, self._stream = status, stream
-        self._is_terminal = stream is not None and stream.isatty()
+        self._terminal = Console(file=stream) if stream and stream.isatty() else None
         self._started = self._spoken_at = time.monotonic()
-        self._width, self._lock, self._ended = 0, threading.Lock(), threading.Event()
-        self._thread = threading.Thread(target=self._keep_talking, daemon=True)
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> "Progress":
         if self._stream:
-            self._thread.start()
+            self._heartbeat.start()
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self._ended.set()
         if self._stream:
-            self._thread.join()
+            self._heartbeat.join()
         self._write("", end="")
 
     @property
@@ -45,19 +51,23 @@ class Progress:
         """Writes a line that stays."""
         self._write(line, end="\n")
 
-    def _keep_talking(self) -> None:
-        interval = _SECONDS_ON_A_TERMINAL if self._is_terminal else _SECONDS_IN_A_LOG
+    def _beat(self) -> None:
+        interval = _SECONDS_ON_A_TERMINAL if self._terminal else _SECONDS_IN_A_LOG
         while not self._ended.wait(self._spoken_at + interval - time.monotonic()):
             if time.monotonic() >= self._spoken_at + interval:
                 line = f"{self.status} ({duration(self.seconds)} so far)"
-                self._write(line, end="\r" if self._is_terminal else "\n")
+                if self._terminal:  # A line that wrapped could not be overwritten.
+                    self._write(set_cell_size(line, self._terminal.width - 1).rstrip(), end="\r")
+                else:
+                    self.say(line)
 
     def _write(self, text: str, end: str) -> None:
         with self._lock:
-            erase = " " * self._width + "\r" if self._width else ""
-            if self._stream and erase + text + end:
-                print(erase + text, end=end, file=self._stream, flush=True)
-            self._width, self._spoken_at = len(text) if end == "\r" else 0, time.monotonic()
+            if self._terminal:
+                self._terminal.control(_ERASE_LINE)
+            if self._stream:
+                print(text + end, end="", file=self._stream, flush=True)
+            self._spoken_at = time.monotonic()
 
 
 def duration(seconds: float) -> str:
