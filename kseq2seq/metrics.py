@@ -5,7 +5,6 @@ text or a list of texts. Texts are compared in NFC.
 """
 
 import unicodedata
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sacrebleu
+from rapidfuzz.distance import Levenshtein
 
 from kseq2seq.common import checks
 
@@ -73,25 +73,22 @@ def bleu(
     """
     checks.choice("brevity", brevity, ("exponential", "linear"))
     scorer = _bleu_scorer(tokenize, lowercase)
+    result = _sacrebleu("BLEU", scorer, hypotheses, references)
+    if brevity == "exponential":
+        return result
 
-    def from_counts(counts: np.ndarray) -> float:
-        result = scorer._compute_score_from_stats(counts.tolist())
-        if brevity == "linear" and 0 < result.bp < 1:
-            return result.score / result.bp * result.sys_len / result.ref_len
-        return result.score
+    def with_linear_penalty(counts: np.ndarray) -> float:
+        usual = scorer._compute_score_from_stats(counts.tolist())
+        if 0 < usual.bp < 1:
+            return usual.score / usual.bp * usual.sys_len / usual.ref_len
+        return usual.score
 
-    suffix = "|brevity:linear" if brevity == "linear" else ""
-    return _sacrebleu("BLEU", scorer, hypotheses, references, from_counts, suffix)
+    return _result("BLEU", f"{result.signature}|brevity:linear", result.counts, with_linear_penalty)
 
 
 def chrf(hypotheses: Iterable[str], references: References, *, lowercase: bool = False) -> Result:
     """chrF, by sacreBLEU: an F-score of character 1- to 6-grams. It suits Korean."""
-    scorer = sacrebleu.CHRF(lowercase=lowercase)
-
-    def from_counts(counts: np.ndarray) -> float:
-        return scorer._compute_score_from_stats(counts.tolist()).score
-
-    return _sacrebleu("chrF", scorer, hypotheses, references, from_counts)
+    return _sacrebleu("chrF", sacrebleu.CHRF(lowercase=lowercase), hypotheses, references)
 
 
 def sequence_error_rate(
@@ -120,7 +117,7 @@ def token_error_rate(
     25.0
     """
     counts = [
-        min((_edit_distance(output, answer), len(answer)) for answer in answers)
+        min((Levenshtein.distance(output, answer), len(answer)) for answer in answers)
         for output, answers in _tokenized(hypotheses, references, tokenize, lowercase)
     ]
     return _rate("token error rate", counts, tokenize, lowercase)
@@ -224,13 +221,18 @@ def by_length(
     lengths = np.array([length(source) for source in checks.texts("sources", sources)])
     outputs, answers = _aligned(hypotheses, references)
     checks.same_length(sources=lengths, hypotheses=outputs)
-    edges = np.quantile(lengths, [0.2, 0.4, 0.6, 0.8]) if bounds is None else bounds
-    bin_of = np.array([bisect_left(sorted(edges), size) for size in lengths])
     bins = []
-    for rows in (np.flatnonzero(bin_of == index) for index in np.unique(bin_of)):
+    for rows in rows_by_bin(lengths, bounds):
         score = float(metric([outputs[i] for i in rows], [answers[i] for i in rows]))
         bins.append(LengthBin(int(lengths[rows].min()), int(lengths[rows].max()), len(rows), score))
     return bins
+
+
+def rows_by_bin(values: np.ndarray, bounds: Sequence[int] | None = None) -> list[np.ndarray]:
+    """The positions of the values in each bin that has any. By default the bins are quintiles."""
+    edges = np.quantile(values, [0.2, 0.4, 0.6, 0.8]) if bounds is None else sorted(bounds)
+    bin_of = np.searchsorted(edges, values)
+    return [np.flatnonzero(bin_of == index) for index in np.unique(bin_of)]
 
 
 class Comparison(NamedTuple):
@@ -309,17 +311,6 @@ def _tokenized(
     return [(split(output), [split(answer) for answer in answers]) for output, answers in pairs]
 
 
-def _edit_distance(output: list[str], answer: list[str]) -> int:
-    """Levenshtein's, one row of its table at a time. nltk's refuses more than 2,000 tokens."""
-    tokens, places = np.array(answer, object), np.arange(len(answer) + 1)
-    row = places
-    for count, token in enumerate(output, 1):
-        replace_or_delete = np.minimum(row[:-1] + (tokens != token), row[1:] + 1)
-        # An insertion costs 1 more than the cell to its left, which a running minimum finds.
-        row = np.minimum.accumulate(np.append(count, replace_or_delete) - places) + places
-    return int(row[-1])
-
-
 def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:
     checks.choice("tokenize", tokenize, TOKENIZERS)
     try:
@@ -331,18 +322,15 @@ def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:
         ) from None
 
 
-def _sacrebleu(
-    name: str,
-    scorer: Any,
-    hypotheses: Iterable[str],
-    references: References,
-    from_counts: Callable[[Any], float],
-    suffix: str = "",
-) -> Result:
-    """Takes the two halves of `corpus_score` apart, as sacreBLEU's own bootstrap does."""
+def _sacrebleu(name: str, scorer: Any, hypotheses: Iterable[str], references: References) -> Result:
+    """Counts each sentence's n-grams apart from scoring them, as sacreBLEU's own bootstrap does."""
+
+    def from_counts(total: np.ndarray) -> float:
+        return scorer._compute_score_from_stats(total.tolist()).score
+
     outputs, answers = _aligned(hypotheses, references)
     counts = scorer._extract_corpus_statistics(outputs, list(zip_longest(*answers)))
-    return _result(name, f"{scorer.get_signature()}{suffix}", counts, from_counts)
+    return _result(name, str(scorer.get_signature()), counts, from_counts)
 
 
 def _rate(name: str, counts: Any, tokenize: str, lowercase: bool) -> Result:

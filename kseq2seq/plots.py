@@ -35,12 +35,11 @@ def attention(hypothesis: Hypothesis) -> Figure:
     axes = figure.subplots()
     image = axes.imshow(weights, cmap="Blues", vmin=0, vmax=1)
     style: Any = _literal(columns + rows) | {"fontsize": 32 * cell}
-    slant: Any = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"}
+    has_long_labels = max(map(len, columns[:-1])) > 2
+    slant = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"} if has_long_labels else {}
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
-    axes.set_xticks(
-        range(len(columns)), columns, **style, **slant if max(map(len, columns[:-1])) > 2 else {}
-    )
+    axes.set_xticks(range(len(columns)), columns, **style | slant)
     axes.set_yticks(range(len(rows)), rows, **style)
     axes.set(xlabel="source", ylabel="output")
     figure.colorbar(image, label="attention weight")
@@ -90,7 +89,7 @@ def by_length(models: Mapping[str, Sequence[LengthBin]], *, metric: str = "BLEU"
     lines = []
     for bins in models.values():
         middles = [(b.shortest + b.longest) / 2 for b in bins]
-        spans = (f"{b.shortest}" + f"–{b.longest}" * (b.longest > b.shortest) for b in bins)
+        spans = (f"{a}–{b}" if a < b else f"{a}" for a, b, *_ in bins)
         ticks.update(zip(middles, spans, strict=True))
         lines += axes.plot(middles, [b.score for b in bins], "o-")
     for text in axes.legend(lines, list(models)).get_texts():
