@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, make_folder
 from kseq2seq.data.corpus import Corpus, canonical
@@ -55,9 +54,8 @@ def evaluate(
     sources, references = corpus.references()
     options.pop("verbose", None)
     if outputs or report:
-        checks.reject_if_given(
-            "only the best output is scored.", n_best=options.get("n_best", 1) - 1 or None
-        )
+        if options.get("n_best", 1) != 1:
+            raise ValueError("`n_best` does not apply: only the best output is scored.")
         flagged = flagged_outputs(model, sources, **options)
         found = [(best.text, not best.finished) for best, _ in flagged]
     else:
@@ -88,15 +86,12 @@ def evaluate(
         "signatures": {name: result.signature for name, result in results.items()},
         "notices": [*filter(None, notices)],
     }
+    rows = scoring.scored(corpus, flagged, results) if outputs or report else []
     if outputs:
-        write_outputs(outputs, corpus, scoring.scored(corpus, flagged, results))
+        write_outputs(outputs, corpus, rows)
     if report:
         writes_symbols = not isinstance(model.target_tokenizer, SubwordTokenizer)
-        rows = scoring.scored(corpus, flagged, results)
-        by_character = "tok:char" in results["token_error_rate"].signature
-        write_page(
-            report, corpus.origin, summary, rows, scorers["chrf"], by_character, writes_symbols
-        )
+        write_page(report, corpus.origin, summary, rows, scorers["chrf"], writes_symbols)
     return summary
 
 
