@@ -54,7 +54,8 @@ class Corpus:
     Attributes:
         reading: How the pairs were read, as a dictionary that JSON can hold: `files`, `format`,
             `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding`, `swapped`
-            and, if given, `features`. A corpus that was made in memory has only `swapped`.
+            and, with tags, `features`. `read_table` finds a column of UniMorph's tags by default.
+            A corpus that was made in memory has only `swapped`.
         notes: Sentences that say what the reader chose where the file was ambiguous.
     """
 
@@ -111,16 +112,16 @@ class Corpus:
 
     @property
     def has_tags(self) -> bool:
-        """Whether it was read with `features`."""
+        """Whether its sources have tags, from a column that was found or that `features` names."""
         return "features" in self.reading
 
     def swap(self) -> "Corpus":
         """The same pairs, from target to source. Tags stay with the sources."""
-        parts = [source.partition("\t") if self.has_tags else (source,) for source in self.sources]
+        parts = [text.partition("\t") if self.has_tags else (text, "", "") for text in self.sources]
         sources = [
-            target + "".join(part[1:]) for target, part in zip(self.targets, parts, strict=True)
+            new + tab + tags for new, (_, tab, tags) in zip(self.targets, parts, strict=True)
         ]
-        swapped = self._with_pairs(sources, [part[0] for part in parts], self.lines)
+        swapped = self._with_pairs(sources, [text for text, _, _ in parts], self.lines)
         swapped.reading["swapped"] = not self.reading["swapped"]
         return swapped
 

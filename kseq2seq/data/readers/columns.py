@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from kseq2seq.data.readers.files import SAMPLE_SIZE
 from kseq2seq.data.readers.header import ID_NAMES, NUMBER, key_of, named_sides
 from kseq2seq.data.readers.reader import Row, Table, column
 
@@ -17,24 +18,29 @@ _LABEL_NAMES = re.compile(
 _PART_OF_SPEECH = re.compile(r"(^|;)(N|V|ADJ|ADV|PROPN|PRO|DET|ART|NUM|AUX|ADP)([;.]|$)")
 
 
+class Columns(NamedTuple):
+    """The positions of the columns that are read."""
+
+    sides: list[int]
+    """The source's and the target's."""
+    tags: int | None
+    notes: tuple[str, ...]
+
+
 def choose_columns(
-    columns: Sequence[Any] | None,
-    features: str | int | None,
-    table: Table,
-    names: list[str],
-    sample: list[Row],
-    name: str,
-) -> tuple[list[int], int | None]:
-    """The positions of the source and the target in the file `name`, and that of the tags."""
-    keys = [key_of(cell) for cell in names]
-    shown = names or sample[0].cells
+    table: Table, top: list[Row], columns: Sequence[Any] | None, features: str | int | None
+) -> Columns:
+    """The columns that were asked for, or else those that the table's first rows suggest."""
+    name, sample, notes = table.name, top[:SAMPLE_SIZE], []
+    keys = [key_of(cell) for cell in table.names]
+    shown = table.names or sample[0].cells
     listing = ", ".join(f"{index}: {cell!r:.30}" for index, cell in enumerate(shown[:20]))
     remedy = (
         f"Its columns are {listing}. Choose the source and the target, by name or position, with "
         "`columns` (--columns SOURCE TARGET)."
     )
 
-    def position(wanted: str | int, remedy: str) -> int:
+    def position(wanted: str | int, remedy: str = remedy) -> int:
         if isinstance(wanted, int):
             if not 0 <= wanted < max(len(row.cells) for row in sample):
                 raise ValueError(f"{name} has no column {wanted}. {remedy}")
@@ -43,29 +49,44 @@ def choose_columns(
             raise ValueError(f"{name} has {len(found) or 'no'} columns named {wanted!r}. {remedy}")
         return found[0]
 
+    # In the other formats each column has a fixed meaning, so none can be overlooked.
+    may_hide_tags = columns is None and table.format in ("delimited", "workbook", "json", "jsonl")
     tags = None
     if features is not None:
-        if type(features) not in (str, int):
-            raise ValueError(f"`features` must be a name or a 0-based position; got {features!r}.")
         tags = position(features, f"Its columns are {listing}. Choose the tags' with `features`.")
+    elif may_hide_tags and (tags := _find_tag_column(sample, table.sides)) is not None:
+        notes.append(
+            f"In {name}, column {table.label(tags)} (such as {column(sample, tags)[0]!r:.40}) was "
+            "read as tags. To read two columns without them, pass `columns` (--columns)."
+        )
+
     if columns is not None:
-        chosen = [position(wanted, remedy) for wanted in columns]
+        sides = [position(wanted) for wanted in columns]
     elif table.sides:
-        chosen = table.sides
+        sides = table.sides
     elif table.format in ("tmx", "xliff"):
         raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
     elif tags in (0, 1):
-        chosen = [position(index, remedy) for index in range(3) if index != tags]
+        sides = [position(index) for index in range(3) if index != tags]
     elif doubt := _doubt_about_first_two(keys, sample):
         raise ValueError(f"In {name}, {doubt}. {remedy}")
     else:
-        chosen = [0, 1]
-    if tags in chosen:
+        sides = [0, 1]
+
+    if tags in sides:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
-    return chosen, tags
+    if may_hide_tags and tags is None:
+        _refuse_telling_column(table, top, sides)
+    if columns is None and not table.is_direction_known:
+        source, target = map(table.label, sides)
+        notes.append(
+            f"In {name}, {source} was taken for the source and {target} for the target because of "
+            "their order in the file. To choose otherwise, pass `columns` (--columns)."
+        )
+    return Columns(sides, tags, tuple(notes))
 
 
-def find_tag_column(sample: list[Row], sides: list[int] | None) -> int | None:
+def _find_tag_column(sample: list[Row], sides: list[int] | None) -> int | None:
     """Column 1 or 2, if it plainly holds morphological tags and two others are left for texts."""
     if not any(column(sample, 2)):
         return None
@@ -78,25 +99,30 @@ def find_tag_column(sample: list[Row], sides: list[int] | None) -> int | None:
     return None
 
 
-def find_telling_column(rows: list[Row], chosen: list[int]) -> int | None:
-    """A further column that says which of several targets a source gets, as grammatical tags do.
+def _refuse_telling_column(table: Table, rows: list[Row], sides: list[int]) -> None:
+    """Refuses to ignore a column that says which of several targets a source gets, as tags do.
 
     Its values recur, unlike attributions, and they are not numbers, such as scores or classes.
     """
-    sources, targets = (column(rows, index) for index in chosen)
+    sources, targets = (column(rows, index) for index in sides)
+    # Each further target of a source is a choice that the source alone cannot make.
+    choices = _count_further(sources, targets)
     for index in range(len(rows[0].cells)):
         values = column(rows, index)
         distinct = set(values)
-        if index in chosen or len(distinct) > 0.8 * len(rows):
+        if index in sides or len(distinct) > 0.8 * len(rows):
             continue
         if all(map(NUMBER.fullmatch, distinct - {""})):
             continue
-        # Each further target of a source is a choice that the source alone cannot make.
-        choices = _count_further(sources, targets)
         choices_left = _count_further(list(zip(sources, values, strict=True)), targets)
         if choices >= 2 and choices_left <= 0.1 * choices:
-            return index
-    return None
+            label = table.label(index)
+            raise ValueError(
+                f"In {table.name}, column {label} (such as {max(values)!r:.40}) tells equal "
+                "sources apart, so without it a model cannot know which target is meant. Read it "
+                f"as tags with `features` (--features {label}), or leave it out with `columns` "
+                f"(--columns {sides[0]} {sides[1]})."
+            )
 
 
 def _count_further(inputs: Sequence[Any], targets: list[str]) -> int:

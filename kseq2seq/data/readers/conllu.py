@@ -10,9 +10,9 @@ _COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "d
 _TOKEN = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
 
 
-def is_treebank(file: TextFile, sample: list[str]) -> bool:
+def is_treebank(file: TextFile) -> bool:
     """Whether the file's name or its first lines say that it is CoNLL-U."""
-    tokens = [line for line in sample if not line.startswith("#")]
+    tokens = [line for line in file.sample if not line.startswith("#")]
     has_blank_field = any("\t_" in line for line in tokens)
     return file.has_suffix(".conllu") or (has_blank_field and all(map(_TOKEN.fullmatch, tokens)))
 
@@ -32,9 +32,7 @@ def open_treebank(file: TextFile) -> Table:
                 )
             if cells[0].isdecimal():
                 # `_` stands for no value, except as a word itself and as that word's lemma.
-                literal = 3 if cells[1] == "_" else 2
-                yield Row(
-                    number, cells[:literal] + ["" if c == "_" else c for c in cells[literal:]]
-                )
+                kept = 3 if cells[1] == "_" else 2
+                yield Row(number, cells[:kept] + ["" if c == "_" else c for c in cells[kept:]])
 
-    return Table("conllu", "CoNLL-U", rows, _COLUMNS, [1, 2])
+    return Table(file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2])

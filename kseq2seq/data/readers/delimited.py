@@ -19,11 +19,9 @@ _SPREADSHEET_CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
 _SPREADSHEET_ROW = re.compile(rf"{_SPREADSHEET_CELL}(?:\t{_SPREADSHEET_CELL})*+")
 
 
-def open_delimited(
-    file: TextFile, sample: list[str], delimiter: str | None, quoting: bool | None
-) -> Table:
-    """The table in `file`, whose first lines that are not blank are `sample`."""
-    sample = [line for line in sample if "\t" in line or not _is_comment(line, True)] or sample
+def open_delimited(file: TextFile, delimiter: str | None, quoting: bool | None) -> Table:
+    """The table in the file. Its first lines decide the options that are None."""
+    sample = [x for x in file.sample if "\t" in x or not _is_comment(x, True)] or file.sample
     separator = delimiter or _choose_delimiter(sample, file.name)
     notes: tuple[str, ...] = ()
     if quoting is None and separator == "\t" and not _all_quoted(sample):
@@ -43,9 +41,8 @@ def open_delimited(
     description = f"separated by {separator!r}"
     if is_quoted and separator == "\t":
         description += ", with quoted cells"
-    return Table(
-        "delimited", description, rows, delimiter=separator, quoting=is_quoted, notes=notes
-    )
+    table = Table(file.name, "delimited", description, rows, notes=notes)
+    return table._replace(delimiter=separator, quoting=is_quoted)
 
 
 def one_column_error(name: str, evidence: str) -> ValueError:

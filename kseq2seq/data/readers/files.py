@@ -5,17 +5,19 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from kseq2seq.common.checks import FilePath
 
 MAX_LINE_LENGTH = 100_000
 """In characters."""
+
+SAMPLE_SIZE = 200
+"""How many lines at the top of a table decide how it is read."""
 
 STANDARD_INPUT = "-"
 
@@ -66,6 +68,16 @@ class TextFile:
             with self.open_bytes() as pipe:
                 self._kept = pipe.read()
 
+    @cached_property
+    def first_line(self) -> str:
+        """The first line that is not blank, or its beginning if it is over the limit."""
+        return next(filter(str.strip, self.pieces()), "")
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Those of the first lines that are not blank."""
+        return [line for line in islice(self.lines(), SAMPLE_SIZE) if line.strip()]
+
     def has_suffix(self, *suffixes: str) -> bool:
         """Whether the name ends in one of `suffixes`, before any `.gz`."""
         return self.name.lower().removesuffix(".gz").endswith(suffixes)
@@ -77,18 +89,12 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """The lines without their ends. One that is too long is refused before it is read whole."""
-        number, line = 1, ""
-        for piece in self.pieces():
-            line += piece.removesuffix("\n")
-            if len(line) > MAX_LINE_LENGTH:
+        for number, piece in enumerate(self.pieces(), 1):
+            if len(line := piece.removesuffix("\n")) > MAX_LINE_LENGTH:
                 raise ValueError(
                     f"{self.name}, line {number:,}: longer than the limit of {MAX_LINE_LENGTH:,} "
                     "characters. Put one sentence or pair on each line."
                 )
-            if piece.endswith("\n"):
-                yield line
-                number, line = number + 1, ""
-        if line:
             yield line
 
     def pieces(self) -> Iterator[str]:
@@ -99,11 +105,15 @@ class TextFile:
                 if kind := self._binary_kind(file):
                     remedy = _BINARY_KINDS[kind][2]
                     raise ValueError(f"{self.name} is {kind}. {remedy}, and pass the result.")
-                text = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline="\n")
-                for piece in _with_lf(iter(partial(text.readline, MAX_LINE_LENGTH + 3), "")):
+                # A line ends at LF or CRLF, and at a lone CR only if the file starts without LF.
+                start = file.peek(1).decode(self.encoding, "ignore")
+                newline = None if "\r" in start and "\n" not in start else "\n"
+                text = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline)
+                while piece := text.readline(MAX_LINE_LENGTH + 3):  # With a BOM and CRLF.
                     if found := _NOT_TEXT.search(piece):
                         raise UnicodeError("a NUL" if found[0] == "\0" else "an invalid byte")
-                    yield piece.removeprefix("\ufeff")  # Joined files have one at each seam.
+                    # Files that were joined have a byte order mark at each seam.
+                    yield piece.removeprefix("\ufeff").replace("\r\n", "\n")
                     number += piece.endswith("\n")
         except UnicodeError as error:
             reason = getattr(error, "reason", error)
@@ -120,7 +130,8 @@ class TextFile:
     @contextmanager
     def open_bytes(self) -> Iterator[Any]:
         """Opens the file in binary mode, and unpacks it if it is `.gz`."""
-        opener: Any = gzip.open if self.name.lower().endswith(".gz") else open
+        plain = partial(open, buffering=2**17)  # So that `peek` sees past a long first line.
+        opener: Any = gzip.open if self.name.lower().endswith(".gz") else plain
         try:
             if self._kept is not None:
                 yield io.BufferedReader(io.BytesIO(self._kept))
@@ -151,15 +162,5 @@ def name_of(path: FilePath) -> str:
 
 def is_pipe(path: FilePath) -> bool:
     """Whether reading the file uses it up."""
-    with suppress(OSError):  # Opening the file will report what is wrong with it.
-        return path == STANDARD_INPUT or Path(path).is_fifo() or Path(path).is_char_device()
-    return False
-
-
-def _with_lf(pieces: Iterator[str]) -> Iterable[str]:
-    """A line ends at LF or CRLF, and at a lone CR only if the file uses no LF."""
-    first = next(pieces, "")
-    pieces = chain([first], pieces)
-    if "\r" in first and "\n" not in first:
-        return (line for piece in pieces for line in io.StringIO(piece.replace("\r", "\n")))
-    return (piece.replace("\r\n", "\n") for piece in pieces)
+    is_stored = os.path.isfile(path) or os.path.isdir(path)
+    return path == STANDARD_INPUT or (os.path.exists(path) and not is_stored)

@@ -1,11 +1,13 @@
 """Which row of a table, if any, names its columns."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
 
 from kseq2seq.data.corpus import canonical
-from kseq2seq.data.readers.reader import Row, column
+from kseq2seq.data.readers.files import SAMPLE_SIZE
+from kseq2seq.data.readers.reader import Row, Table, column
 
 ID_NAMES = "id|idx|index|no|번호"
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
@@ -29,56 +31,56 @@ _SYLLABLES = re.compile(r"[a-z]{1,2}( [a-z]{1,2})+")  # Sounds, though each part
 _SENTENCE_ENDS = tuple(".!?…。！？")
 
 
-class Header(NamedTuple):
-    """The names of a table's columns, which are none if it has no header."""
+def with_header(table: Table, columns: Sequence[Any], header: bool | None) -> Table:
+    """The table below its header and with that header's names; or as it is, if it has none.
 
-    names: list[str]
-    line: int = 0
-    """The pairs start below this line."""
-    is_certain: bool = False
-    """Whether the names cannot be a pair. Only then are later rows that repeat them dropped."""
-    notes: tuple[str, ...] = ()
+    The header is one of the first ten rows. Any names among `columns` say which.
+    """
+    sample = [] if table.names or header is False else list(islice(table.rows(), SAMPLE_SIZE))
+    if not sample:
+        return table
+    top = [(row, [key_of(cell) for cell in row.cells]) for row in sample[:10]]
+    if wanted := {key_of(column) for column in columns if isinstance(column, str)}:
+        return _below(table, next((row for row, keys in top if wanted <= set(keys)), sample[0]))
+    for index, (row, keys) in enumerate(top):
+        if not row.may_be_pair:
+            continue
+        below = sample[index + 1 :]
+        if header or len(_usual_names(keys)) >= 2 or _tops_numbers(keys, below):
+            # Someone may ask for a header only to be rid of the comments above the first pair.
+            is_certain = (header and row.line == 1) or _cannot_be_pair(keys, below)
+            # Two names in two scripts may be a glossary's entry, whatever stands below them.
+            may_be_entry = not header and len({_is_latin(key) for key in keys[:2] if key}) > 1
+            if may_be_entry or not is_certain:
+                doubt = "the header. If it is a pair, pass `header=False` (--no-header)"
+                table = _with_note(table, row, doubt)
+            return _below(table, row, drop_repeats=bool(is_certain or header))
+        if len(keys) == len(sample[-1].cells) and all(keys[:2]):  # Else it may be a title too.
+            break
+    if header:
+        return _below(table, sample[0])
+    index = next((index for index, (_, keys) in enumerate(top) if len(keys) > 1), 0)
+    if _may_be_header(top[index][1], sample[index + 1 :]):
+        doubt = "a pair. If it is the header, pass `header=True` (--header)"
+        return _with_note(table, sample[index], doubt)
+    return table
 
 
-def find_header(
-    sample: list[Row], columns: Sequence[Any] | None, header: bool | None, name: str
-) -> Header:
-    """The header among the first rows of the file `name`, given the options of `read_table`."""
-    if header is False or not sample:
-        return Header([])
-    wanted = {key_of(column) for column in columns or () if isinstance(column, str)}
-    for index, row in enumerate(sample[:10]):
-        keys = [key_of(cell) for cell in row.cells]
-        if wanted and wanted <= set(keys):
-            return Header(row.cells, row.line, is_certain=True)
-        if sum(map(bool, keys)) > 1 and not wanted:  # A title fills one cell.
-            below = sample[index + 1 :]
-            if header or len(_usual_names(keys)) >= 2 or _tops_numbers(keys, below):
-                # Someone may ask for a header only to be rid of the comments above the first pair.
-                is_certain = (header and row.line == 1) or _cannot_be_pair(keys, below)
-                # Two names in two scripts may be a glossary's entry, whatever stands below them.
-                may_be_entry = not header and len({_is_latin(key) for key in keys[:2] if key}) > 1
-                if is_certain and not may_be_entry:
-                    return Header(row.cells, row.line, is_certain=True)
-                note = (
-                    f"{_shown(row, name)} was taken for the header. If it is a pair, pass "
-                    "`header=False` (--no-header)."
-                )
-                return Header(row.cells, row.line, bool(is_certain or header), notes=(note,))
-            if len(keys) == len(sample[-1].cells) and all(keys[:2]):  # Else it may be a title too.
-                break
-    first = sample[0]
-    if wanted or header:
-        return Header(first.cells, first.line, is_certain=True)
-    first = next((row for row in sample[:10] if len(row.cells) > 1), first)  # Below any titles.
-    below = [row for row in sample if row.line > first.line]
-    if _may_be_header([key_of(cell) for cell in first.cells], below):
-        note = (
-            f"{_shown(first, name)} was taken for a pair. If it is the header, pass "
-            "`header=True` (--header)."
-        )
-        return Header([], notes=(note,))
-    return Header([])
+def _below(table: Table, header: Row, drop_repeats: bool = True) -> Table:
+    """The rows below the header. Files that were joined repeat it further down."""
+
+    def rows() -> Iterator[Row]:
+        for row in table.rows():
+            if row.line > header.line and not (drop_repeats and row.cells == header.cells):
+                yield row
+
+    return table._replace(names=header.cells, rows=rows)
+
+
+def _with_note(table: Table, row: Row, taken_for: str) -> Table:
+    cells = ", ".join(f"{cell!r:.30}" for cell in row.cells[:4])
+    note = f"Line {row.line:,} of {table.name} ({cells}) was taken for {taken_for}."
+    return table._replace(notes=(note, *table.notes))
 
 
 def key_of(cell: Any) -> str:
@@ -142,8 +144,3 @@ def _shape(text: str) -> tuple[bool, bool, bool]:
 
 def _is_latin(text: str) -> bool:
     return text[:1] < "\u0370"
-
-
-def _shown(row: Row, name: str) -> str:
-    cells = ", ".join(f"{cell!r:.30}" for cell in row.cells[:4])
-    return f"Line {row.line:,} of {name} ({cells})"

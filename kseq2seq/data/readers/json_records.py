@@ -3,12 +3,13 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import islice
 from typing import Any
 
+from kseq2seq.data.readers.chats import chat_rows, messages_of
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, TextFile
 from kseq2seq.data.readers.header import key_of, named_sides
 from kseq2seq.data.readers.reader import Row, Table
@@ -19,35 +20,29 @@ MAX_DOCUMENT_LENGTH = 250_000_000
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENS_DOCUMENT = re.compile(r'(\[ *)?[\[{] *("[^\t]*[,\[{])?')
 _EXAMPLE = '{"source": "Hi.", "target": "안녕."}'
-_ROLES = {
-    **dict.fromkeys(["user", "human"], "user"),
-    **dict.fromkeys(["assistant", "gpt", "chatgpt", "bard", "bing", "model", "bot"], "assistant"),
-    **dict.fromkeys(["system", "developer", "tool", "function", "function_call", "observation"]),
-}
-"""The side that each role of a chat speaks for. Messages of a role without one are skipped."""
 
 _parse = partial(json.loads, parse_int=str, parse_float=str)  # A number keeps its spelling.
 
 
-def is_json(file: TextFile, first_line: str) -> bool:
+def is_json(file: TextFile) -> bool:
     """Whether the file's name or its first line says that it is JSON."""
-    if file.has_suffix(".json", *_LINES_SUFFIXES) or _record(first_line) is not None:
-        return True
-    return _opens_document(first_line) and not file.has_suffix(".csv", ".tsv")
+    if file.has_suffix(".json", *_LINES_SUFFIXES) or _record(file.first_line) is not None:
+        return bool(file.first_line)
+    return _opens_document(file.first_line) and not file.has_suffix(".csv", ".tsv")
 
 
-def open_json(file: TextFile, first_line: str, columns: Sequence[Any] | None) -> Table:
+def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
     """The records as rows. The keys of the first record name the columns."""
-    is_document = _is_document(file, first_line)
+    is_document = _is_document(file)
     records = partial(_document_records if is_document else _line_records, file)
     first: Any = next((record for _, record in records()), [])
     paths = _key_paths(first) if isinstance(first, dict) else []
-    name, layout = ("json", "a JSON list") if is_document else ("jsonl", "JSON Lines")
-    counting = ", each counted as a line" if is_document else ""
     named = _named_sides(paths)
-    if _messages(first) and not named and {*(columns or ())} <= {"user", "assistant", 0, 1}:
-        chats = partial(_chat_rows, records, file.name)
-        return Table(name, f"{layout} of chats{counting}", chats, ["user", "assistant"], [0, 1])
+    open_as = partial(Table, file.name, "json" if is_document else "jsonl")
+    layout = "a JSON list of {}, each counted as a line" if is_document else "JSON Lines of {}"
+    if messages_of(first) and not named and {*(columns or ())} <= {"user", "assistant", 0, 1}:
+        chats = partial(chat_rows, records, file.name)
+        return open_as(layout.format("chats"), chats, ["user", "assistant"], [0, 1])
 
     def rows() -> Iterator[Row]:
         for number, record in records():
@@ -56,48 +51,10 @@ def open_json(file: TextFile, first_line: str, columns: Sequence[Any] | None) ->
             cells = ["" if cell is None else cell for cell in record]
             yield Row(number, [cell.strip() if isinstance(cell, str) else cell for cell in cells])
 
-    kind = "objects" if isinstance(first, dict) else "arrays"
-    names = [".".join(path) for path in paths] or None
-    sides = named or _languages(paths)
-    return Table(name, f"{layout} of {kind}{counting}", rows, names, sides, bool(named))
-
-
-def _messages(record: Any) -> list[dict[str, Any]]:
-    """The messages of a chat, as OpenAI and ShareGPT write them. Another record has none."""
-    for value in record.values() if isinstance(record, dict) else [record]:
-        if _is_record_list(value) and all(isinstance(item, dict) for item in value):
-            keys = {key for item in value for key in item}
-            if keys >= {"role", "content"} or keys >= {"from", "value"}:
-                return value
-    return []
-
-
-def _chat_rows(records: Callable[[], Iterator[tuple[int, Any]]], name: str) -> Iterator[Row]:
-    """Each turn of the user, with the answer to it."""
-    for number, record in records():
-        place = f"{name}, line {number:,}"
-        if not (messages := [_role_and_text(message, place) for message in _messages(record)]):
-            raise ValueError(f"{place}: not a chat like the first. Mend or delete it.")
-        spoken = [(role, text) for role, text in messages if role and text]
-        # Several messages in a row from one speaker make one turn.
-        groups = groupby(spoken, key=lambda message: message[0])
-        turns = [(role, " ".join(text for _, text in group)) for role, group in groups]
-        for (role, question), (_, answer) in pairwise(turns):
-            if role == "user":
-                yield Row(number, [question, answer])
-
-
-def _role_and_text(message: dict[str, Any], place: str) -> tuple[str | None, str]:
-    """The content of a message is a text, or a list of parts, of which some may be images."""
-    role = str(message.get("role", message.get("from"))).strip().lower()
-    if role not in _ROLES:
-        raise ValueError(
-            f"{place}: the role {role!r:.40} is unknown. Use user, assistant or system."
-        )
-    content = message.get("content", message.get("value"))
-    parts = content if isinstance(content, list) else [content]
-    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
-    return _ROLES[role], " ".join(text for text in texts if isinstance(text, str)).strip()
+    if not isinstance(first, dict):
+        return open_as(layout.format("arrays"), rows)
+    names, sides = [".".join(path) for path in paths], named or _languages(paths)
+    return open_as(layout.format("objects"), rows, names, sides, is_direction_known=bool(named))
 
 
 def _record(line: str) -> dict[str, Any] | list[Any] | None:
@@ -113,13 +70,12 @@ def _opens_document(line: str) -> bool:
     return is_cut or bool(_OPENS_DOCUMENT.fullmatch(line.strip(" \n")))
 
 
-def _is_document(file: TextFile, first_line: str) -> bool:
+def _is_document(file: TextFile) -> bool:
     """Whether the file is one JSON value that holds the records, and not a record on each line."""
-    if file.has_suffix(*_LINES_SUFFIXES) and first_line.lstrip().startswith("{"):
+    if file.has_suffix(*_LINES_SUFFIXES) and file.first_line.lstrip().startswith("{"):
         return False
-    value = _record(first_line)
-    if value is None:
-        return file.has_suffix(".json") or _opens_document(first_line)
+    if (value := _record(file.first_line)) is None:
+        return file.has_suffix(".json") or _opens_document(file.first_line)
     filled_lines = (piece for piece in file.pieces() if piece.strip())
     if len(list(islice(filled_lines, 2))) > 1:
         return False
@@ -149,12 +105,10 @@ def _line_records(file: TextFile) -> Iterator[tuple[int, Any]]:
 def _document_records(file: TextFile) -> Iterator[tuple[int, Any]]:
     """The records of a document that is a list of them, or an object with one such list."""
     document = _read_document(file)
-    if _messages(document):  # The whole document is one chat.
+    if messages_of(document):  # The whole document is one chat.
         document = [document]
     members = document if isinstance(document, dict) else {"": document}
-    names: Any = members.get(
-        "columns"
-    )  # pandas's "split" layout names the columns once, at the top.
+    names: Any = members.get("columns")  # In pandas's "split" layout, the records are arrays.
     has_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
     lists = [key for key, value in members.items() if _is_record_list(value)]
     if len(lists) > 1:

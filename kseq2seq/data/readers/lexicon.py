@@ -19,9 +19,9 @@ _TRANSCRIPTIONS = re.compile(r"/[^/]+/(?:[,;]? */[^/]+/)*")
 _IPA_LETTER = re.compile("[\u0250-\u02ffæðŋθ]")
 
 
-def open_lexicon(file: TextFile, sample: list[str], allow_tabs: bool) -> Table | None:
-    """The dictionary as a table of two columns, or None if `sample` does not look like one."""
-    lines = [line for line in map(_without_comment, sample) if line.strip()]
+def open_lexicon(file: TextFile, allow_tabs: bool) -> Table | None:
+    """The dictionary as a table of two columns, or None if the file does not look like one."""
+    lines = [line for line in map(_without_comment, file.sample) if line.strip()]
     is_weighted = all(re.match(rf"\S+\s+(1|{_EXTRA})\s+\S", line) for line in lines)
     extra = f"(?:1|{_EXTRA})" if is_weighted else _EXTRA
     extras = re.compile(rf"(?:{extra}\s+)?(?:{_EXTRA}\s+)*+")
@@ -48,7 +48,7 @@ def open_lexicon(file: TextFile, sample: list[str], allow_tabs: bool) -> Table |
     entries = [split(line) for line in lines]
     if not _are_pronunciations([cells[0] for cells in entries], [cells[1] for cells in entries]):
         return None
-    return Table("lexicon", "a pronouncing dictionary", rows)
+    return Table(file.name, "lexicon", "a pronouncing dictionary", rows)
 
 
 def find_entry_reader(texts: list[str], others: list[str]) -> Callable[[str], list[str]]:

@@ -1,12 +1,9 @@
 """What each format is opened as, a `Table` of rows, and the `Reader` of pairs made of that."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from kseq2seq.data.corpus import Corpus, NumberedPair, gather
-
-SAMPLE_SIZE = 200
-"""How many lines at the top of a table decide how it is read."""
 
 
 class Row(NamedTuple):
@@ -16,18 +13,25 @@ class Row(NamedTuple):
     cells: list[Any]
     """Text; in JSON also other values, which are refused if their column is chosen."""
 
+    @property
+    def may_be_pair(self) -> bool:
+        """Whether two of its cells are filled. A title fills only one."""
+        return sum(map(bool, self.cells)) > 1
+
 
 class Table(NamedTuple):
-    """A file as rows, before its header and the columns of its pairs are chosen."""
+    """A file as rows, before the columns of its pairs are chosen."""
 
+    name: str
+    """What messages call the file."""
     format: str
     """The name that `Corpus.reading` gives."""
     description: str
     """The format in words, for messages."""
     rows: Callable[[], Iterator[Row]]
     """Each call starts a pass over the rows that are neither blank nor comments."""
-    names: list[str] | None = None
-    """The columns' names, if the format itself has them. Otherwise a row may be a header."""
+    names: Sequence[str] = ()
+    """The columns' names, from the format itself or from a header."""
     sides: list[int] | None = None
     """The columns of the source and the target, if the format itself tells them."""
     is_direction_known: bool = True
@@ -35,6 +39,10 @@ class Table(NamedTuple):
     delimiter: str | None = None
     quoting: bool = False
     notes: tuple[str, ...] = ()
+
+    def label(self, index: int) -> str:
+        """What messages call a column: its name, or else its position."""
+        return repr(self.names[index]) if index < len(self.names) else str(index)
 
 
 class Reader(NamedTuple):

@@ -1,20 +1,21 @@
 """A table of pairs as a corpus: its format, its header, its columns, and then each row."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice, product
+from statistics import mode
 from typing import Any
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
-from kseq2seq.data.readers import conllu, json_records, lexicon, translations
-from kseq2seq.data.readers.columns import choose_columns, find_tag_column, find_telling_column
+from kseq2seq.data.readers import catalogue, conllu, json_records, lexicon, translation_memory
+from kseq2seq.data.readers.columns import Columns, choose_columns
 from kseq2seq.data.readers.delimited import one_column_error, open_delimited
-from kseq2seq.data.readers.files import MAX_LINE_LENGTH, TextFile
-from kseq2seq.data.readers.header import Header, find_header
-from kseq2seq.data.readers.reader import SAMPLE_SIZE, Reader, Row, Table, column
+from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
+from kseq2seq.data.readers.header import with_header
+from kseq2seq.data.readers.reader import Reader, Row, Table, column
 from kseq2seq.data.readers.workbook import open_workbook
 
 _LARGE_SAMPLE_SIZE = 5000
@@ -69,90 +70,60 @@ def open_table(
     encoding: str,
 ) -> Reader:
     """Decides how to read the table, and returns the reader that does so."""
-    _check_options(columns, delimiter, header, quoting)
+    _check_options(columns, features, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
     table = _open_format(file, columns, features, delimiter, quoting)
-    top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
-    if table.names is None:
-        found = find_header(top[:SAMPLE_SIZE], [*(columns or ()), features], header, file.name)
-    else:
-        found = Header(table.names)
-    names = found.names
+    table = with_header(table, [*(columns or ()), features], header)
+    top = _first_rows(table)
+    sides, tags, notes = chosen = choose_columns(table, top, columns, features)
 
-    def is_pair(row: Row) -> bool:
-        is_repeated_header = found.is_certain and row.cells == names  # Joined files have these.
-        return row.line > found.line and not is_repeated_header
-
-    top = list(filter(is_pair, top))
-    _check_for_pairs(top[:SAMPLE_SIZE], table, file.name)
-    # A title, or a source without its target, says nothing about what the columns hold.
-    top = [row for row in top if sum(map(bool, row.cells)) > 1 or table.sides] or top
-    sample = top[:SAMPLE_SIZE]
-    # Where the format gives each column its meaning, no column can be overlooked.
-    is_layout_open = table.format in ("delimited", "workbook", "json", "jsonl")
-    may_hide_tags = is_layout_open and columns is None and features is None
-    if may_hide_tags:
-        features = find_tag_column(sample, table.sides)
-    chosen, tags = choose_columns(columns, features, table, names, sample, file.name)
-    read = chosen if tags is None else [*chosen, tags]
-    labels = [repr(names[index]) if index < len(names) else str(index) for index in read]
-    width = len(names) or Counter(len(row.cells) for row in sample).most_common(1)[0][0]
-    source_cells, target_cells = (column(sample, index) for index in chosen)
-    read_sources = lexicon.find_entry_reader(source_cells, target_cells)
-    read_targets = lexicon.find_entry_reader(target_cells, source_cells)
-
-    def pairs() -> Iterator[NumberedPair]:
-        for row in filter(is_pair, table.rows()):
-            # No separator can stray in JSON, so there the choice of `columns` settles the matter.
-            if len(row.cells) != width and (table.delimiter or columns is None):
-                _check_width(row, width, table, file.name)
-            source = _text(row, chosen[0], labels[0], table, file.name)
-            target = _text(row, chosen[1], labels[1], table, file.name)
-            for one_source, one_target in product(read_sources(source), read_targets(target)):
-                if tags is not None:
-                    bundle = _text(row, tags, labels[2], table, file.name)
-                    bundle = bundle.replace("|", ";") if table.format == "conllu" else bundle
-                    one_source = one_source.replace("\t", " ") + "\t" + bundle
-                yield row.line, one_source, one_target
-
-    notes = found.notes + table.notes
-    if may_hide_tags and tags is not None:
-        notes += (
-            f"In {file.name}, column {labels[2]} (such as {column(sample, tags)[0]!r:.40}) was "
-            "read as tags. To read two columns without them, pass `columns` (--columns).",
-        )
-    elif may_hide_tags and (telling := find_telling_column(top, chosen)) is not None:
-        label = repr(names[telling]) if telling < len(names) else telling
-        raise ValueError(
-            f"In {file.name}, column {label} (such as {max(column(top, telling))!r:.40}) tells "
-            "equal sources apart, so without it a model cannot know which target is meant. Read "
-            f"it as tags with `features` (--features {label}), or leave it out with `columns` "
-            f"(--columns {chosen[0]} {chosen[1]})."
-        )
-    if table.names and not (columns or table.is_direction_known):
-        notes += (
-            f"In {file.name}, {labels[0]} was taken for the source and {labels[1]} for the target "
-            "because of their order in the file. To choose otherwise, pass `columns` (--columns).",
-        )
-    layout = f"{table.description}, {'with a' if names else 'no'} header"
+    names, shown = table.names, " and ".join(map(table.label, sides))
+    if tags is not None:
+        shown += f", tags in {table.label(tags)}"
+    layout = f"{table.description}, {'with a' if names else 'no'} header, columns {shown}"
     reading = {
         "files": [str(path)],
         "format": table.format,
         "delimiter": table.delimiter,
         "header": bool(names),
-        "columns": chosen,
-        "column_names": [names[index] for index in chosen] if max(chosen) < len(names) else None,
+        "columns": sides,
+        "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
         **({} if tags is None else {"features": tags}),
         "quoting": table.quoting,
         "encoding": encoding,
         "swapped": False,
     }
-    shown = " and ".join(labels[:2]) + "".join(f", tags in {label}" for label in labels[2:])
-    origin = f"{file.name} ({layout}, columns {shown})"
-    return Reader(pairs, origin, reading, notes)
+    # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
+    check_width = bool(table.delimiter) or columns is None
+    pairs = partial(_pairs, table, chosen, top[:SAMPLE_SIZE], check_width)
+    return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes)
 
 
-def _check_options(columns: Any, delimiter: Any, header: Any, quoting: Any) -> None:
+def _pairs(
+    table: Table, chosen: Columns, sample: list[Row], check_width: bool
+) -> Iterator[NumberedPair]:
+    """One pass over the table. A row of a dictionary may give several pairs."""
+    width = len(table.names) or mode(len(row.cells) for row in sample)
+    sources, targets = (column(sample, index) for index in chosen.sides)
+    read_source = lexicon.find_entry_reader(sources, targets)
+    read_target = lexicon.find_entry_reader(targets, sources)
+    source_column, target_column = chosen.sides
+    for row in table.rows():
+        if check_width and len(row.cells) != width:
+            _check_width(table, row, width)
+        sources = read_source(_text(table, row, source_column))
+        targets = read_target(_text(table, row, target_column))
+        if chosen.tags is not None:
+            tags = _text(table, row, chosen.tags)
+            tags = tags.replace("|", ";") if table.format == "conllu" else tags
+            sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
+        for source, target in product(sources, targets):
+            yield row.line, source, target
+
+
+def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any) -> None:
+    if features is not None and type(features) not in (str, int):
+        raise ValueError(f"`features` must be a name or a 0-based position; got {features!r}.")
     checks.choice("header", header, (None, True, False))
     checks.choice("quoting", quoting, (None, True, False))
     if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
@@ -182,52 +153,56 @@ def _open_format(
     if delimiter is None:
         if file.is_workbook():
             return open_workbook(file)
-        if translations.is_xml(file):
-            return translations.open_xml(file)
-        first_line = next(filter(str.strip, file.pieces()), "")
-        if first_line and json_records.is_json(file, first_line):
-            return json_records.open_json(file, first_line, columns)
-    sample = [line for line in islice(file.lines(), SAMPLE_SIZE) if line.strip()]
-    if delimiter is None and translations.is_catalogue(file, sample):
-        return translations.open_catalogue(file)
-    if delimiter is None and conllu.is_treebank(file, sample):
-        return conllu.open_treebank(file)
+        if translation_memory.is_xml(file):
+            return translation_memory.open_xml(file)
+        if json_records.is_json(file):
+            return json_records.open_json(file, columns)
+        if catalogue.is_catalogue(file):
+            return catalogue.open_catalogue(file)
+        if conllu.is_treebank(file):
+            return conllu.open_treebank(file)
     if not (delimiter or "").strip(" ") and not quoting:
         # Whoever names further columns means the cells between the tabs, as they stand.
         allow_tabs = features is None and {*(columns or ())} <= {0, 1}
-        if dictionary := lexicon.open_lexicon(file, sample, allow_tabs):
+        if dictionary := lexicon.open_lexicon(file, allow_tabs):
             return dictionary
-    return open_delimited(file, sample, delimiter, quoting)
+    return open_delimited(file, delimiter, quoting)
 
 
-def _check_for_pairs(sample: list[Row], table: Table, name: str) -> None:
-    """Refuses a file without rows, or with too many rows of one cell to be a table of pairs."""
+def _first_rows(table: Table) -> list[Row]:
+    """The rows that show what the columns hold. A file that is no table of pairs is refused."""
+    top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
+    name, sample = table.name, top[:SAMPLE_SIZE]
     if not sample:
         remedy = " ".join(table.notes) or "Each row needs a source and a target."
         raise ValueError(f"{name} holds no pairs. {remedy}")
+    if table.format in ("json", "jsonl") and len(table.names) == 1:
+        raise one_column_error(name, f"the record on line {sample[0].line:,} has only one key")
     lone = [row.line for row in sample if len(row.cells) < 2]
     # Many lines of plain text have a comma, so few may lack it. A tab is better evidence.
     if len(lone) > len(sample) * (0.1 if table.delimiter in (",", ";", "|") else 0.5):
         evidence = f"{len(lone)} of its first {len(sample)} rows, such as line {lone[0]:,}, have"
         raise one_column_error(name, f"{evidence} no second cell ({table.description})")
+    # A title, or a source without its target, says nothing about what the columns hold.
+    return [row for row in top if row.may_be_pair or table.sides] or top
 
 
-def _check_width(row: Row, width: int, table: Table, name: str) -> None:
+def _check_width(table: Table, row: Row, width: int) -> None:
     """Refuses a row whose cells may have moved to other columns."""
     if any(row.cells[width:]):
         raise ValueError(
-            f"{name}, line {row.line:,}: {len(row.cells)} cells where the table has {width} "
+            f"{table.name}, line {row.line:,}: {len(row.cells)} cells where the table has {width} "
             f"({table.description}). Take out a stray separator, or in CSV quote its text. If "
             "only some rows have a further column, name every column in a header."
         )
     if table.delimiter == "\t" and not table.quoting and re.fullmatch('"[^"]*', row.cells[-1]):
         raise ValueError(
-            f"{name}, line {row.line:,}: a quoted cell goes on in the next line. Take the line "
-            "break out, or if a spreadsheet saved the file, pass quoting=True (--quoting)."
+            f"{table.name}, line {row.line:,}: a quoted cell goes on in the next line. Take the "
+            "line break out, or if a spreadsheet saved the file, pass quoting=True (--quoting)."
         )
 
 
-def _text(row: Row, index: int, label: str, table: Table, name: str) -> str:
+def _text(table: Table, row: Row, index: int) -> str:
     """The text in one of the row's chosen columns."""
     absent = "" if table.delimiter else ...  # Editors strip the tab before an empty last cell.
     cell = row.cells[index] if index < len(row.cells) else absent
@@ -241,6 +216,5 @@ def _text(row: Row, index: int, label: str, table: Table, name: str) -> str:
         fault = f"holds {half[0]!a}, which is half of a character, as when an emoji is cut in two"
     else:
         return cell
-    raise ValueError(
-        f"{name}, line {row.line:,}: column {label} {fault} ({table.description}). {remedy}."
-    )
+    place = f"{table.name}, line {row.line:,}: column {table.label(index)}"
+    raise ValueError(f"{place} {fault} ({table.description}). {remedy}.")

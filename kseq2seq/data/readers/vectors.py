@@ -1,6 +1,7 @@
 """Pretrained word vectors, in the text format of word2vec, GloVe and fastText."""
 
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -15,11 +16,11 @@ def read_vectors(
 ) -> dict[int, np.ndarray]:
     """For each id, the vector of the first word in the file that is exactly that token."""
     found: dict[int, np.ndarray] = {}
+    lines: Iterator[tuple[int, str]]
     lines = ((n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip())
-    is_first = True
+    if first := next(lines, None):
+        lines = lines if _is_header(first[1], width, path) else chain([first], lines)
     while chunk := list(islice(lines, 10_000)):
-        if is_first:
-            chunk, is_first = _without_header(chunk, width, path), False
         # The numbers are counted from the right, since some words hold spaces.
         rows = [(number, line.rstrip().rsplit(maxsplit=width)) for number, line in chunk]
         words = to_ids(tokenizer, [cells[0] for _, cells in rows])
@@ -31,11 +32,9 @@ def read_vectors(
     return found
 
 
-def _without_header(
-    chunk: list[tuple[int, str]], width: int, path: FilePath
-) -> list[tuple[int, str]]:
-    """Drops a first line of two counts, and checks the width."""
-    first = chunk[0][1].split()
+def _is_header(line: str, width: int, path: FilePath) -> bool:
+    """Whether the first line holds two counts, and no vector. Either way it shows the width."""
+    first = line.split()
     has_header = len(first) == 2 and all(map(str.isdigit, first))
     actual = int(first[1]) if has_header else len(first) - 1
     if actual != width:
@@ -43,7 +42,7 @@ def _without_header(
             f"The vectors of {path} have {actual} numbers and the model's have {width}. "
             f"Build the model with `embedding_dim={actual}`."
         )
-    return chunk[has_header:]
+    return has_header
 
 
 def _vector(cells: list[str], width: int, place: str) -> np.ndarray:

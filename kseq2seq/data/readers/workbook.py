@@ -22,15 +22,15 @@ def open_workbook(file: TextFile) -> Table:
             f"{file.name} cannot be read as a workbook ({error}). Save it again without a "
             "password, as .xlsx or as CSV in UTF-8."
         ) from None
-    sizes = {name: sum(sum(map(bool, r.cells)) > 1 for r in rows) for name, rows in sheets.items()}
+    sizes = {name: sum(row.may_be_pair for row in rows) for name, rows in sheets.items()}
     chosen = max(names, key=sizes.__getitem__, default="")
     others = ", ".join(repr(name) for name in names if sizes[name] and name != chosen)
     note = (
         f"Of {file.name}, only the longest sheet, {chosen!r}, was read, and not {others}. To read "
         "another, hide the longer ones or save it as a file of its own."
     )
-    rows = sheets.get(chosen, [])
-    return Table("workbook", f"sheet {chosen!r}", rows.__iter__, notes=(note,) if others else ())
+    rows, notes = sheets.get(chosen, []), (note,) if others else ()
+    return Table(file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes)
 
 
 def _rows(sheet: CalamineSheet) -> list[Row]:
