@@ -13,7 +13,7 @@ GLOVE = "The 1 2\nabsent 3 4\n고양이 -5e-1 6\nthe 7 8\nnew york 9 9\n"
 )
 @pytest.mark.parametrize("kind", [ks.WordTokenizer, ks.SubwordTokenizer])
 def test_found_words_get_their_vectors(write, text, kind):
-    tokenizer = kind.train(["the 고양이 sat new"] * 9, lowercase=True)
+    tokenizer = kind.train([f"the 고양이 sat new {n}" for n in range(9)], lowercase=True)
     model = tiny_model(tokenizer=tokenizer, embedding_dim=2)
     ids = tokenizer.tokenize("the 고양이 sat new")
     before = model.source_embedding(ids).numpy()
