@@ -6,13 +6,18 @@ from pathlib import Path
 
 import kseq2seq as ks
 
-INTERNAL = re.compile(
-    r"_.*|on_.*|build|compute_mask|(get|from)_config|.*compile_config|compile_from_config|"
-    r"make_.*|distribute_strategy|whole_history|note_lengths|unseen_.*|extended|"
-    r"choose_monitor|has_diverged|use_scheduled_sampling|of|traced|constraints|is_bleu_blind|"
-    r"untagged|placeholder_ids|with_tags_of|resource|hide|also_knowing|keep_private_all_but|"
-    r"translate_with_cuts"
-)
+# The page lists these methods and properties. The others serve Keras or the package itself.
+MEMBERS = {
+    "a model": """encoder decoder source_embedding target_embedding summary load_embeddings compile
+        dataset fit evaluate train_step test_step predict translate search sample score encode
+        beam_steps notices training_pairs has_trained_on save export""",
+    "a layer": "call step prepare initial_state score",
+    "a tokenizer": "train around vocabulary vocabulary_size tags tokenize detokenize to_tokens",
+    "a corpus or a stream": "has_tags swap select without sample filled split references chunks",
+    "the others": "confidence for_names for_letters probability_at exclude_from_weight_decay",
+}
+LISTED = {name for names in MEMBERS.values() for name in names.split()}
+HELPERS = re.compile(r"_.*|is_bleu_blind|rows_by_bin")
 
 
 def signature(value):
@@ -45,7 +50,7 @@ def entries(name, value, level, seen):
         for member, raw in vars(base).items():
             raw = getattr(raw, "__func__", raw)
             is_code = inspect.isfunction(raw) or isinstance(raw, property)
-            if is_code and raw.__doc__ and not INTERNAL.fullmatch(member):
+            if is_code and raw.__doc__ and member in LISTED:
                 yield from entries(f".{member}", raw, level + 1, seen)
 
 
@@ -55,7 +60,7 @@ def page():
     modules = {"kseq2seq": first | public}
     for module in (ks.metrics, ks.plots):
         own = {n: v for n, v in vars(module).items() if inspect.getmodule(v) is module}
-        modules[module.__name__] = {n: v for n, v in own.items() if not INTERNAL.fullmatch(n)}
+        modules[module.__name__] = {n: v for n, v in own.items() if not HELPERS.fullmatch(n)}
     parts = [
         "# API reference",
         "`python docs/make_api.py` writes this page from the docstrings. A method that several "
