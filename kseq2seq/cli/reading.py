@@ -113,8 +113,8 @@ def direction_notice(corpus: Corpus, model_path: str) -> str | None:
 
 
 def _sides(reading: dict[str, Any]) -> list[list[str] | None]:
-    """Three ways to name the source and the target, the surest first."""
+    """The source and the target by their columns' names, their files' suffixes, and positions."""
     suffixes = [Path(name.removesuffix(".gz")).suffix for name in reading.get("files", ())]
-    positions = [f"column {index}" for index in reading.get("columns") or (0, 1) * bool(reading)]
+    positions = [f"column {index}" for index in reading.get("columns") or (0, 1)] if reading else []
     ways = [reading.get("column_names"), suffixes, positions]
     return [way[::-1] if way and reading.get("swapped") else way for way in ways]

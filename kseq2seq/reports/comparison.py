@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from kseq2seq import metrics
+from kseq2seq.common.checks import FilePath
 from kseq2seq.common.storage import load
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.inference.baselines import metrics_for
+from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.reports import scoring
 from kseq2seq.training.run_state import describe
+
+_Given = Translator | FilePath
 
 _EXAMPLES = 10
 
 
 def compare(
-    first: Any, second: Any, corpus: Corpus, *, tokenize: str = "13a", **options: Any
+    first: _Given, second: _Given, corpus: Corpus, *, tokenize: str = "13a", **options: Any
 ) -> dict[str, Any]:
     """How two models differ: in their settings, in each metric, and in their outputs.
 
@@ -48,7 +52,7 @@ def compare(
     ]
     notices = [
         *corpus.notes,
-        metrics.is_bleu_blind(corpus.targets, tokenize) and metrics.BLEU_IS_BLIND,
+        metrics.BLEU_IS_BLIND if metrics.is_bleu_blind(corpus.targets, tokenize) else None,
         scoring.overlap_notice(models[0], corpus, "The first model"),
         scoring.overlap_notice(models[1], corpus, "The second model"),
     ]
@@ -75,7 +79,7 @@ def compare(
     }
 
 
-def _different_settings(given: tuple[Any, Any], models: list[Any]) -> dict[str, list[Any]]:
+def _different_settings(given: tuple[_Given, _Given], models: list[Any]) -> dict[str, list[Any]]:
     """From the records of two training folders; or else from the models themselves."""
     records = [
         read_record(Path(each)) if isinstance(each, str | os.PathLike) else {} for each in given
