@@ -14,7 +14,7 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_table
-from kseq2seq.data.stream import Stream, stream_parallel, stream_table
+from kseq2seq.data.stream import Mixture, Stream, stream_parallel, stream_table
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
 from kseq2seq.ensemble import Ensemble
@@ -51,6 +51,7 @@ __all__ = [
     "LocalAttention",
     "LuongAttention",
     "MetricCallback",
+    "Mixture",
     "MonotonicAttention",
     "MultiHeadAttention",
     "Placeholders",

@@ -2,6 +2,7 @@
 
 import math
 import random
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,16 +22,17 @@ from kseq2seq.data.readers.pretrained import is_pretrained_model, pretrained_vec
 from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.export.exporter import Exporter
-from kseq2seq.inference.graphs import LENGTH_SLACK, EnsembleMember, InferenceGraphs
+from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
 from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
-from kseq2seq.layers.losses import TokenLosses, TokenMeans, count_tokens, token_losses
+from kseq2seq.layers.losses import count_tokens, token_losses
 from kseq2seq.layers.network import Network, TokenEmbedding
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
+from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
 from kseq2seq.training.precision import training_policy
 from kseq2seq.training.sampled_softmax import Candidates
 from kseq2seq.training.step_function import with_xla
@@ -119,28 +121,26 @@ class Seq2Seq(Translator, Exporter, TextModel):
         self.reverse_source = checks.choice("reverse_source", reverse_source, (True, False))
         self.copy = checks.choice("copy", copy, (True, False))
         if decoder.attention is None or not self._shares_tokenizer:
-            checks.reject_if_given(
-                "it needs attention, and one tokenizer for both sides.", copy=copy or None
-            )
+            checks.reject_if_on("it needs attention, and one tokenizer for both sides.", copy=copy)
         self.placeholders, self.made_up = placeholders, checks.number("made_up", made_up, 0, 1)
         self._check_can_pass_through()
         self.subword_dropout = checks.fraction("subword_dropout", subword_dropout)
         if not isinstance(source_tokenizer.untagged(), SubwordTokenizer):
             reason = "the source's tokens are not subwords."
-            checks.reject_if_given(reason, subword_dropout=subword_dropout or None)
+            checks.reject_if_on(reason, subword_dropout=subword_dropout)
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
         self.max_training_length = checks.integer(
             "max_training_length", max_training_length, 1, MAX_LENGTH
         )
         self.seed = random.getrandbits(31) if seed is None else checks.integer("seed", seed, 0)
+        text_size = source_tokenizer.untagged().vocabulary_size
         # A saved file holds each weight under the first attribute, by the alphabet, that leads to
         # it. `core` comes before `decoder` and `layers`, which keeps those paths stable.
         self.core = Network(
             encoder,
             decoder,
-            source_size=source_tokenizer.untagged().vocabulary_size,
-            tag_count=source_tokenizer.vocabulary_size
-            - source_tokenizer.untagged().vocabulary_size,
+            source_size=text_size,
+            tag_count=source_tokenizer.vocabulary_size - text_size,
             target_size=None if self._shares_tokenizer else target_tokenizer.vocabulary_size,
             embedding_dim=embedding_dim,
             tie_embeddings=tie_embeddings,
@@ -152,8 +152,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
         self.length_ratio = self.add_weight(
             shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
         )
-        with outside_strategy():
-            self._means = TokenMeans()
+        self._last_call = threading.local()
         self.observed = Observations()
         self._graphs = InferenceGraphs(
             [EnsembleMember(self.core, self.length_ratio, self.observed)],
@@ -184,19 +183,30 @@ class Seq2Seq(Translator, Exporter, TextModel):
     @property
     def layers(self) -> list[keras.layers.Layer]:
         """The parts that hold weights, in the order that data passes them."""
-        parts = (self.source_embedding, self.encoder, self.target_embedding, self.decoder)
-        return list(
-            dict.fromkeys([*parts, self.core.output_layer, *[self.core.copy_gate] * self.copy])
-        )
-
-    @property
-    def metrics(self) -> list[keras.metrics.Metric]:
-        return [self._means.loss, self._means.perplexity]
+        parts = [self.source_embedding, self.encoder, self.target_embedding, self.decoder]
+        parts += [self.core.output_layer, self.core.copy_gate]
+        return [part for part in dict.fromkeys(parts) if part is not None]
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False) -> tf.Tensor:
         """`(source_ids, decoder_ids)` to `[batch, target, vocabulary]` logits."""
         source_ids, decoder_ids = inputs
-        return self.core(source_ids, decoder_ids, training=training)[0]
+        # The attention is set aside for `objective`, since a subclass's `call` returns only logits.
+        logits, self._last_call.attention = self.core(source_ids, decoder_ids, training=training)
+        return logits
+
+    def objective(self, batch: Batch, prediction: Prediction) -> Losses:
+        """The losses, by name. Training minimises their sum. Override it to add one of your own.
+
+        A loss is `[batch, target]`, for each token, or `[batch]`, for each pair. It is added up
+        without the padding, and divided by the number of target tokens. A scalar counts as a mean
+        over those tokens already. If there are several losses, each is logged under its name.
+
+        Args:
+            batch: It has `source_ids`, `decoder_ids` and `labels`. Id 0 is padding.
+            prediction: It has `logits`, `attention`, `cross_entropy`, `smoothed_cross_entropy`
+                and `labels`, which are the labels' positions among the logits.
+        """
+        return {"cross_entropy": prediction.smoothed_cross_entropy}
 
     def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
         """One update by teacher forcing: each position is given the true token before it.
@@ -211,59 +221,72 @@ class Seq2Seq(Translator, Exporter, TextModel):
         (source_ids, decoder_ids), labels = data  # [batch, source]; [batch, target] twice
         if self.scheduled_sampling is not None:
             decoder_ids = self._mix_in_predictions(source_ids, decoder_ids)
-        tokens = count_tokens(labels)
-        sampler, rivals = self.candidate_sampler, source_ids if self._shares_tokenizer else None
-        candidates = sampler and sampler.draw(labels, self._step_seed(stream=1), rivals)
+        batch, tokens = Batch((source_ids, decoder_ids), labels), count_tokens(labels)
         compiled = with_xla(self._gradients, self.jit_compile)
-        gradients_of = partial(compiled, tokens=tokens, candidates=candidates)
-        sums, gradients = self.replicas.sum(gradients_of, source_ids, decoder_ids, labels)
+        gradients_of = partial(compiled, tokens=tokens, candidates=self._draw_candidates(batch))
+        sums, gradients = self.replicas.sum(gradients_of, batch)
         # The update is compiled apart, so that a new shape of batch does not compile it again.
         # XLA cannot write to the variables of several devices.
         with_xla(self._update, self.jit_compile and self.replicas.local_count == 1)(gradients)
-        return self._means.add(sums, tokens)
+        return self.means.add(sums, tokens)
+
+    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        """The same losses, without dropout or an update."""
+        batch = Batch(*data)
+        tokens = count_tokens(batch.labels)
+        sums = self._summed_losses(batch, self._teacher_force(batch, training=False), tokens)
+        return self.means.add(sums, tokens)
 
     def _gradients(
-        self,
-        source_ids: tf.Tensor,
-        decoder_ids: tf.Tensor,
-        labels: tf.Tensor,
-        tokens: tf.Tensor,
-        candidates: Candidates | None = None,
-    ) -> tuple[TokenLosses, list[tf.Tensor]]:
+        self, batch: Batch, tokens: tf.Tensor, candidates: Candidates | None = None
+    ) -> tuple[Losses, list[tf.Tensor]]:
         """The summed losses, and the gradients of the mean loss over the batch's `tokens`."""
         weights = [weight.value for weight in self.trainable_weights]
         with self.core.computing_in(training_policy(self.precision, self.jit_compile)):
             with tf.GradientTape() as tape:
-                sums = self._training_losses(source_ids, decoder_ids, labels, candidates).summed()
-                sums = self._with_penalties(sums, tokens / self.replicas.count)
-                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums.objective, tokens))
+                prediction = self._teacher_force(batch, training=True, candidates=candidates)
+                sums = self._summed_losses(batch, prediction, tokens / self.replicas.count)
+                loss = self.optimizer.scale_loss(tf.math.divide_no_nan(sums["loss"], tokens))
             gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
         # An embedding's gradient is made dense, or Adam would count a repeated id twice.
         return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
-    def _training_losses(
-        self,
-        source_ids: tf.Tensor,
-        decoder_ids: tf.Tensor,
-        labels: tf.Tensor,
-        candidates: Candidates | None,
-    ) -> TokenLosses:
-        """The loss of each label, under the full softmax or under one over the `candidates`."""
+    def _teacher_force(
+        self, batch: Batch, training: bool, candidates: Candidates | None = None
+    ) -> Prediction:
+        """The forward pass, with the full softmax or with one over the `candidates`."""
         if candidates is None:
-            logits = self((source_ids, decoder_ids), training=True)  # [batch, target, vocabulary]
-            return token_losses(labels, logits, self.label_smoothing)
-        logits, _ = self.core(source_ids, decoder_ids, training=True, candidates=candidates.ids)
-        places = candidates.places_of(labels)
-        return token_losses(places, logits, self.label_smoothing, candidates.log_counts)
+            logits, labels, log_counts = self(batch.inputs, training=training), batch.labels, None
+            attention = vars(self._last_call).pop("attention", None)
+        else:
+            logits, attention = self.core(*batch.inputs, training=True, candidates=candidates.ids)
+            labels, log_counts = candidates.places_of(batch.labels), candidates.log_counts
+        logits = tf.cast(logits, tf.float32)
+        attention = None if attention is None else tf.cast(attention, tf.float32)
+        smoothed, plain = token_losses(labels, logits, self.label_smoothing, log_counts)
+        return Prediction(logits, labels, attention, plain, smoothed)
+
+    def _summed_losses(self, batch: Batch, prediction: Prediction, tokens: tf.Tensor) -> Losses:
+        """What is logged, as sums over the batch. Divided by `tokens`, they are its means."""
+        losses = self.objective(batch, prediction)
+        checks.instance("objective()", losses, dict, '{"my_loss": tensor}')
+        sums = {name: sum_over_batch(name, loss, batch.labels) for name, loss in losses.items()}
+        # These are the layers' regularizers and `add_loss`, which count once in the mean.
+        penalty = sum(tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses)
+        total = sum(sums.values()) + tokens * penalty
+        logged = {"loss": total, "perplexity": tf.reduce_sum(prediction.cross_entropy)}
+        return logged | sums if len(sums) > 1 else logged
+
+    def _draw_candidates(self, batch: Batch) -> Candidates | None:
+        """Under sampled softmax, the part of the vocabulary that this step computes."""
+        if self.candidate_sampler is None:
+            return None
+        rivals = batch.source_ids if self._shares_tokenizer else None
+        return self.candidate_sampler.draw(batch.labels, self._step_seed(stream=1), rivals)
 
     def _step_seed(self, stream: int) -> tf.Tensor:
         """A seed that depends only on the step, so that a resumed run draws the same numbers."""
         return tf.stack([self.seed ^ stream, tf.cast(self.optimizer.iterations, tf.int32)])
-
-    def _with_penalties(self, sums: TokenLosses, tokens: tf.Tensor) -> TokenLosses:
-        """Adds the layers' regularizers and `add_loss`, so that they count once in the mean."""
-        penalty = sum(tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses)
-        return sums._replace(objective=sums.objective + tokens * penalty)
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         self.optimizer.apply(gradients, self.trainable_weights)
@@ -280,13 +303,6 @@ class Seq2Seq(Translator, Exporter, TextModel):
             lambda: sample_inputs(source_ids, decoder_ids, use_prediction),
             lambda: decoder_ids,
         )
-
-    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        """The same loss, without dropout or an update."""
-        inputs, labels = data
-        sums = token_losses(labels, self(inputs), self.label_smoothing).summed()
-        tokens = count_tokens(labels)
-        return self._means.add(self._with_penalties(sums, tokens), tokens)
 
     def predict(
         self,
@@ -310,10 +326,11 @@ class Seq2Seq(Translator, Exporter, TextModel):
         encoder, decoder, width = self.encoder, self.decoder, self.embedding_dim
         ways = "bidirectional" if encoder.bidirectional else "forward"
         kind = "no attention" if decoder.attention is None else type(decoder.attention).__name__
+        also = ", also the target's" if self.source_embedding is self.target_embedding else ""
         notes = {
             self.target_embedding: f"{self.target_tokenizer.vocabulary_size:,} tokens × {width}",
             self.source_embedding: f"{self.source_tokenizer.vocabulary_size:,} tokens × {width}"
-            + ", also the target's" * (self.source_embedding is self.target_embedding),
+            + also,
             encoder: f"Encoder: {encoder.num_layers} × {encoder.cell} of {encoder.units}, {ways}",
             decoder: f"Decoder: {decoder.num_layers} × {decoder.cell} of {decoder.units}, {kind}",
             self.core.copy_gate: "whether to write or to copy",
@@ -356,17 +373,6 @@ class Seq2Seq(Translator, Exporter, TextModel):
         if freeze:
             embedding.trainable = False
         return len(vectors)
-
-    def note_lengths(self, sources: np.ndarray, targets: np.ndarray) -> None:
-        """For `fit`: raises the length ratio until search's limit would let these targets through.
-
-        The longest one in two hundred, for its source, is passed over; it may be misaligned.
-        """
-        sources, targets = sources[sources > 0], targets[sources > 0]
-        if len(sources):
-            needed = np.quantile((targets - LENGTH_SLACK) / sources, 0.995, method="inverted_cdf")
-            typical = np.median(targets / sources)
-            self.length_ratio.assign(max(self.length_ratio.numpy(), needed, typical))
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _PARTS}

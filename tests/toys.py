@@ -9,6 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 import kseq2seq as ks
 
@@ -58,8 +59,19 @@ def digits():
     return ks.WordTokenizer(list("0123456789"))
 
 
-def tiny_model(*, units=8, dropout=0.0, tokenizer=None, encoder=None, decoder=None, **options):
-    return ks.Seq2Seq(
+@keras.saving.register_keras_serializable(package="tests")
+class Focused(ks.Seq2Seq):
+    """A model with a second loss, which is 0 where the attention is on one position."""
+
+    def objective(self, batch, prediction):
+        spread = 1 - tf.reduce_sum(prediction.attention**2, axis=-1)
+        return super().objective(batch, prediction) | {"spread": spread}
+
+
+def tiny_model(
+    *, kind=ks.Seq2Seq, units=8, dropout=0.0, tokenizer=None, encoder=None, decoder=None, **options
+):
+    return kind(
         ks.Encoder(**{"units": units, "dropout": dropout} | (encoder or {})),
         ks.Decoder(**{"units": units, "dropout": dropout} | (decoder or {})),
         tokenizer or digits(),
@@ -95,6 +107,16 @@ def compiled(optimizer=None, seed=0, **options):
     model = tiny_model(**PLAINEST | options)
     model.compile(optimizer, jit_compile=False)
     return model
+
+
+def stop_after(steps):
+    """A callback that stops training inside its first epoch."""
+
+    class Stop(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.stop_training = batch + 1 == steps
+
+    return Stop()
 
 
 def favour(model, **biases):

@@ -83,7 +83,7 @@ class Checkpoint(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.directory = local_path("directory", directory)
-        # What it would replace in a folder of the user's.
+        # A folder that holds one of these files, but no run, is the user's and is refused.
         self.files = [MODEL_FILE, HISTORY_FILE, PAIRS_FILE]
         self.every_minutes = checks.number("every_minutes", every_minutes)
         self.monitor = monitor
@@ -92,18 +92,19 @@ class Checkpoint(keras.callbacks.Callback):
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
 
-    def choose_monitor(self, callbacks: list[Any], fit_arguments: dict[str, Any]) -> str | None:
-        """For `fit`, before a run: settles which log picks the best model, and gives its name."""
-        has_validation = fit_arguments["validation data"] is not None
-        self._validation_skips_epochs = has_validation and fit_arguments["validation_freq"] != 1
+    def choose_monitor(
+        self, callbacks: list[keras.callbacks.Callback], has_validation: bool, frequency: object
+    ) -> None:
+        """For `fit`, before a run: settles which log picks the best model."""
+        self._validation_skips_epochs = has_validation and frequency != 1
         scored = [callback.key for callback in callbacks if isinstance(callback, MetricCallback)]
-        self._monitor = self.monitor or next(iter(scored + ["val_loss"] * has_validation), None)
-        if self._monitor is None:
+        default = next(iter(scored), "val_loss" if has_validation else None)
+        self.chosen_monitor = self.monitor or default
+        if self.chosen_monitor:
+            self._sign = 1 if (self.mode or mode_of(self.chosen_monitor)) == "max" else -1
+        else:
             reason = "nothing is monitored. Pass `validation_data`."
             checks.reject_if_given(reason, patience=self.patience)
-            return None
-        self._sign = 1 if (self.mode or mode_of(self._monitor)) == "max" else -1
-        return self._monitor
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
@@ -140,11 +141,13 @@ class Checkpoint(keras.callbacks.Callback):
 
     def _judge(self, epoch: int, scores: dict[str, float]) -> None:
         """Saves the model if it is the best, and stops the run if patience has run out."""
-        state, score = self.state, scores.get(self._monitor or "")
-        if self._monitor and score is None:
-            if self._monitor in ("val_loss", "val_perplexity") and self._validation_skips_epochs:
+        state, monitor = self.state, self.chosen_monitor
+        score = scores.get(monitor or "")
+        if monitor and score is None:
+            validated = [f"val_{metric.name}" for metric in self.model.metrics]
+            if monitor in validated and self._validation_skips_epochs:
                 return
-            raise ValueError(f"`monitor` is {self._monitor!r}; the logs hold only {[*scores]}.")
+            raise ValueError(f"`monitor` is {monitor!r}; the logs hold only {[*scores]}.")
         best = next((row for row in state.history if row["epoch"] == state.best_epoch), None)
         if score is None or self._rank(scores) > (self._rank(best) if best else (-math.inf, 0)):
             state.best, state.best_epoch, state.waited = score, epoch + 1, 0
@@ -157,7 +160,8 @@ class Checkpoint(keras.callbacks.Callback):
 
     def _rank(self, scores: dict[str, float]) -> tuple[float, float]:
         """Higher is better: the monitored score, and then the loss."""
-        return self._sign * scores[self._monitor or ""], -scores.get("val_loss", scores["loss"])
+        score = self._sign * scores[self.chosen_monitor or ""]
+        return score, -scores.get("val_loss", scores["loss"])
 
     def _diverge(self) -> None:
         self.diverged = self.model.stop_training = True

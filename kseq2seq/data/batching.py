@@ -3,62 +3,87 @@
 import itertools
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 
 from kseq2seq.data.alignment import IdPair
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.made_up import Recipe
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
 
 MAX_LENGTH = 1024
 """The most tokens in a source or a target, anywhere."""
 
-Batch = tuple[tuple[Any, Any], Any]
-"""`((source_ids, decoder_ids), labels)`."""
-
 Shape = tuple[int, int, int]
 """A batch's rows, source length and target length."""
-
-_IDS = tf.TensorSpec([None, None], tf.int32)
-BATCH_SPEC = ((_IDS, _IDS), _IDS)
 
 _ROW_TOKENS = 64
 """Batches of rows that are longer than this hold fewer rows, which bounds their memory."""
 
 _BUCKET_COST = 2_000
-"""A bucket's compilation pays if it spares this many padded tokens an epoch, or 1% of all."""
+"""One more bucket is worth compiling if it saves this many padded tokens an epoch, or 1% of all."""
 
 _SOURCE_WEIGHT = 0.85
 """A target token costs more than a source token, so the targets have more say in the buckets."""
 
 
+class Batch(NamedTuple):
+    """Padded ids, which unpack as Keras expects: `(source_ids, decoder_ids), labels`."""
+
+    inputs: tuple[tf.Tensor, tf.Tensor]
+    labels: tf.Tensor
+    """`[batch, target]`: each target, and then eos."""
+
+    @property
+    def source_ids(self) -> tf.Tensor:
+        """`[batch, source]`: each source, and then eos."""
+        return self.inputs[0]
+
+    @property
+    def decoder_ids(self) -> tf.Tensor:
+        """`[batch, target]`: sos, and then each target."""
+        return self.inputs[1]
+
+
+class Augmentation(Protocol):
+    """A way to vary training pairs, anew in each batch."""
+
+    share: float
+    """The probability that a pair is varied."""
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        """A variant of the pair; or the pair itself, if it has nothing to change."""
+
+
 class _Bucket(NamedTuple):
+    """Pairs of similar length. An epoch draws `draws` of its members, into `batches` batches."""
+
     members: np.ndarray
+    draws: int
     batches: int
     shape: Shape
 
 
 class Batches:
-    """The batches of a corpus. Each epoch has equally many, in an order set by seed and epoch.
+    """The batches of a corpus. Each epoch has equally many, from short to long until `shuffle`.
 
     Args:
         sources: The ids of each source, without eos.
         targets: The ids of each target, without sos or eos.
         batch_size: The most pairs in a batch.
-        seed: None keeps one order, from short to long.
+        weights: How often each pair comes in an epoch, on average. By default each comes once.
     """
 
     def __init__(
-        self, sources: Spool, targets: Spool, *, batch_size: int, seed: int | None
+        self, sources: Spool, targets: Spool, batch_size: int, weights: np.ndarray | None = None
     ) -> None:
-        self.sources, self.targets, self.seed = sources, targets, seed
-        self._recipes: list[tuple[Recipe, float]] = []
+        self.sources, self.targets, self._weights = sources, targets, weights
+        self._seed: int | None = None
+        self._augmentations: Sequence[Augmentation] = ()
         source_lengths, target_lengths = self.lengths()
         ratio = _SOURCE_WEIGHT * target_lengths.sum() / source_lengths.sum()
         sizes = np.maximum(np.ceil(source_lengths * ratio).astype(np.int32), target_lengths)
@@ -68,31 +93,31 @@ class Batches:
         for members in (np.flatnonzero(bucket_of == index) for index in np.unique(bucket_of)):
             lengths = int(source_lengths[members].max()), int(target_lengths[members].max())
             room = max(1, min(batch_size, batch_size * _ROW_TOKENS // max(lengths)))
-            count = math.ceil(len(members) / room)
-            self.buckets.append(
-                _Bucket(members, count, (math.ceil(len(members) / count), *lengths))
-            )
+            draws = len(members) if weights is None else max(1, round(weights[members].sum()))
+            count = math.ceil(draws / room)
+            shape = math.ceil(draws / count), *lengths
+            self.buckets.append(_Bucket(members, draws, count, shape))
         self.steps = sum(bucket.batches for bucket in self.buckets)
+        self.shape_count = len(self.buckets)
 
     def __len__(self) -> int:
         return self.steps
 
-    def mix_in(self, recipe: Recipe, share: float) -> None:
-        """From now on, the recipe varies this share of each batch's pairs, after any earlier one.
+    def shuffle(self, seed: int) -> None:
+        """From now on, each epoch has an order of its own, which the seed sets."""
+        self._seed = seed
+        self._plan.cache_clear()
+
+    def augment(self, augmentations: Sequence[Augmentation]) -> None:
+        """From now on, these vary the pairs of each batch, one after the other.
 
         A variant may be longer than its pair, and is not used if it overflows its bucket. Where
         most would, as in a corpus of one sentence pattern, the bucket is widened for them.
         """
-        self._recipes.append((recipe, share))
-        random = np.random.default_rng(0)
-        for index, bucket in enumerate(self.buckets):
-            rows = bucket.members[:: 1 + len(bucket.members) // 100]
-            variants = (recipe((self.sources[row], self.targets[row]), random) for row in rows)
-            needed = np.array([lengths_of(variant) + 1 for variant in variants])  # [rows, 2]
-            height, *lengths = bucket.shape
-            if np.any(needed > lengths, axis=1).mean() > 0.5:
-                source_length, target_length = np.maximum(needed.max(axis=0), lengths).tolist()
-                self.buckets[index] = bucket._replace(shape=(height, source_length, target_length))
+        self._augmentations = augmentations
+        for augmentation in augmentations:
+            random = np.random.default_rng(0)
+            self.buckets = [self._widened(bucket, augmentation, random) for bucket in self.buckets]
         self._plan.cache_clear()
 
     def checksum(self) -> int:
@@ -113,9 +138,10 @@ class Batches:
             return tf.data.Dataset.range(first, first + len(self))
 
         # Not `from_generator`: it changes malloc's settings for the whole process, for the worse.
-        def fetch(number: tf.Tensor) -> Batch:
+        def fetch(number: tf.Tensor) -> tuple[object, ...]:
             padded = tf.numpy_function(self._padded, [number], [tf.int32, tf.int32])
-            return teacher_forced(*(tf.ensure_shape(ids, [None, None]) for ids in padded))
+            batch = teacher_forced(*(tf.ensure_shape(ids, [None, None]) for ids in padded))
+            return tuple(batch)  # A user's `map` unpacks only a plain tuple into arguments.
 
         options = tf.data.Options()  # Prefetching would log alarms while XLA compiles.
         options.experimental_optimization.inject_prefetch = False
@@ -144,22 +170,35 @@ class Batches:
     def sample(self, count: int = 50_000) -> list[IdPair]:
         """The ids of at most `count` pairs, spread evenly over the corpus."""
         rows = range(0, len(self.sources), math.ceil(len(self.sources) / count))
-        return [(self.sources[row], self.targets[row]) for row in rows]
+        return self._pairs(rows)
 
     def lengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each source and each target, with eos."""
         return self.sources.lengths() + 1, self.targets.lengths() + 1
 
+    def _pairs(self, rows: Iterable[int]) -> list[IdPair]:
+        return [(self.sources[row], self.targets[row]) for row in rows]
+
+    def _widened(
+        self, bucket: _Bucket, augmentation: Augmentation, random: np.random.Generator
+    ) -> _Bucket:
+        pairs = self._pairs(bucket.members[:: 1 + len(bucket.members) // 100])
+        needed = np.array([lengths_of(augmentation(pair, random)) + 1 for pair in pairs])
+        height, *lengths = bucket.shape
+        if np.any(needed > lengths, axis=1).mean() > 0.5:
+            lengths = np.maximum(needed.max(axis=0), lengths).tolist()
+        return bucket._replace(shape=(height, lengths[0], lengths[1]))
+
     def _padded(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Sources and targets. Rows of padding fill a batch up to its bucket's shape."""
         bucket, rows = self._place(int(number))
         height, source_length, target_length = bucket.shape
-        pairs = [(self.sources[row], self.targets[row]) for row in rows]
+        pairs = self._pairs(rows)
         # The draws depend on the batch's number alone, so a resumed run repeats them.
-        random = np.random.default_rng([self.seed or 0, number, 1])
-        for recipe, share in self._recipes:
-            for row in np.flatnonzero(random.random(len(pairs)) < share):
-                source, target = recipe(pairs[row], random)
+        random = np.random.default_rng([self._seed or 0, number, 1])
+        for augmentation in self._augmentations:
+            for row in np.flatnonzero(random.random(len(pairs)) < augmentation.share):
+                source, target = augmentation(pairs[row], random)
                 if len(source) < source_length and len(target) < target_length:
                     pairs[row] = source, target
         sources, targets = zip(*pairs, strict=True)
@@ -173,15 +212,24 @@ class Batches:
         return self._plan(epoch)[index]
 
     def _draw_plan(self, epoch: int) -> list[tuple[_Bucket, np.ndarray]]:
-        """The batches of one epoch, each as its bucket and its rows. Every pair comes once."""
-        random = np.random.default_rng([self.seed or 0, epoch])
-        order: Any = np.array if self.seed is None else random.permutation
+        """The batches of one epoch, each as its bucket and its rows."""
+        random = np.random.default_rng([self._seed or 0, epoch])
+        order: Any = np.array if self._seed is None else random.permutation
         plan = [
             (bucket, rows)
             for bucket in self.buckets
-            for rows in np.array_split(order(bucket.members), bucket.batches)
+            for rows in np.array_split(order(self._draw_rows(bucket, random)), bucket.batches)
         ]
         return [plan[index] for index in order(np.arange(len(plan)))]
+
+    def _draw_rows(self, bucket: _Bucket, random: np.random.Generator) -> np.ndarray:
+        """Systematic sampling: each member comes as often as its weight, rounded up or down."""
+        if self._weights is None:
+            return bucket.members
+        members = bucket.members if self._seed is None else random.permutation(bucket.members)
+        ends = np.cumsum(self._weights[members])
+        points = (random.random() + np.arange(bucket.draws)) * ends[-1] / bucket.draws
+        return members[np.searchsorted(ends, points)]
 
 
 def to_ids(tokenizer: Tokenizer, texts: list[str]) -> list[np.ndarray]:
@@ -230,13 +278,7 @@ def shift_right(labels: tf.Tensor) -> tf.Tensor:
 
 def teacher_forced(source_ids: tf.Tensor, labels: tf.Tensor) -> Batch:
     """Padded sources and targets as the batch that `train_step` takes."""
-    return (source_ids, shift_right(labels)), labels
-
-
-def batch_lengths(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """How many ids each source and each target of a batch has."""
-    (source_ids, _), labels = batch
-    return np.count_nonzero(source_ids, axis=1), np.count_nonzero(labels, axis=1)
+    return Batch((source_ids, shift_right(labels)), labels)
 
 
 def lines_where(corpus: Corpus, found: Any) -> list[int]:
@@ -246,8 +288,8 @@ def lines_where(corpus: Corpus, found: Any) -> list[int]:
 
 def first_lines(lines: Sequence[int], unit: str = "line") -> str:
     """The first few line numbers, for a message."""
-    listed = ", ".join(map(str, lines[:5])) + ", …" * (len(lines) > 5)
-    return f"{unit}{'s' * (len(lines) > 1)} {listed}"
+    listed = ", ".join(map(str, lines[:5])) + (", …" if len(lines) > 5 else "")
+    return f"{unit}s {listed}" if len(lines) > 1 else f"{unit} {listed}"
 
 
 def _bucket_bounds(sizes: np.ndarray) -> list[int]:

@@ -1,7 +1,7 @@
 """Whatever `fit` and `evaluate` are given, as batches of ids."""
 
 import warnings
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, count, islice
@@ -15,7 +15,7 @@ from kseq2seq.data import batching
 from kseq2seq.data.batching import MAX_LENGTH, Batch, Batches
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.spool import Spool
-from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.data.stream import Mixture, Pairs, Stream, chunks_of, parts_of
 from kseq2seq.data.tokenizers import Tokenizer
 
 BATCH_SIZE = 64
@@ -23,8 +23,33 @@ BATCH_SIZE = 64
 _WIDTHS = [8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 512, MAX_LENGTH + 1]
 """A dataset of strings is padded to one of these, so that XLA meets few shapes."""
 
-_LeftOut = dict[str, dict[str, list[int]]]
-"""For each file and each fault, the lines."""
+
+class _LeftOut:
+    """The lines that training leaves out, by file and by fault."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, dict[str, list[int]]] = {}
+
+    def add(self, corpus: Corpus, fault: str, found: np.ndarray) -> None:
+        if found.any():
+            lines = self.lines.setdefault(corpus.origin, {}).setdefault(fault, [])
+            lines += batching.lines_where(corpus, found)
+
+    def report(self, is_any_kept: bool = True) -> None:
+        for origin, faults in self.lines.items():
+            report = "; ".join(
+                f"{len(lines):,} {fault} ({batching.first_lines(lines)})"
+                for fault, lines in faults.items()
+            )
+            if not is_any_kept:
+                raise ValueError(
+                    f"No pair of {origin} is left to train on: {report}. "
+                    "Check the columns, or raise `max_training_length`."
+                )
+            warnings.warn(f"Training leaves out pairs of {origin}: {report}.", stacklevel=3)
+        if not is_any_kept:
+            raise ValueError("The corpus is empty. It needs at least one pair.")
+        self.lines = {}
 
 
 @dataclass(frozen=True)
@@ -56,59 +81,60 @@ class Feeder:
         return DatasetBatches(data, self, training)
 
     def batches(self, pairs: Pairs, batch_size: int | None, *, training: bool) -> Batches:
-        """The batches of a corpus or a stream, which is read once."""
+        """The batches of a corpus, a stream or a mixture, which is read once."""
         if not isinstance(pairs, Stream):
             checks.instance("corpus", pairs, Corpus, "read_table(path)")
-        size, spools = _size(batch_size), (Spool(), Spool())
-        left_out: _LeftOut = defaultdict(lambda: defaultdict(list))
-        for chunk in pairs.chunks() if isinstance(pairs, Stream) else [pairs]:
-            ids = self._trainable_ids(chunk, left_out) if training else self._all_ids(chunk)
-            for spool, rows in zip(spools, ids, strict=True):
-                spool.extend(rows)
-        _report(left_out, is_any_kept=len(spools[0]) > 0)
-        return Batches(*spools, batch_size=size, seed=None)
+        size, left_out = _size(batch_size), _LeftOut()
+        sources, targets, weights = Spool(), Spool(), []
+        for part, weight in parts_of(pairs):
+            for chunk in chunks_of(part):
+                source_rows, target_rows = self.ids(chunk, left_out, training=training)
+                sources.extend(source_rows)
+                targets.extend(target_rows)
+                if training and isinstance(pairs, Mixture):
+                    weights += [weight] * len(source_rows)
+        left_out.report(is_any_kept=len(sources) > 0)
+        return Batches(sources, targets, size, np.array(weights) if weights else None)
 
-    def one_batch(self, corpus: Corpus, left_out: _LeftOut, *, training: bool) -> Batch:
-        """All these pairs as one batch, padded to one of a few widths."""
-        sides = self._trainable_ids(corpus, left_out) if training else self._all_ids(corpus)
-        longest = max(map(len, chain(*sides)), default=0)
-        shape = len(corpus), next(width for width in _WIDTHS if width > longest)
-        return batching.teacher_forced(*(batching.pad_with_eos(rows, shape) for rows in sides))
-
-    def _sides(self, corpus: Corpus) -> list[tuple[Tokenizer, list[str]]]:
-        return [(self.source_tokenizer, corpus.sources), (self.target_tokenizer, corpus.targets)]
-
-    def _all_ids(self, corpus: Corpus) -> list[list[np.ndarray]]:
-        return [batching.checked_ids(*side, corpus) for side in self._sides(corpus)]
-
-    def _trainable_ids(self, corpus: Corpus, left_out: _LeftOut) -> list[list[np.ndarray]]:
-        ids = [batching.to_ids(*side) for side in self._sides(corpus)]
+    def ids(self, corpus: Corpus, left_out: _LeftOut, *, training: bool) -> list[list[np.ndarray]]:
+        """The ids of the sources, and those of the targets."""
+        sides = (self.source_tokenizer, corpus.sources), (self.target_tokenizer, corpus.targets)
+        if not training:
+            return [batching.checked_ids(*side, corpus) for side in sides]
+        ids = [batching.to_ids(*side) for side in sides]
         lengths, limit = np.stack([*map(batching.lengths_of, ids)]), self.max_training_length
         empty = lengths.min(axis=0) == 0
         overlong = ~empty & (lengths.max(axis=0) > limit)
-        faults = {"with an empty side": empty, f"longer than {limit} tokens": overlong}
-        for fault, found in faults.items():
-            if found.any():
-                left_out[corpus.origin][fault] += batching.lines_where(corpus, found)
+        left_out.add(corpus, "with an empty side", empty)
+        left_out.add(corpus, f"longer than {limit} tokens", overlong)
         return [[*compress(rows, ~empty & ~overlong)] for rows in ids]
 
 
 class DatasetBatches:
-    """The batches of a user's `tf.data.Dataset`, in its own order.
+    """The batches of a user's `tf.data.Dataset`, behind the methods that a run asks of `Batches`.
 
     A dataset may be endless, or differ at each pass, so it cannot be sorted into buckets as a
     corpus is. Its texts go through the same `Feeder`, one batch at a time.
     """
 
+    shape_count = 4
+    """A guess, since the shapes show only as the batches come."""
+
     def __init__(self, dataset: tf.data.Dataset, feeder: Feeder, training: bool) -> None:
         self._dataset, self._feeder, self._training = dataset, feeder, training
         self._endless = chain.from_iterable(self._not_empty(self._one_pass()) for _ in count())
-        self._left_out: _LeftOut = defaultdict(lambda: defaultdict(list))
-        self._pairs_seen = 0
-        self._lengths: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=1000)
+        self._left_out, self._pairs_seen = _LeftOut(), 0
+        self._lengths: deque[np.ndarray] = deque([np.zeros([2, 0], int)], maxlen=1000)
         cardinality = int(dataset.cardinality())
         self.steps = cardinality if cardinality > 0 else None
         """How many batches a pass has, if that is known."""
+
+    def shuffle(self, seed: int) -> None:
+        """A dataset keeps its own order."""
+
+    def shapes(self, start: int, stop: int) -> set[batching.Shape]:
+        """No shape is known ahead."""
+        return set()
 
     def take(self, start: int, count: int | None) -> Iterator[Batch]:
         """The next `count` batches, or else one whole pass. A dataset cannot jump to `start`."""
@@ -121,32 +147,36 @@ class DatasetBatches:
 
     def lengths(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the sources and the targets in the latest batches, with eos."""
-        sides = zip(*self._lengths, strict=True) if self._lengths else ([[]], [[]])
-        sources, targets = map(np.concatenate, sides)
+        sources, targets = np.concatenate(self._lengths, axis=1)
         return sources, targets
 
     def _one_pass(self) -> Iterator[Batch]:
-        position = 1
-        for batch in self._dataset.as_numpy_iterator():
-            if len(tf.nest.flatten(batch)) == 2:
-                texts = ([text.decode(errors="replace") for text in side] for side in batch)
-                lines = range(position, position := position + len(batch[0]))
-                corpus = Corpus(*texts, lines=lines, origin="the dataset")
-                # A pair that an earlier pass has left out is not counted again.
-                is_new, self._pairs_seen = (
-                    position > self._pairs_seen,
-                    max(position, self._pairs_seen),
-                )
-                left_out = self._left_out if is_new else defaultdict(lambda: defaultdict(list))
-                batch = self._feeder.one_batch(corpus, left_out, training=self._training)
-            self._lengths.append(batching.batch_lengths(batch))
+        line = 1
+        for columns in map(tf.nest.flatten, self._dataset.as_numpy_iterator()):
+            if len(columns) == 2:
+                batch = self._from_texts(columns, range(line, line := line + len(columns[0])))
+            else:
+                batch = Batch((columns[0], columns[1]), columns[2])
+            sides = batch.source_ids, batch.labels
+            self._lengths.append(np.array([np.count_nonzero(ids, axis=1) for ids in sides]))
             yield batch
+
+    def _from_texts(self, columns: list[np.ndarray], lines: range) -> Batch:
+        texts = ([text.decode(errors="replace") for text in column] for column in columns)
+        corpus = Corpus(*texts, lines=lines, origin="the dataset")
+        # A pair that an earlier pass has left out is not reported again.
+        left_out = self._left_out if lines.stop > self._pairs_seen else _LeftOut()
+        self._pairs_seen = max(lines.stop, self._pairs_seen)
+        sides = self._feeder.ids(corpus, left_out, training=self._training)
+        longest = max(map(len, chain(*sides)), default=0)
+        shape = len(corpus), next(width for width in _WIDTHS if width > longest)
+        return batching.teacher_forced(*(batching.pad_with_eos(rows, shape) for rows in sides))
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Refuses batches that hold no token, which only a pass over them can show."""
         tokens = 0
         for batch in batches:
-            tokens += int(np.count_nonzero(tf.nest.flatten(batch)[-1]))
+            tokens += int(np.count_nonzero(batch.labels))
             yield batch
         if not tokens:
             raise ValueError(
@@ -154,8 +184,7 @@ class DatasetBatches:
                 f"is longer than {self._feeder.max_training_length} tokens. Check the columns, or "
                 "raise `max_training_length`."
             )
-        _report(self._left_out, is_any_kept=True)
-        self._left_out.clear()
+        self._left_out.report()
 
 
 BatchSource = Batches | DatasetBatches
@@ -189,22 +218,6 @@ def as_texts(x: Any) -> Any:
     if not hasattr(x, "__len__") or not all(isinstance(item, str | bytes) for item in islice(x, 1)):
         return None
     return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in x]
-
-
-def _report(left_out: _LeftOut, is_any_kept: bool) -> None:
-    for origin, faults in left_out.items():
-        report = "; ".join(
-            f"{len(lines):,} {fault} ({batching.first_lines(lines)})"
-            for fault, lines in faults.items()
-        )
-        if not is_any_kept:
-            raise ValueError(
-                f"No pair of {origin} is left to train on: {report}. "
-                "Check the columns, or raise `max_training_length`."
-            )
-        warnings.warn(f"Training leaves out pairs of {origin}: {report}.", stacklevel=3)
-    if not is_any_kept:
-        raise ValueError("The corpus is empty. It needs at least one pair.")
 
 
 def _size(batch_size: int | None) -> int:

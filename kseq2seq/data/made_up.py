@@ -1,8 +1,8 @@
 """Made-up training pairs, which teach a model to pass on what it has never seen.
 
 A made-up pair is a real one in which a source token and the target token that comes from it are
-both replaced by one new token. A recipe says which tokens are linked so, and what replaces them.
-Each batch draws its own, so they take no room, and an epoch has as many steps as without them.
+both replaced by one new token. Each class here is an `Augmentation` that finds such tokens. Every
+batch draws its own made-up pairs, so an epoch has as many steps as without them.
 """
 
 import unicodedata
@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
-from typing import Protocol
 
 import numpy as np
 
@@ -28,13 +27,6 @@ _FUNCTION_WORDS = 150
 _WORD_START = "▁"
 
 
-class Recipe(Protocol):
-    """A way to make up pairs."""
-
-    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
-        """A variant of the pair; or the pair itself, if it has nothing to replace."""
-
-
 class NewStems:
     """For characters: new letters in the longest stretch that source and target share.
 
@@ -45,7 +37,8 @@ class NewStems:
         tokenizer: That alphabet. Its placeholders, if it has any, are drawn too.
     """
 
-    def __init__(self, pairs: Sequence[IdPair], tokenizer: Tokenizer) -> None:
+    def __init__(self, pairs: Sequence[IdPair], tokenizer: Tokenizer, share: float = 1) -> None:
+        self.share = share
         self._placeholders = np.array(tokenizer.placeholder_ids)
         self._is_letter = np.array([not token.isspace() for token in tokenizer.vocabulary])
         # How often each letter follows each other one. Row 0 stands for the start of a word.
@@ -90,8 +83,10 @@ class PlaceholderWords:
         tokenizer: That vocabulary, which has placeholders.
     """
 
-    def __init__(self, pairs: Sequence[IdPair], lexicon: Lexicon, tokenizer: Tokenizer) -> None:
-        tokens = tokenizer.vocabulary
+    def __init__(
+        self, pairs: Sequence[IdPair], lexicon: Lexicon, tokenizer: Tokenizer, share: float = 1
+    ) -> None:
+        self.share, tokens = share, tokenizer.vocabulary
         self._placeholders, self._space = tokenizer.placeholder_ids, tokens.index(_WORD_START)
         self._tokens = tokens
         self._translations = _sure_translations(pairs, lexicon, tokens)
@@ -152,7 +147,7 @@ def _sure_translations(
     best = lexicon.best(1)
     share_of_source = best.counts / np.bincount(lexicon.sources, lexicon.counts)[best.sources]
     share_of_target = best.counts / np.bincount(lexicon.targets, lexicon.counts)[best.targets]
-    # A word may have many forms in the source, as in Korean, so the second bar is low.
+    # A word may have many forms in the source, as in Korean, so the second threshold is low.
     is_sure = (best.counts >= 1) & (share_of_source >= 0.3) & (share_of_target >= 0.03)
     is_sure &= (best.sources != PAD) & (best.sources < len(tokens))  # Tags come after the tokens.
     is_sure &= ~np.isin(best.targets, _function_words(pairs, tokens))

@@ -1,4 +1,4 @@
-"""Pairs that stay in their files, for a corpus that is too large for memory."""
+"""Pairs that are read chunk by chunk: from files too large for memory, or from several corpora."""
 
 import os
 import random
@@ -91,6 +91,58 @@ class Stream:
 Pairs = Corpus | Stream
 
 
+class Mixture(Stream):
+    """Several corpora to train on together. `fit` and `train` take it in place of a `Corpus`.
+
+    Validation pairs are split off the primary corpus alone, and `train` takes the settings and the
+    vocabularies from it alone.
+
+    >>> sentences, words = Corpus(["Hi."], ["안녕."]), Corpus(["cat", "dog"], ["고양이", "개"])
+    >>> len(Mixture(sentences, words, weights=[2, 0.5]))
+    3
+
+    Args:
+        primary: The pairs of the task itself, as a `Corpus` or a `Stream`.
+        *others: Further pairs, such as a dictionary.
+        weights: For each corpus, how often an epoch trains on each of its pairs: 2 is twice, and
+            0.5 is a random half, drawn anew in each epoch. By default all are 1.
+    """
+
+    def __init__(
+        self, primary: Pairs, *others: Pairs, weights: Sequence[float] | None = None
+    ) -> None:
+        corpora = [primary, *others]
+        weights = [1] * len(corpora) if weights is None else weights
+        checks.same_length(corpora=corpora, weights=weights)
+        if any(isinstance(each, Mixture) or not isinstance(each, Pairs) for each in corpora):
+            raise ValueError("Each part of a Mixture must be a Corpus or a Stream from files.")
+        self.parts = [(c, checks.positive("weights", weights[i])) for i, c in enumerate(corpora)]
+        origin = " and ".join(corpus.origin for corpus in corpora)
+        super().__init__(lambda: (chunk for each in corpora for chunk in chunks_of(each)), origin)
+        self.reading = dict(primary.reading)
+        self.notes = tuple(note for corpus in corpora for note in corpus.notes)
+
+    def swap(self) -> "Mixture":
+        return self._with_each_part(lambda corpus: corpus.swap())
+
+    def without(self, held_out: Corpus) -> "Mixture":
+        return self._with_each_part(lambda corpus: corpus.without(held_out))
+
+    def _with_each_part(self, change: Callable[[Pairs], Pairs]) -> "Mixture":
+        corpora, weights = zip(*self.parts, strict=True)
+        return Mixture(*map(change, corpora), weights=weights)
+
+
+def parts_of(pairs: Pairs) -> list[tuple[Pairs, float]]:
+    """Each corpus with its weight, the primary first. A lone corpus is its own primary."""
+    return pairs.parts if isinstance(pairs, Mixture) else [(pairs, 1.0)]
+
+
+def chunks_of(pairs: Pairs) -> Iterator[Corpus]:
+    """One pass over the pairs. A corpus is one chunk."""
+    return pairs.chunks() if isinstance(pairs, Stream) else iter([pairs])
+
+
 def stream_table(
     path: Shards,
     *,
@@ -126,7 +178,7 @@ def _stream(shards: list[Reader]) -> Stream:
 
     for shard in shards:
         next(shard.pairs(), None)  # A wrong path or layout shows now, not in the middle of a pass.
-    stream = Stream(read, shards[0].origin + " and further shards" * (len(shards) > 1))
+    stream = Stream(read, shards[0].origin + (" and further shards" if shards[1:] else ""))
     files = [file for shard in shards for file in shard.reading["files"]]
     stream.reading = shards[0].reading | {"files": files}
     stream.notes = tuple(note for shard in shards for note in shard.notes)
@@ -137,9 +189,9 @@ def _listed(name: str, paths: Any) -> list[FilePath]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not listed:
         raise ValueError(f"`{name}` is an empty list. Name at least one file.")
-    for path in filter(is_pipe, listed):
+    if pipe := next(filter(is_pipe, listed), None):
         raise ValueError(
-            f"{name_of(path)} is a pipe, which can be read only once, and a stream reads its files "
+            f"{name_of(pipe)} is a pipe, which can be read only once, and a stream reads its files "
             "at every pass. Save it to a file, or read it into memory instead of streaming it."
         )
     return listed

@@ -12,12 +12,14 @@ from kseq2seq.data.tokenizers import Tokenizer
 
 
 class SubwordDropout:
-    """A recipe for variants of a pair: `▁walking` may become `▁walk ing`, or `▁w alk ing`.
+    """An `Augmentation` of every source: `▁walking` may become `▁walk ing`, or `▁w alk ing`.
 
     Args:
         tokenizer: The source's subwords.
         rate: The probability that a token is cut into two tokens. Each half may be cut again.
     """
+
+    share = 1.0
 
     def __init__(self, tokenizer: Tokenizer, rate: float) -> None:
         first = tokenizer.first_text_id

@@ -1,6 +1,6 @@
 """Cross-entropy over real target tokens. Label 0 is padding and counts for nothing."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
@@ -11,15 +11,11 @@ from kseq2seq.common import checks
 class TokenLosses(NamedTuple):
     """Losses of shape `[batch, target]`, zero at padding."""
 
-    objective: tf.Tensor
+    smoothed: tf.Tensor
     """With label smoothing: what training minimises."""
 
     cross_entropy: tf.Tensor
     """Without it: minus the log probability of the label."""
-
-    def summed(self) -> "TokenLosses":
-        """Each loss added up over the batch."""
-        return TokenLosses(tf.reduce_sum(self.objective), tf.reduce_sum(self.cross_entropy))
 
 
 def token_losses(
@@ -37,16 +33,16 @@ def token_losses(
     normalizer = tf.reduce_logsumexp(logits if log_counts is None else logits + log_counts, axis=-1)
     is_label = tf.equal(labels[..., None], tf.range(tf.shape(logits)[-1]))
     cross_entropy = normalizer - tf.reduce_sum(tf.where(is_label, logits, 0.0), axis=-1)
-    objective = cross_entropy
+    smoothed = cross_entropy
     if label_smoothing:
         if log_counts is None:
             mean_logit = tf.reduce_mean(logits, axis=-1)
         else:
             mean_logit = tf.reduce_sum(logits * tf.nn.softmax(log_counts), axis=-1)
         uniform = normalizer - mean_logit
-        objective = (1 - label_smoothing) * cross_entropy + label_smoothing * uniform
+        smoothed = (1 - label_smoothing) * cross_entropy + label_smoothing * uniform
     real = tf.not_equal(labels, 0)
-    return TokenLosses(tf.where(real, objective, 0.0), tf.where(real, cross_entropy, 0.0))
+    return TokenLosses(tf.where(real, smoothed, 0.0), tf.where(real, cross_entropy, 0.0))
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
@@ -57,35 +53,9 @@ def masked_loss(labels: tf.Tensor, logits: tf.Tensor, label_smoothing: float = 0
     1.386
     """
     losses = token_losses(labels, logits, checks.fraction("label_smoothing", label_smoothing))
-    return tf.math.divide_no_nan(tf.reduce_sum(losses.objective), count_tokens(labels))
+    return tf.math.divide_no_nan(tf.reduce_sum(losses.smoothed), count_tokens(labels))
 
 
 def count_tokens(labels: tf.Tensor) -> tf.Tensor:
     """How many labels are not padding, as a float."""
     return tf.reduce_sum(tf.cast(tf.not_equal(labels, 0), tf.float32))
-
-
-class Perplexity(keras.metrics.Mean):
-    """The exponential of the mean cross-entropy."""
-
-    def __init__(self, name: str = "perplexity", **kwargs: Any) -> None:
-        super().__init__(name=name, **kwargs)
-
-    def result(self) -> tf.Tensor:
-        return tf.exp(super().result())
-
-
-class TokenMeans:
-    """An epoch's loss and perplexity, as means over tokens and not over batches.
-
-    It is a plain object so that Keras does not track the metrics, and so does not save them.
-    """
-
-    def __init__(self) -> None:
-        self.loss, self.perplexity = keras.metrics.Mean("loss"), Perplexity()
-
-    def add(self, sums: TokenLosses, tokens: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Takes a batch's summed losses and its number of tokens, and returns the logs."""
-        for metric, total in zip((self.loss, self.perplexity), sums, strict=True):
-            metric.update_state(tf.math.divide_no_nan(total, tokens), sample_weight=tokens)
-        return {"loss": self.loss.result(), "perplexity": self.perplexity.result()}

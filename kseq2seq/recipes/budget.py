@@ -54,7 +54,7 @@ def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
     with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
         feeder = Feeder(*plan.tokenizers, model.max_training_length)
         batches = feeder.batches(plan.train, chosen.batch_size, training=True)
-    batches.seed = chosen.seed
+    batches.shuffle(chosen.seed)
     count_corpus(model, batches)  # It mixes in the pairs' variants, which take time to make.
     choose_xla(model, batches, steps=0)
     model.make_train_function()

@@ -10,7 +10,7 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import replacing
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.training.run_state import STATE_FILE, RunState
+from kseq2seq.training.run_state import stopped_run
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
 
@@ -60,10 +60,8 @@ class TrainingFolder(Checkpoint):
 
 def stored_settings(folder: Path) -> dict[str, Any]:
     """The settings of the run in the folder, from its checkpoint. Empty if no run has begun."""
-    if not (folder / STATE_FILE).exists():
-        return {}
-    state, _ = RunState.read(folder / STATE_FILE)
-    return state.settings if state.step and "preset" in state.settings else {}
+    state, _ = stopped_run(folder)
+    return state.settings if state and "preset" in state.settings else {}
 
 
 def read_record(folder: Path) -> dict[str, Any]:

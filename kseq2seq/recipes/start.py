@@ -21,7 +21,7 @@ from kseq2seq.recipes.building import new_model, with_new_tokens
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.recipes.planning import plan
 from kseq2seq.recipes.presets import Settings
-from kseq2seq.training.run_state import began_in
+from kseq2seq.training.run_state import stopped_run
 
 _OF_FORMAT_1 = {
     "sampled_softmax": 0,
@@ -138,6 +138,11 @@ def _preset_of(model: Seq2Seq, path: Path) -> str:
     if not isinstance(model.source_tokenizer.untagged(), CharacterTokenizer):
         return "translation"
     return "words" if model.source_tokenizer.untagged() is model.target_tokenizer else "g2p"
+
+
+def began_in(out: Path) -> int:
+    state, _ = stopped_run(out)
+    return state.began_in if state else 3
 
 
 def _tokenizers(model: Seq2Seq) -> tuple[Any, Any]:

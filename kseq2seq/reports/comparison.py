@@ -14,7 +14,7 @@ from kseq2seq.inference.baselines import metrics_for
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.reports import scoring
-from kseq2seq.training.run_state import describe
+from kseq2seq.training.identity import describe
 
 _Given = Translator | FilePath
 

@@ -25,7 +25,7 @@ _WRITERS = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.ca
 """With several workers, only the chief runs these."""
 
 
-def compose(given: Any, model: Any) -> list[keras.callbacks.Callback]:
+def compose(given: Any, model: keras.Model) -> list[keras.callbacks.Callback]:
     """The callbacks in order: those that add to the logs, those that read them, the checkpoint."""
     # `WeightAverage` does the work of `SwapEMAWeights`.
     dropped = (keras.callbacks.SwapEMAWeights, *(() if model.replicas.is_chief else _WRITERS))
@@ -63,7 +63,7 @@ def _refuse_conflicts(callbacks: list[keras.callbacks.Callback], optimizer: Any)
             "with `use_ema`": any(inner.use_ema for inner in optimizers),
             "inside an epoch (`save_freq`)": backup.save_freq != "epoch",
         }
-        for case in (case for case, applies in conflicts.items() if applies):
+        if case := next((case for case, applies in conflicts.items() if applies), None):
             raise ValueError(
                 f"BackupAndRestore cannot resume rightly {case}. Use `kseq2seq.Checkpoint` in its "
                 "place, which also keeps the position in the data and the best score."

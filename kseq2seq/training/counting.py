@@ -1,20 +1,24 @@
 """What `fit` learns from the pairs before its first step, by counting."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
-from kseq2seq.data.batching import Batches, pad_with_eos
+from kseq2seq.data.batching import Augmentation, Batches, pad_with_eos
 from kseq2seq.data.made_up import NewStems, PlaceholderWords
 from kseq2seq.data.sentences import sentences_of
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
+from kseq2seq.inference.graphs import LENGTH_SLACK
 from kseq2seq.inference.shortlist import SMALLEST_VOCABULARY, Shortlist
 
+if TYPE_CHECKING:
+    from kseq2seq.training.fitting import TextModel
 
-def count_corpus(model: Any, batches: Batches) -> None:
-    """Informs the sampled softmax, the model's observations and the batches' variants of pairs."""
+
+def count_corpus(model: "TextModel", batches: Batches) -> None:
+    """Gives corpus statistics to the sampled softmax, the shortlist and the augmentations."""
     pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
@@ -25,13 +29,31 @@ def count_corpus(model: Any, batches: Batches) -> None:
         lexicon = learn_lexicon(pairs)
         learned = Shortlist.learn(lexicon, model.source_tokenizer, target)
         observed.shortlist = learned.joined(observed.shortlist) if observed.shortlist else learned
-    if model.made_up and isinstance(target, CharacterTokenizer):
-        batches.mix_in(NewStems(pairs, target), model.made_up)
-    elif model.made_up:
-        recipe = PlaceholderWords(pairs, lexicon or learn_lexicon(pairs), target)
-        batches.mix_in(recipe, model.made_up)
+    batches.augment(_augmentations(model, pairs, lexicon))
+
+
+def note_lengths(model: "TextModel", sources: np.ndarray, targets: np.ndarray) -> None:
+    """Raises the output tokens allowed per source token until 99.5% of these targets fit."""
+    sources, targets = sources[sources > 0], targets[sources > 0]
+    if len(sources):
+        needed = np.quantile((targets - LENGTH_SLACK) / sources, 0.995, method="inverted_cdf")
+        typical = np.median(targets / sources)
+        model.length_ratio.assign(max(model.length_ratio.numpy(), needed, typical))
+
+
+def _augmentations(
+    model: "TextModel", pairs: list[IdPair], lexicon: Lexicon | None
+) -> list[Augmentation]:
+    """Those that the model asks for, in the order in which they are applied."""
+    found: list[Augmentation] = []
+    target, share = model.target_tokenizer, model.made_up
+    if share and isinstance(target, CharacterTokenizer):
+        found.append(NewStems(pairs, target, share))
+    elif share:
+        found.append(PlaceholderWords(pairs, lexicon or learn_lexicon(pairs), target, share))
     if model.subword_dropout:
-        batches.mix_in(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout), 1)
+        found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
+    return found
 
 
 def _paragraph_share(model: Any, pairs: list[IdPair]) -> float:

@@ -45,18 +45,19 @@ class Replicas:
         """Where variables are mirrored."""
         return self.strategy.scope() if self.strategy else nullcontext()
 
-    def sum(self, function: Callable[..., Any], *batch: tf.Tensor) -> Any:
+    def sum(self, function: Callable[[Any], Any], batch: Any) -> Any:
         """Deals the rows of a batch to the replicas, and adds up what `function` gives for them."""
         if self.strategy is None:
-            return function(*batch)
+            return function(batch)
 
         def share() -> Any:
             context = tf.distribute.get_replica_context()
-            padding = [[0, -tf.shape(batch[0])[0] % self.count], [0, 0]]
-            own = (
-                tf.pad(x, padding)[context.replica_id_in_sync_group :: self.count] for x in batch
-            )
-            return context.all_reduce("SUM", function(*own))
+
+            def own_rows(ids: tf.Tensor) -> tf.Tensor:
+                padded = tf.pad(ids, [[0, -tf.shape(ids)[0] % self.count], [0, 0]])
+                return padded[context.replica_id_in_sync_group :: self.count]
+
+            return context.all_reduce("SUM", function(tf.nest.map_structure(own_rows, batch)))
 
         return self.strategy.experimental_local_results(self.strategy.run(share))[0]
 
@@ -101,13 +102,13 @@ def outside_strategy() -> Iterator[None]:
         yield
         return
     with (
-        tf.distribute.ReplicaContext(_in_new_thread(tf.distribute.get_strategy), 0),
-        tf.variable_creator_scope(lambda _, **options: _in_new_thread(tf.Variable, **options)),
+        tf.distribute.ReplicaContext(in_new_thread(tf.distribute.get_strategy), 0),
+        tf.variable_creator_scope(lambda _, **options: in_new_thread(tf.Variable, **options)),
     ):
         yield
 
 
-def _in_new_thread(function: Callable[..., Any], **options: Any) -> Any:
-    """A scope holds only in the thread that entered it."""
+def in_new_thread(function: Callable[..., Any], **options: Any) -> Any:
+    """Calls a function outside of all scopes, which hold only in the thread that entered them."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(function, **options).result()

@@ -1,37 +1,39 @@
 """Keras's `compile`, `fit` and `evaluate`, taught to take text."""
 
-import sys
 import warnings
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.common import checks
 from kseq2seq.common.storage import StoredModel
-from kseq2seq.data.batching import Batches, batch_lengths
+from kseq2seq.data.batching import Batches
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.kinds import are_words
 from kseq2seq.data.notices import unwritable_notice
 from kseq2seq.data.placeholders import Placeholders
-from kseq2seq.data.stream import Pairs
+from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.data.twins import draw_validation
 from kseq2seq.inference.observations import Observations
 from kseq2seq.training import run
 from kseq2seq.training.composition import only
+from kseq2seq.training.counting import count_corpus, note_lengths
 from kseq2seq.training.distributed import Replicas, outside_strategy
+from kseq2seq.training.objective import TokenMeans
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
-from kseq2seq.training.run_state import began_in
+from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.step_function import StepFunction
 
-_NO_WEIGHTS = "every real target token counts the same. To stress a pair, repeat it."
+_NO_WEIGHTS = "every real target token counts the same. To stress some pairs, use a Mixture."
 _TAGS_AS_TEXT = (
     "The pairs were read with `features`, but this model reads their tags as ordinary text. "
     "Give it `TaggedTokenizer.around(tokenizer, corpus.sources)` as its `source_tokenizer`."
@@ -52,9 +54,9 @@ class TextModel(StoredModel):
     made_up: float
     subword_dropout: float
     observed: Observations
+    length_ratio: keras.Variable
     seed: int
 
-    replicas: Replicas
     precision: str | None = None
     scheduled_sampling: ScheduledSampling | None = None
     candidate_sampler: CandidateSampler | None = None
@@ -68,7 +70,11 @@ class TextModel(StoredModel):
     def __init__(self, **kwargs: Any) -> None:
         with outside_strategy():
             super().__init__(**kwargs)
-        self.replicas = Replicas()
+        self.replicas, self.means = Replicas(), TokenMeans()
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        return list(self.means.metrics.values())
 
     @property
     def distribute_strategy(self) -> tf.distribute.Strategy:
@@ -155,7 +161,8 @@ class TextModel(StoredModel):
             training: Leave out empty and overlong pairs.
         """
         batches = self._feeder.batches(corpus, batch_size, training=training)
-        batches.seed = self.seed if shuffle else None
+        if shuffle:
+            batches.shuffle(self.seed)
         return batches.dataset()
 
     def fit(
@@ -180,8 +187,8 @@ class TextModel(StoredModel):
         """Keras's `fit`, on text.
 
         Give sources and targets, as lists, arrays or pandas columns; or in `x` alone a `Corpus`, a
-        `Stream`, a dataset of string pairs, or the batches of `dataset`. `validation_data` may be
-        `(sources, targets)` or any of the others.
+        `Stream`, a `Mixture`, a dataset of string pairs, or the batches of `dataset`.
+        `validation_data` may be `(sources, targets)` or any of the others.
 
         `batch_size` counts pairs, and is 64 by default. A corpus is shuffled unless `shuffle` is
         False; its order is a function of the model's `seed` and the epoch. With `steps_per_epoch`,
@@ -192,29 +199,28 @@ class TextModel(StoredModel):
         self._check_can_train()
         if validation_split:
             x, validation_data = _split(x, validation_split, validation_data, callbacks)
-        training = self._training_batches(x, batch_size, shuffle)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
+        validation = self._validation_batches(
+            validation_data, batch_size, validation_batch_size, validation_steps
+        )
+        if isinstance(x, Pairs):
+            training: BatchSource = self._corpus_batches(x, batch_size)
+        else:
+            training = self._dataset_batches(x, batch_size, shuffle, callbacks)
         plan = run.FitPlan(
+            training_data=x,
+            validation_data=validation_data,
             training=training,
-            validation=self._validation_batches(
-                validation_data, batch_size, validation_batch_size, validation_steps
-            ),
+            validation=validation,
+            batch_size=batch_size or BATCH_SIZE,
+            shuffle=shuffle is not False,
             epochs=checks.integer("epochs", epochs, 0),
             initial_epoch=checks.integer("initial_epoch", initial_epoch, 0),
             steps_per_epoch=steps_per_epoch or training.steps,
             validation_steps=validation_steps,
             validation_freq=validation_freq,
-            verbose=_verbosity(verbose),
-            is_logged=verbose == "auto" and _verbosity(verbose) == 2,
-            identity={
-                "training data": x,
-                "validation data": validation_data,
-                "batch_size": batch_size or BATCH_SIZE,
-                "shuffle": shuffle is not False,
-                "steps_per_epoch": steps_per_epoch or training.steps,
-                "validation_freq": validation_freq,
-            },
+            verbose=verbose,
         )
         with outside_strategy():
             return run.Run(self, plan, callbacks).train()
@@ -238,7 +244,7 @@ class TextModel(StoredModel):
         if not self.compiled:
             raise ValueError("Call `model.compile()` before `evaluate`.")
         batches = self._feeder.source(as_pairs(x, y), batch_size, training=False)
-        params = {"verbose": _verbosity(verbose), "epochs": 1, "steps": steps or batches.steps}
+        params = {"verbose": run.verbosity(verbose), "epochs": 1, "steps": steps or batches.steps}
         hooks = keras.callbacks.CallbackList(callbacks, False, verbose != 0, self, **params)
         with outside_strategy():
             scores = run.evaluate(self, batches, steps, hooks)
@@ -253,7 +259,7 @@ class TextModel(StoredModel):
         return_dict: bool = False,
     ) -> Any:
         checks.reject_if_given(_NO_WEIGHTS, sample_weight=sample_weight, class_weight=class_weight)
-        self.note_lengths(*batch_lengths((x, y)))
+        note_lengths(self, np.count_nonzero(x[0], axis=1), np.count_nonzero(y, axis=1))
         return super().train_on_batch(x, y, return_dict=return_dict)
 
     def test_on_batch(
@@ -278,11 +284,6 @@ class TextModel(StoredModel):
         if force or self.test_function is None:
             self.test_function = StepFunction(self.test_step, self.run_eagerly)
 
-    def use_scheduled_sampling(self, callback: ScheduledSampling | None) -> None:
-        """For a run: says which callback, if any, `train_step` takes its probability from."""
-        if callback is not self.scheduled_sampling:
-            self.scheduled_sampling, self.train_function = callback, None
-
     @property
     def _feeder(self) -> Feeder:
         return Feeder(self.source_tokenizer, self.target_tokenizer, self.max_training_length)
@@ -290,14 +291,12 @@ class TextModel(StoredModel):
     def _sample_softmax(self, rows: int | None) -> None:
         if self.copy:
             reason = "a model that copies needs the probability of every token."
-            checks.reject_if_given(reason, sampled_softmax=rows or None)
-        self.candidate_sampler = None
+            checks.reject_if_on(reason, sampled_softmax=rows)
+        self.candidate_sampler, size = None, self.target_tokenizer.vocabulary_size
         if rows:
+            rows = checks.integer("sampled_softmax", rows)
             with outside_strategy():
-                size = self.target_tokenizer.vocabulary_size
-                self.candidate_sampler = CandidateSampler(
-                    checks.integer("sampled_softmax", rows), size
-                )
+                self.candidate_sampler = CandidateSampler(rows, size)
 
     def _check_can_train(self) -> None:
         if not self.compiled:
@@ -306,16 +305,25 @@ class TextModel(StoredModel):
             raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
         self._build_optimizer()
 
-    def _training_batches(
-        self, data: Any, batch_size: int | None, shuffle: bool | None
-    ) -> BatchSource:
-        batches = self._feeder.source(data, batch_size, training=True)
-        if isinstance(batches, Batches):
-            if data.has_tags and not isinstance(self.source_tokenizer, TaggedTokenizer):
-                warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
+    def _corpus_batches(self, pairs: Pairs, batch_size: int | None) -> Batches:
+        """The training batches, with their augmentations. The model notes what the pairs hold."""
+        batches = self._feeder.batches(pairs, batch_size, training=True)
+        if pairs.has_tags and not isinstance(self.source_tokenizer, TaggedTokenizer):
+            warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
+        with outside_strategy():
             self._agree_on_data(batches)
-            return batches
-        checks.reject_if_given("a dataset is taken in its own order.", shuffle=shuffle or None)
+            count_corpus(self, batches)
+        self.observed.remember(pairs)
+        return batches
+
+    def _dataset_batches(
+        self, data: Any, batch_size: int | None, shuffle: bool | None, callbacks: Any
+    ) -> BatchSource:
+        """Refuses what needs all the pairs ahead, which a dataset does not give."""
+        batches = self._feeder.source(data, batch_size, training=True)
+        checks.reject_if_on("a dataset is taken in its own order.", shuffle=shuffle)
+        if only(Checkpoint, tf.nest.flatten(callbacks)):
+            raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
         for name in ("made_up", "subword_dropout"):
             # A model that has been fitted on a corpus has had their use, and may go on without.
             if getattr(self, name) and self.observed.paragraph_share is None:
@@ -354,8 +362,7 @@ class TextModel(StoredModel):
 
     def _agree_on_data(self, batches: Batches) -> None:
         """Each worker takes its rows from the same batches, so all need one corpus and one seed."""
-        with outside_strategy():
-            seeds, checksums = self.replicas.gather(self.seed, batches.checksum()).T
+        seeds, checksums = self.replicas.gather(self.seed, batches.checksum()).T
         if len(set(checksums)) > 1:
             raise ValueError(
                 "The workers have different batches. Give each the whole corpus, with the same "
@@ -364,21 +371,16 @@ class TextModel(StoredModel):
         self.seed = int(seeds[0])
 
 
-def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Corpus, Corpus]:
+def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Pairs, Corpus]:
     """The training and validation pairs that `validation_split` asks for."""
-    if not isinstance(data, Corpus):
-        checks.reject_if_given("only a Corpus can be split.", validation_split=share)
+    (primary, _), *_ = parts_of(data)
+    if not isinstance(primary, Corpus):
+        raise ValueError("`validation_split` does not apply: only a Corpus can be split.")
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
-    size = max(1, round(checks.fraction("validation_split", share) * len(data)))
-    valid = draw_validation(data, size, seed=0, by_target=not are_words(data))
+    size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
+    valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
     checkpoint = only(Checkpoint, tf.nest.flatten(callbacks))
-    # A run that began in format 2 keeps the split that it had.
-    if len(valid) == len(data) or (checkpoint and began_in(checkpoint.directory) < 3):
-        return data.split(valid=share)[:2]
+    stopped = checkpoint and stopped_run(checkpoint.directory)[0]
+    if len(valid) == len(primary) or (stopped and stopped.old_ways.splits_at_random):
+        valid = primary.split(valid=share).valid
     return data.without(valid), valid
-
-
-def _verbosity(verbose: int | str) -> int | str:
-    """Keras's progress bar writes escape codes, so "auto" gives a file or a pipe plain lines."""
-    is_watched = sys.stdout.isatty() or "ipykernel" in sys.modules
-    return (1 if is_watched else 2) if verbose == "auto" else verbose

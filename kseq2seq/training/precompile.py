@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
+import keras
 import tensorflow as tf
 
-from kseq2seq.data.batching import Batch, Batches, Shape, teacher_forced
+from kseq2seq.data.batching import Batch, Shape, teacher_forced
 from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.precision import is_on_cpu
 
@@ -18,21 +18,19 @@ _COMPILERS = min(4, os.cpu_count() or 1)
 _STEPS_TO_REPAY_A_SHAPE = 250
 """Compiling for a shape takes about 9 CPU seconds, and then saves about 35 ms in each step."""
 
-_USUAL_SHAPES = 4
 
-
-def choose_xla(model: Any, batches: BatchSource, steps: float) -> None:
+def choose_xla(model: keras.Model, batches: BatchSource, steps: float) -> None:
     """Turns XLA on if a run of this many steps repays it. Resuming does not change the answer."""
-    shapes = len(batches.buckets) if isinstance(batches, Batches) else _USUAL_SHAPES
     # Without XLA, a CPU has no fast kernels for 16-bit floats.
     is_16_bit = model.compute_dtype != "float32" or model.precision == "mixed_bfloat16"
     # The optimizer's update is compiled too, and counts as one more shape.
-    repays = steps >= _STEPS_TO_REPAY_A_SHAPE * (shapes + 1) or is_16_bit or not is_on_cpu()
+    is_long = steps >= _STEPS_TO_REPAY_A_SHAPE * (batches.shape_count + 1)
+    repays = is_long or is_16_bit or not is_on_cpu()
     if repays != model.jit_compile:
         model.jit_compile, model.train_function = repays, None
 
 
-def precompile(model: Any, shapes: set[Shape], verbose: bool) -> None:
+def precompile(model: keras.Model, shapes: set[Shape], verbose: bool) -> None:
     """Has XLA compile the training step for these shapes, side by side.
 
     Only running a step compiles it. So steps run on padding, and every variable is then put back.
@@ -43,7 +41,8 @@ def precompile(model: Any, shapes: set[Shape], verbose: bool) -> None:
     if not model.jit_compile or model.replicas.strategy is not None or not missing:
         return
     if verbose:
-        print(f"Compiling for {len(missing)} shape{'s' * (len(missing) > 1)} of batch.", flush=True)
+        counted = f"{len(missing)} shapes" if missing[1:] else "1 shape"
+        print(f"Compiling for {counted} of batch.", flush=True)
     step = function.step.get_concrete_function()
     with variables_put_back(model), ExitStack() as stack:
         pool = ThreadPoolExecutor(_COMPILERS)
@@ -57,7 +56,7 @@ def precompile(model: Any, shapes: set[Shape], verbose: bool) -> None:
 
 
 @contextmanager
-def variables_put_back(model: Any) -> Iterator[None]:
+def variables_put_back(model: keras.Model) -> Iterator[None]:
     """Undoes whatever steps do meanwhile to the model, its optimizer and its metrics."""
     variables = [*model.variables, *model.optimizer.variables, *model.metrics_variables]
     values = [variable.numpy() for variable in variables]

@@ -1,66 +1,48 @@
 """Saves a run as it goes, and restores it when the same script runs again."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 
 from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.common.storage import MODEL_FILE
 from kseq2seq.common.writing import locked
-from kseq2seq.search.options import SearchOptions
+from kseq2seq.training import migrations
 from kseq2seq.training.composition import MONITORING_CALLBACKS
-from kseq2seq.training.optimizer import WeightAverage, cosine_optimizers
-from kseq2seq.training.run_state import STATE_FILE, RunState, describe
+from kseq2seq.training.identity import Identity, differences, identity_of
+from kseq2seq.training.run_state import STATE_FILE, RunState, named_variables, stopped_run
 from kseq2seq.training.signals import DeferredSignals
+
+if TYPE_CHECKING:
+    from kseq2seq.training.run import Run
 
 _COUNTERS = ("best", "best_epoch", "wait", "cooldown_counter")
 """What Keras's callbacks remember from epoch to epoch, and forget when training begins."""
 
 
 class Resumer:
-    """Reads and writes the `checkpoint.npz` of one run.
-
-    Args:
-        checkpoint: The user's callback, which names the folder. Its model and params are set.
-        callbacks: All the run's callbacks.
-        identity: The arguments of `fit` that must not change.
-        average: The run's weight average. It is the raw weights that training goes on from.
-    """
+    """Reads and writes the `checkpoint.npz` of a run, in the folder of its `Checkpoint`."""
 
     state: RunState
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        callbacks: list[keras.callbacks.Callback],
-        identity: dict[str, Any],
-        average: WeightAverage,
-    ) -> None:
-        self.checkpoint, self._model, self._folder = (
-            checkpoint,
-            checkpoint.model,
-            checkpoint.directory,
-        )
-        self._callbacks, self._identity, self._average = callbacks, identity, average
-        self._epochs, self._epoch_length = checkpoint.params["epochs"], checkpoint.params["steps"]
-        self._signals = DeferredSignals()
+    def __init__(self, run: "Run", checkpoint: Checkpoint) -> None:
+        self.checkpoint, self.signals = checkpoint, DeferredSignals()
+        self._run, self._model, self._folder = run, run.model, checkpoint.directory
+        self._epochs, self._epoch_length = run.plan.epochs, run.epoch_length
+        has_validation = run.plan.validation is not None
+        checkpoint.choose_monitor(run.callbacks, has_validation, run.plan.validation_freq)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Locks the folder, restores its run or starts one, and holds signals back meanwhile."""
-        is_chief = self._model.replicas.is_chief
-        monitor = self.checkpoint.choose_monitor(self._callbacks, self._identity)
-        with locked(self._folder) if is_chief else nullcontext(), self._signals:
-            self.state = self.checkpoint.state = self._restore(self._settings(monitor))
+        with locked(self._folder) if self._model.replicas.is_chief else nullcontext(), self.signals:
+            identity = identity_of(self._run, self.checkpoint)
+            self.state = self.checkpoint.state = self._restore(identity) or self._start(identity)
             self._check_folder_is_shared()
             epoch, step = divmod(self.state.step, self._epoch_length)
             if self.has_finished():
@@ -79,10 +61,6 @@ class Resumer:
         for name, callback in self._counting_callbacks().items():
             vars(callback).update(self.state.counters.get(name, {}))
 
-    def defer_signals(self) -> None:
-        """From the first step on, a signal waits until the run has been saved."""
-        self._signals.is_deferring = True
-
     def after_step(self, step: int) -> None:
         """Saves if the time has come, or the run is stopping."""
         self.state.step = step
@@ -100,39 +78,27 @@ class Resumer:
             self.state.stopped_early |= any(getattr(c, "stopped_epoch", 0) for c in callbacks)
             self._save(self._signal())
 
-    def _settings(self, monitor: str | None) -> dict[str, Any]:
-        """All that must be the same for the run to resume, as flat values."""
-        checkpoint, epochs = self.checkpoint, self._epochs
-        settings = checkpoint.settings | self._identity
-        settings |= {"monitor": monitor, "mode": checkpoint.mode}
-        # Where no schedule depends on the number of epochs, a run may be made longer.
-        if cosine_optimizers(self._model.optimizer):
-            settings["epochs"] = epochs
-        for callback in self._callbacks:
-            if isinstance(callback, ScheduledSampling):
-                settings["epochs"] = epochs
-                settings["sampling"] = [callback.probability_at(e, epochs) for e in range(epochs)]
-            if isinstance(callback, MetricCallback):
-                scoring = getattr(callback.metric, "keywords", {})
-                search = asdict(SearchOptions.of(callback.options))
-                settings[callback.key] = {"data": callback.corpus, **scoring, **search}
-        settings["optimizer"] = keras.optimizers.serialize(self._model.optimizer)
-        return {"sampling": None} | describe(settings) | describe(self._model.get_config(), "model")
-
-    def _restore(self, settings: dict[str, Any]) -> RunState:
-        """The state of the folder's run, whose variables the model gets; or that of a new run."""
-        path = self._folder / STATE_FILE
-        if not path.exists():
+    def _start(self, identity: Identity) -> RunState:
+        """The state of a new run. It is written at once, to mark the folder as a run's."""
+        if not (self._folder / STATE_FILE).exists():
             self._check_nothing_is_replaced()
-        state, values = RunState.read(path) if path.exists() else (None, [])
-        if not (state and state.step):
-            state = RunState(settings=settings, seed=self._model.seed)
-            if self._model.replicas.is_chief:
-                state.write(path, [])
-            return state
-        self._check_is_same_run(state, values, settings)
-        for variable, value in zip(self._variables(), values, strict=True):
-            variable.assign(value)
+        state = RunState(settings=identity, seed=self._model.seed)
+        if self._model.replicas.is_chief:
+            state.write(self._folder, {})
+        return state
+
+    def _restore(self, identity: Identity) -> RunState | None:
+        """The state of the folder's stopped run, if it has one. The model gets its variables."""
+        state, values = stopped_run(self._folder)
+        if state is None:
+            return None
+        # The model learns the names of its objective's losses only in its first step.
+        self._model.means.track(*(n.split("/")[1] for n in values if n.startswith("metrics/")))
+        variables = named_variables(self._model)
+        values = migrations.named_values(values, self._model, variables)
+        self._check_is_same_run(state, identity, variables, values)
+        for name, variable in variables.items():
+            variable.assign(values[name])
         self._model.seed = state.seed
         return state
 
@@ -151,24 +117,27 @@ class Resumer:
             )
 
     def _check_is_same_run(
-        self, state: RunState, values: list[np.ndarray], settings: dict[str, Any]
+        self,
+        state: RunState,
+        identity: Identity,
+        variables: dict[str, keras.Variable],
+        values: dict[str, np.ndarray],
     ) -> None:
         if not state.history:  # Nothing has been judged yet, so a wrong monitor may be mended.
-            state.settings |= {name: settings[name] for name in ("monitor", "mode")}
-        variables, rate = self._variables(), self._model.optimizer.learning_rate
-        saved = dict(zip(map(id, variables), values, strict=False))
-        if np.array_equal(saved.get(id(rate), math.nan), rate):
+            state.settings |= {name: identity[name] for name in ("monitor", "mode")}
+        rate = self._model.optimizer.learning_rate
+        if any(v is rate and np.array_equal(values.get(n, ()), v) for n, v in variables.items()):
             # This is the very model that was interrupted, and a callback has changed its rate.
-            settings = {k: v for k, v in settings.items() if not k.endswith(".learning_rate")}
-        changes = state.differences(settings)
-        if state.began_in < 3 and any("_tokenizer.model" in change for change in changes):
+            identity = {k: v for k, v in identity.items() if not k.endswith(".learning_rate")}
+        changes = differences(state.settings, identity)
+        if state.old_ways.keeps_rare_subwords and any("_tokenizer.model" in c for c in changes):
+            raise ValueError(f"The run in {self._folder} {migrations.KEEP_RARE}")
+        shapes = {name: f"of shape {value.shape}" for name, value in values.items()}
+        own = {name: f"of shape {tuple(variable.shape)}" for name, variable in variables.items()}
+        missing = dict.fromkeys(shapes | own, "missing")
+        if changes := changes or differences(missing | shapes, missing | own):
             raise ValueError(
-                f"The run in {self._folder} began when vocabularies still kept rare subwords. To "
-                "resume it, pass keep_rare=True to `SubwordTokenizer.train`."
-            )
-        if changes or [v.shape for v in variables] != [value.shape for value in values]:
-            raise ValueError(
-                f"{self._folder} holds another run: {'; '.join(changes[:4]) or 'other weights'}. "
+                f"{self._folder} holds another run: {'; '.join(changes[:4])}. "
                 "Restore that to resume it. Or name a new folder, and start from this one's model "
                 f"with `--init-from {self._folder}` (in Python, `kseq2seq.load`)."
             )
@@ -188,28 +157,21 @@ class Resumer:
             for name, callback in self._counting_callbacks().items()
         }
         if self._model.replicas.is_chief:
-            values = [self._average.raw_value(variable) for variable in self._variables()]
-            self.state.write(self._folder / STATE_FILE, values)
+            variables = named_variables(self._model).items()
+            values = {name: self._run.average.raw_value(variable) for name, variable in variables}
+            self.state.write(self._folder, values)
         self._saved_at = time.monotonic()
         if signal:
             self._model.replicas.wait_for_all()
             _say(f"\nStopped, and saved in {self._folder}. Run the same again to resume.")
-            self._signals.obey(signal)
+            self.signals.obey(signal)
 
     def _signal(self) -> int:
         """A signal to any worker counts for all, from the same step."""
-        return int(self._model.replicas.gather(self._signals.received).max())
-
-    def _variables(self) -> list[keras.Variable]:
-        """The weights and dropout's seeds, the optimizer's state, and the epoch's running means.
-
-        The file holds their values by position, so this order must never change.
-        """
-        means = [variable for metric in self._model.metrics for variable in metric.variables]
-        return [*self._model.variables, *self._model.optimizer.variables, *means]
+        return int(self._model.replicas.gather(self.signals.received).max())
 
     def _counting_callbacks(self) -> dict[str, keras.callbacks.Callback]:
-        found = [c for c in self._callbacks if isinstance(c, MONITORING_CALLBACKS)]
+        found = [c for c in self._run.callbacks if isinstance(c, MONITORING_CALLBACKS)]
         return {f"{type(c).__name__} of {c.monitor}": c for c in found}
 
 

@@ -8,7 +8,7 @@ import math
 import sys
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 
@@ -17,23 +17,30 @@ from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.progress import Progress
-from kseq2seq.data.batching import Batch, Batches
+from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.composition import compose, only
-from kseq2seq.training.counting import count_corpus
+from kseq2seq.training.counting import note_lengths
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
 from kseq2seq.training.precompile import choose_xla, precompile
 from kseq2seq.training.resuming import Resumer
+
+if TYPE_CHECKING:
+    from kseq2seq.training.fitting import TextModel
 
 Logs = dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitPlan:
-    """What `fit` was asked to do, with its data as batches."""
+    """The arguments of `fit`, checked, and its data as batches."""
 
+    training_data: object
+    validation_data: object
     training: BatchSource
     validation: BatchSource | None
+    batch_size: int
+    shuffle: bool
     epochs: int
     initial_epoch: int
     steps_per_epoch: int | None
@@ -42,11 +49,6 @@ class FitPlan:
     validation_steps: int | None
     validation_freq: int | list[int]
     verbose: int | str
-    is_logged: bool
-    """Whether `verbose="auto"` has found that the output goes to a file or a pipe."""
-
-    identity: dict[str, Any]
-    """The arguments that must be the same for a stopped run to resume."""
 
 
 class Run:
@@ -57,47 +59,46 @@ class Run:
         callbacks: The user's, in the order in which they run.
     """
 
-    def __init__(self, model: Any, plan: FitPlan, callbacks: Any) -> None:
+    def __init__(self, model: "TextModel", plan: FitPlan, callbacks: Any) -> None:
         self.model, self.plan = model, plan
         self.callbacks = compose(callbacks, model)
-        self.step = self._first_epoch = 0
-        self._epoch_length = plan.steps_per_epoch or 0
-        self._average = WeightAverage(model)
+        self.step = 0
+        self.epoch_length = plan.steps_per_epoch or 0
+        self.average = WeightAverage(model)
+        params = {"epochs": plan.epochs, "steps": plan.steps_per_epoch}
         self._hooks = keras.callbacks.CallbackList(
             self.callbacks,
-            add_history=True,
-            add_progbar=plan.verbose != 0,
-            model=model,
-            verbose=plan.verbose,
-            epochs=plan.epochs,
-            steps=plan.steps_per_epoch,
+            True,
+            plan.verbose != 0,
+            model,
+            verbose=verbosity(plan.verbose),
+            **params,
         )
-        # For a log, Keras writes one line after each epoch, which may be minutes away.
-        self._heartbeat = Progress(sys.stderr if plan.is_logged else None, "Preparing to train")
+        # In a log file, Keras writes a line only after each epoch, which may be minutes away.
+        is_logged = plan.verbose == "auto" and verbosity(plan.verbose) == 2
+        self._heartbeat = Progress(sys.stderr if is_logged else None, "Preparing to train")
         self._resumer = None
         if checkpoint := only(Checkpoint, self.callbacks):
-            if not isinstance(plan.training, Batches):
-                raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
-            checks.reject_if_given(
-                "a `Checkpoint` finds its own position.", initial_epoch=plan.initial_epoch or None
-            )
-            self._resumer = Resumer(checkpoint, self.callbacks, plan.identity, self._average)
+            reason = "a `Checkpoint` finds its own position."
+            checks.reject_if_on(reason, initial_epoch=plan.initial_epoch)
+            self._resumer = Resumer(self, checkpoint)
 
     def train(self) -> keras.callbacks.History:
         """Runs to the end, from where a `Checkpoint` left off if there is one."""
         model, plan, resumer = self.model, self.plan, self._resumer
-        model.use_scheduled_sampling(only(ScheduledSampling, self.callbacks))
+        sampling = only(ScheduledSampling, self.callbacks)
+        if sampling is not model.scheduled_sampling:  # Then the step must be traced anew.
+            model.scheduled_sampling, model.train_function = sampling, None
         if model.chooses_xla:
-            choose_xla(model, plan.training, plan.epochs * self._epoch_length or math.inf)
+            choose_xla(model, plan.training, self._total_steps)
         model.make_train_function()
         model.stop_training = False
         with resumer.opened() if resumer else nullcontext(), self._heartbeat:
             if resumer and resumer.has_finished():
                 resumer.checkpoint.on_train_end()
                 return model.history
-            self._begin()
             logs = None
-            for epoch in range(self._first_epoch, plan.epochs):
+            for epoch in range(self._begin(), plan.epochs):
                 logs = self._train_epoch(epoch)
                 self._end_epoch(epoch, logs)
                 if model.stop_training:
@@ -105,37 +106,37 @@ class Run:
             self._hooks.on_train_end(logs)
         return model.history
 
-    def _begin(self) -> None:
-        model, plan = self.model, self.plan
+    @property
+    def _total_steps(self) -> float:
+        """Infinite until a dataset of unknown length has been through once."""
+        return self.plan.epochs * self.epoch_length or math.inf
+
+    def _begin(self) -> int:
+        """Prepares the first step, and gives its epoch."""
+        model, plan, resumer = self.model, self.plan, self._resumer
         keep_freed_memory()
-        if isinstance(plan.training, Batches) and plan.identity["shuffle"]:
-            plan.training.seed = model.seed  # Resuming may just have restored it.
-        model.note_lengths(*plan.training.lengths())
-        if isinstance(plan.training, Batches):
-            count_corpus(model, plan.training)
-            model.observed.remember(plan.identity["training data"])
+        if plan.shuffle:
+            plan.training.shuffle(model.seed)  # Resuming may just have restored the seed.
+        note_lengths(model, *plan.training.lengths())
         model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()
-        self._first_epoch = model._initial_epoch or plan.initial_epoch
-        self.step = self._first_epoch * self._epoch_length
-        if resumer := self._resumer:
-            resumer.restore_callbacks()
-            self.step, self._first_epoch = (
-                resumer.state.step,
-                resumer.state.step // self._epoch_length,
-            )
-        if isinstance(plan.training, Batches):
-            shapes = plan.training.shapes(self.step, plan.epochs * self._epoch_length)
-            precompile(model, shapes, bool(plan.verbose))
+        epoch = model._initial_epoch or plan.initial_epoch
+        self.step = epoch * self.epoch_length
         if resumer:
-            resumer.defer_signals()
+            resumer.restore_callbacks()
+            self.step, epoch = resumer.state.step, resumer.state.step // self.epoch_length
+        shapes = plan.training.shapes(self.step, plan.epochs * self.epoch_length)
+        precompile(model, shapes, bool(plan.verbose))
+        if resumer:
+            resumer.signals.is_deferring = True
+        return epoch
 
     def _train_epoch(self, epoch: int) -> Logs:
         """Takes the steps that are left of an epoch, and gives its logs."""
         model, length = self.model, self.plan.steps_per_epoch
-        done = self.step - epoch * self._epoch_length if self._resumer else 0
-        self.step = epoch * self._epoch_length + done
-        self._average.swap_out()
+        done = self.step - epoch * self.epoch_length if self._resumer else 0
+        self.step = epoch * self.epoch_length + done
+        self.average.swap_out()
         if not done:  # Otherwise the metrics hold the restored means of the steps that are done.
             model.reset_metrics()
         self._hooks.on_epoch_begin(epoch)
@@ -145,18 +146,17 @@ class Run:
             logs = self._train_step(index, batch)
             if model.stop_training:
                 break
-        self._epoch_length = self._epoch_length or self.step  # A dataset has now shown its length.
+        self.epoch_length = self.epoch_length or self.step  # A dataset has now shown its length.
         return dict(logs)
 
     def _train_step(self, index: int, batch: Batch) -> Logs:
-        total = self.plan.epochs * self._epoch_length or math.inf
+        total = self._total_steps
         with scheduled_rate(self.model.optimizer, self.step, total):
             self._hooks.on_train_batch_begin(index)
             logs = self.model.train_function(iter([batch]))
         self.step += 1
-        self._heartbeat.status = f"Step {self.step:,}" + (
-            f" of {total:,}" if total < math.inf else ""
-        )
+        of_total = f" of {total:,}" if total < math.inf else ""
+        self._heartbeat.status = f"Step {self.step:,}{of_total}"
         self._hooks.on_train_batch_end(index, logs)
         self._agree_on_stopping()
         if self._resumer:
@@ -166,9 +166,8 @@ class Run:
     def _end_epoch(self, epoch: int, logs: Logs) -> None:
         """Validates, and lets the callbacks add to the logs and act on them."""
         plan, every = self.plan, self.plan.validation_freq
-        self._average.swap_in()
-        if not isinstance(plan.training, Batches):  # A dataset shows its lengths only as it goes.
-            self.model.note_lengths(*plan.training.lengths())
+        self.average.swap_in()
+        note_lengths(self.model, *plan.training.lengths())  # A dataset shows them only as it goes.
         is_due = (epoch + 1) % every == 0 if isinstance(every, int) else epoch + 1 in every
         if plan.validation is not None and is_due:
             scores = evaluate(self.model, plan.validation, plan.validation_steps, self._hooks)
@@ -183,8 +182,14 @@ class Run:
         self.model.stop_training = bool(self.model.replicas.gather(self.model.stop_training).any())
 
 
+def verbosity(verbose: int | str) -> int | str:
+    """Keras's progress bar writes escape codes, so "auto" gives a file or a pipe plain lines."""
+    is_watched = sys.stdout.isatty() or "ipykernel" in sys.modules
+    return (1 if is_watched else 2) if verbose == "auto" else verbose
+
+
 def evaluate(
-    model: Any, batches: BatchSource, steps: int | None, hooks: keras.callbacks.CallbackList
+    model: "TextModel", batches: BatchSource, steps: int | None, hooks: keras.callbacks.CallbackList
 ) -> dict[str, float]:
     """The model's metrics over all the batches, or over `steps` of them."""
     model.make_test_function()
@@ -198,6 +203,7 @@ def evaluate(
         hooks.on_test_batch_end(index, logs)
         if model.stop_evaluating:
             break
-    scores = {name: float(value) for name, value in logs.items()}
+    names = [metric.name for metric in model.metrics if metric.name in logs]  # The loss is first.
+    scores = {name: float(logs[name]) for name in dict.fromkeys([*names, *logs])}
     hooks.on_test_end(scores)
     return scores

@@ -1,97 +1,99 @@
-"""What a run must remember in order to resume, and the file that holds it."""
+"""`checkpoint.npz`: a run's state, and the values of its variables by name."""
 
-import hashlib
 import json
 import zipfile
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
+import keras
 import numpy as np
 
 from kseq2seq.callbacks.checkpoint import Scoreboard
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.common.writing import replacing
-from kseq2seq.data.stream import Pairs
+from kseq2seq.training.identity import Identity
+from kseq2seq.training.migrations import OldWays, upgraded_state
 
 STATE_FILE = "checkpoint.npz"
 
-_NOT_COMPARED = ("model.seed", "model.observed", "model.format_version", "model.placeholders")
-"""The seed is restored. Observations and placeholders follow from the pairs, and train nothing."""
+_OWNERS = (keras.Layer, keras.Optimizer, keras.random.SeedGenerator)
+_KERAS_LISTS = ("_layers", "_variables", "_trainable_variables", "_non_trainable_variables")
 
 
 @dataclass(kw_only=True)
 class RunState(Scoreboard):
     """Everything but the variables."""
 
-    settings: dict[str, Any]
-    """What must be the same for the run to resume."""
-
+    settings: Identity
     seed: int
     step: int = 0
     began_in: int = FORMAT_VERSION
-    """The format of the release that began the run, whose ways of preparing the data it keeps."""
-
     counters: dict[str, dict[str, float]] = field(default_factory=dict)
     """Those of Keras's own callbacks, which reset theirs when training begins."""
 
-    def write(self, path: Path, values: list[np.ndarray]) -> None:
+    @property
+    def old_ways(self) -> OldWays:
+        """How the release that began the run prepared its data."""
+        return OldWays.of_format(self.began_in)
+
+    def write(self, folder: Path, values: dict[str, np.ndarray]) -> None:
         """Saves the state and the variables' values in one file, atomically."""
         header = json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
-        with replacing(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, *values, state=np.frombuffer(header.encode(), np.uint8))
-
-    @classmethod
-    def read(cls, path: Path) -> tuple["RunState", list[np.ndarray]]:
-        """The reverse of `write`."""
-        try:
-            with path.open("rb") as file, np.load(file) as arrays:
-                header = json.loads(arrays["state"].tobytes())
-                values = [arrays[f"arr_{index}"] for index in range(len(arrays) - 1)]
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
-            raise ValueError(
-                f"{path} is truncated or damaged. Restore it, or start a new folder from this "
-                "one's best model with --init-from."
-            ) from None
-        check_format(version := header.pop("format_version"), str(path))
-        return cls(**{"began_in": version} | header), values
-
-    def differences(self, settings: dict[str, Any]) -> list[str]:
-        """How `settings` depart from the run's, in words. One that it never had is allowed."""
-        return [
-            f"{name} was {self.settings[name]} and is now {value}"
-            for name, value in settings.items()
-            if self.settings.get(name, value) != value
-        ]
+        state = np.frombuffer(header.encode(), np.uint8)
+        with replacing(folder / STATE_FILE) as scratch, scratch.open("wb") as file:
+            np.savez(file, allow_pickle=False, state=state, **values)
 
 
-def began_in(folder: Path) -> int:
-    """The format in which the folder's run began. Where none has begun, it is today's."""
-    if not (folder / STATE_FILE).exists():
-        return FORMAT_VERSION
-    state, _ = RunState.read(folder / STATE_FILE)
-    return state.began_in if state.step else FORMAT_VERSION
+def stopped_run(folder: Path) -> tuple[RunState | None, dict[str, np.ndarray]]:
+    """The state and the values in the folder's checkpoint, if its run has taken a step."""
+    path = folder / STATE_FILE
+    if not path.exists():
+        return None, {}
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            values = dict(arrays)
+        header = json.loads(values.pop("state").tobytes())
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+        raise ValueError(
+            f"{path} is truncated or damaged. Restore it, or start a new folder from this "
+            "one's best model with --init-from."
+        ) from None
+    check_format(version := header.pop("format_version"), str(path))
+    state = RunState(**upgraded_state(header, version))
+    return state if state.step else None, values
 
 
-def describe(value: Any, name: str = "") -> dict[str, Any]:
-    """Nested settings as flat, comparable ones. Corpora and vocabularies become checksums."""
-    if isinstance(value, dict):
-        # Keras numbers the names of layers.
-        skipped = ("name", "module", "registered_name", "build_config", "shared_object_id")
-        return {
-            path: leaf
-            for key, item in value.items()
-            if key not in skipped and f"{name}.{key}" not in _NOT_COMPARED
-            for path, leaf in describe(item, name if key == "config" else f"{name}.{key}").items()
-        }
-    if isinstance(value, Pairs):
-        value = f"{len(value):,} pairs ({_checksum(value)})"
-    text = json.dumps(value, default=repr)
-    return {name.lstrip("."): json.loads(text) if len(text) < 80 else f"({_checksum([text])})"}
+def named_variables(model: keras.Model) -> dict[str, keras.Variable]:
+    """The weights, dropout's seeds, the optimizer's state and the epoch's running means.
+
+    A name is the path of attributes that leads to the variable, as in `model/core/encoder/…`.
+    Keras's own names would not do, since it numbers them in the order in which they are made.
+    """
+    paths: dict[int, str] = {}
+
+    def visit(node: object, path: str, weights: list[str]) -> None:
+        children: Iterable[tuple[object, object]] = ()
+        if isinstance(node, (keras.Variable, *_OWNERS)):
+            if paths.setdefault(id(node), path) != path:
+                return
+            children = _attributes(node) if isinstance(node, _OWNERS) else ()
+        elif isinstance(node, list | tuple | dict):
+            items = list(node.values() if isinstance(node, dict) else node)
+            # An optimizer's list of momenta, say, has one entry for each weight.
+            children = zip(weights, items) if len(items) == len(weights) else enumerate(items)  # noqa: B905
+        for name, child in children:
+            if child is not model.optimizer:
+                visit(child, f"{path}/{name}", weights)
+
+    visit(model, "model", [])
+    visit(model.optimizer, "optimizer", [paths[id(weight)] for weight in model.trainable_weights])
+    named = {paths[id(each)]: each for each in (*model.variables, *model.optimizer.variables)}
+    return named | {f"metrics/{m.name}/{v.name}": v for m in model.metrics for v in m.variables}
 
 
-def _checksum(items: Any) -> str:
-    digest = hashlib.sha256()
-    for item in items:
-        digest.update(json.dumps(item).encode())
-    return f"checksum {digest.hexdigest()[:12]}"
+def _attributes(owner: object) -> list[tuple[str, object]]:
+    """By the alphabet, but with Keras's own lists last, for what no other attribute holds."""
+    names = [name for name in vars(owner) if not name.startswith("_self_")]  # TensorFlow's copies.
+    names.sort(key=lambda name: (name in _KERAS_LISTS, name.startswith("_"), name))
+    return [(name, vars(owner)[name]) for name in names]

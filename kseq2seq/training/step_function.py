@@ -5,7 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.data.batching import BATCH_SPEC, Shape
+from kseq2seq.data.batching import Batch, Shape
+
+_IDS = tf.TensorSpec([None, None], tf.int32)
+_BATCH = Batch((_IDS, _IDS), _IDS)
 
 
 class StepFunction:
@@ -16,12 +19,12 @@ class StepFunction:
     """
 
     def __init__(self, step: Callable[[Any], Any], run_eagerly: bool) -> None:
-        self.step: Any = step if run_eagerly else tf.function(step, [BATCH_SPEC])
+        self.step: Any = step if run_eagerly else tf.function(step, [_BATCH])
         self.precompiled: set[Shape] = set()
 
     def __call__(self, iterator: Iterator[Any]) -> Any:
         ids = [tf.cast(x, tf.int32) for x in tf.nest.flatten(next(iterator)) if x is not None]
-        return self.step(tf.nest.pack_sequence_as(BATCH_SPEC, ids))
+        return self.step(tf.nest.pack_sequence_as(_BATCH, ids))
 
 
 def with_xla(function: Callable[..., Any], is_on: bool) -> Callable[..., Any]:

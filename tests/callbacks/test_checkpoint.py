@@ -6,10 +6,11 @@ import signal
 import keras
 import numpy as np
 import pytest
-from toys import FEW, ROOT, assert_same_weights, compiled, numbers
+from toys import FEW, PLAINEST, ROOT, assert_same_weights, compiled, numbers
 
 import kseq2seq as ks
 from kseq2seq.common.writing import locked
+from kseq2seq.training.run_state import named_variables
 
 
 class Crash(Exception):
@@ -184,6 +185,23 @@ def test_nan_stops_the_run_and_keeps_the_best_model(tmp_path, step):
     assert len(history["loss"]) == 1
     assert np.isfinite(bias.numpy()).all()
     assert_same_weights(model, ks.load(tmp_path))
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+def test_variables_are_stored_by_names_that_do_not_depend_on_their_order(optimizer):
+    def names(**options):
+        model = compiled(optimizer, dropout=0.1, **options)
+        model.make_train_function()
+        named = named_variables(model)
+        assert len(named) == len(model.variables + model.optimizer.variables) + 4
+        return {name: variable.shape for name, variable in named.items()}
+
+    plain, deeper = names(), names(encoder=PLAINEST["encoder"] | {"num_layers": 2})
+    assert plain == names()
+    assert plain.keys() < deeper.keys()
+    assert {name for name in plain if plain[name] != deeper[name]} == set()
+    assert "model/core/source_embedding/embeddings" in plain
+    assert not [name for name in plain if "_layers" in name or "_variables" in name]
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path, capsys):

@@ -20,7 +20,8 @@ def test_each_epoch_has_every_pair_in_a_new_order_and_few_shapes():
     draw = np.random.default_rng(0)
     sources = [np.full(n, 4 + i) for i, n in enumerate(draw.integers(1, 60, 3000))]
     targets = [row[: 1 + len(row) // 2] for row in sources]
-    batches = Batches(Spool(sources), Spool(targets), batch_size=50, seed=1)
+    batches = Batches(Spool(sources), Spool(targets), batch_size=50)
+    batches.shuffle(seed=1)
     dataset = batches.dataset()
     first, second = rows_of(dataset), rows_of(dataset)
     expected = [((*s, 3), (*t, 3)) for s, t in zip(sources, targets, strict=True)]

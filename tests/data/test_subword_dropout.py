@@ -1,10 +1,9 @@
 """Subword dropout changes how training cuts a source up, and nothing else."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from toys import PLAINEST, animals, assert_same_weights, compiled, tiny_model
+from toys import PLAINEST, animals, assert_same_weights, compiled, stop_after, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
@@ -39,10 +38,6 @@ def test_a_token_is_cut_at_the_given_rate(subwords):
 
 
 def test_it_changes_training_and_a_resumed_run_repeats_it(subwords, tmp_path):
-    class Stop(keras.callbacks.Callback):
-        def on_train_batch_end(self, batch, logs=None):
-            self.model.stop_training = batch == 1
-
     def fit(folder, rate, *callbacks):
         model = compiled(tokenizer=subwords, subword_dropout=rate)
         callbacks = [*callbacks, ks.Checkpoint(tmp_path / folder)]
@@ -50,7 +45,7 @@ def test_it_changes_training_and_a_resumed_run_repeats_it(subwords, tmp_path):
         return model
 
     alone = fit("alone", 0.3)
-    fit("stopped", 0.3, Stop())
+    fit("stopped", 0.3, stop_after(2))
     assert_same_weights(fit("stopped", 0.3), alone)
     with pytest.raises(AssertionError):
         assert_same_weights(fit("plain", 0), alone)

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from toys import FEW, PLAINEST, assert_same_weights, tiny_model, tsv, verbs
+from toys import FEW, PLAINEST, assert_same_weights, stop_after, tiny_model, tsv, verbs
 
 import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
@@ -143,10 +143,6 @@ def test_made_up_pairs_are_resumed_and_never_reach_validation(tmp_path, monkeypa
     corpus = ks.Corpus([source.split()[0] for source in TEST.sources], TEST.targets)
     letters = ks.CharacterTokenizer.train(corpus.sources + corpus.targets)
 
-    class Stop(keras.callbacks.Callback):
-        def on_train_batch_end(self, batch, logs=None):
-            self.model.stop_training = batch == 1
-
     def fit(folder, *callbacks):
         keras.utils.set_random_seed(0)
         model = tiny_model(tokenizer=letters, made_up=1.0, **PLAINEST)
@@ -156,7 +152,7 @@ def test_made_up_pairs_are_resumed_and_never_reach_validation(tmp_path, monkeypa
         return model
 
     alone = fit("alone")
-    fit("stopped", Stop())
+    fit("stopped", stop_after(2))
     assert_same_weights(fit("stopped"), alone)
     # Two epochs in all; and each of the three fits first tries the pairs, to see how long they get.
     assert len(made_up) == (2 + 3) * len(corpus)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
-from toys import FEW, PLAINEST, tiny_model
+from toys import FEW, PLAINEST, Focused, tiny_model
 
 import kseq2seq as ks
 
@@ -14,7 +14,8 @@ import kseq2seq as ks
 def train(folder, xla=False, seed=0, stops=True):
     """Batches of five rows, which two replicas cannot share evenly, with clipping at every step."""
     keras.utils.set_random_seed(seed)
-    model = tiny_model(**PLAINEST)
+    decoder = {"cell": "rnn", "attention": "dot", "input_feeding": False}
+    model = tiny_model(kind=Focused, encoder=PLAINEST["encoder"], decoder=decoder)
     optimizer = keras.optimizers.SGD(1.0, weight_decay=0.01, global_clipnorm=0.05, use_ema=True)
     model.compile(optimizer, jit_compile=xla, sampled_softmax=12)
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from toys import FEW, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.data.batching import Batch
 from kseq2seq.layers.matmul import matmul, transposed
 from kseq2seq.training import precision
 
@@ -66,7 +67,7 @@ def test_xla_gives_every_weight_product_to_its_bfloat16_kernels():
     model.compile(precision="auto")
     ids = tf.ones([64, 4], tf.int32)
     step = tf.function(model._gradients, jit_compile=True)
-    program = step.experimental_get_compiler_ir(ids, ids, ids, 1.0, None)("optimized_hlo")
+    program = step.experimental_get_compiler_ir(Batch((ids, ids), ids), 1.0)("optimized_hlo")
     products = [
         (block.startswith("%fused"), kind)
         for block in program.split("\n\n")

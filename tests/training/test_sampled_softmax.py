@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, PLAINEST, assert_same_weights, tiny_model
+from toys import FEW, PLAINEST, assert_same_weights, stop_after, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.training.sampled_softmax import CandidateSampler
@@ -49,17 +49,13 @@ def test_labels_that_outnumber_the_rows_are_all_kept():
 
 
 def test_validation_keeps_the_full_softmax_and_a_stopped_run_draws_the_same_rows(tmp_path):
-    class Stop(keras.callbacks.Callback):
-        def on_train_batch_end(self, batch, logs=None):
-            self.model.stop_training = batch == 1
-
     def fit(model, folder, *callbacks):
         callbacks = [*callbacks, ks.Checkpoint(tmp_path / folder)]
         model.fit(FEW, epochs=2, batch_size=8, callbacks=callbacks, verbose=0)
         return model
 
     alone = fit(sampling(30), "alone")
-    fit(sampling(30), "stopped", Stop())
+    fit(sampling(30), "stopped", stop_after(2))
     assert_same_weights(fit(sampling(30), "stopped"), alone)
     log_probs = [p for s in alone.score(FEW.sources, FEW.targets) for p in s.token_log_probs]
     assert_allclose(alone.evaluate(FEW, verbose=0)[1], np.exp(-np.mean(log_probs)), rtol=1e-4)
