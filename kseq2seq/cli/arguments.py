@@ -12,7 +12,8 @@ from kseq2seq.cli import commands
 from kseq2seq.cli.reading import add_encoding, add_pairs
 from kseq2seq.common.version import __version__
 from kseq2seq.export.exporter import FORMATS
-from kseq2seq.recipes.presets import PRESETS, Settings
+from kseq2seq.recipes.presets import PRESETS
+from kseq2seq.recipes.settings import Settings
 from kseq2seq.search.options import SearchOptions
 
 
@@ -105,7 +106,7 @@ def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
         args.models += extra
         return []
     given = getattr(args, name)
-    words = args.models + (given if name == "pairs" else [given] * (given is not None)) + extra
+    words = args.models + (given if name == "pairs" else [] if given is None else [given]) + extra
     count, most = 1, len(words) - (name != "file")
     while count < most and (words[count].endswith(".keras") or os.path.isdir(words[count])):
         count += 1
@@ -143,7 +144,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     _add_fields(parser.add_argument_group("search"), SearchOptions)
 
 
-def _add_fields(group: Any, dataclass: Any) -> None:
+def _add_fields(group: argparse._ArgumentGroup, dataclass: type[Settings | SearchOptions]) -> None:
     for field in fields(dataclass):
         kind, meaning = field.metadata["type"], field.metadata["help"]
         if kind is bool:
@@ -156,8 +157,9 @@ def _add_fields(group: Any, dataclass: Any) -> None:
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "TEXT"}[kind]}
         else:
             how = {"choices": list(kind)}
-        default = f" (default: {field.default})" if field.default else ""
-        group.add_argument(_flag(field.name), help=meaning + default, **how)
+        if field.default and dataclass is not Settings:  # A setting's default is the preset's.
+            meaning += f" (default: {field.default})"
+        group.add_argument(_flag(field.name), help=meaning, **how)
 
 
 def _flag(name: str) -> str:

@@ -9,15 +9,18 @@ import time
 import warnings
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from kseq2seq.data.batching import Batches, lengths_of, to_ids
 from kseq2seq.data.feeding import Feeder
+from kseq2seq.data.stream import parts_of
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
-from kseq2seq.recipes.presets import SMALL_CORPUS, USUAL_EPOCHS, Settings
+from kseq2seq.recipes.presets import SMALL_CORPUS, USUAL_EPOCHS
+from kseq2seq.recipes.settings import Given
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
 
@@ -27,25 +30,25 @@ _EFFICIENCY = 0.3
 _VALIDATION_SHARE = 0.1
 
 
-def sized_for_budget(plan: Plan, given: Settings) -> Plan:
+def sized_for_budget(plan: Plan, given: Given, minutes: float) -> Plan:
     """The plan with the widths and the dropout that suit the budget, unless they are given.
 
     If the budget buys r times the preset's arithmetic, weights and passes each change by √r.
     """
     chosen = plan.settings
-    ratio = 60 * chosen.minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
-    scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.train) >= SMALL_CORPUS else 1)
-    changes = {
+    ratio = 60 * minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
+    scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.sample) >= SMALL_CORPUS else 1)
+    changes: dict[str, Any] = {
         "units": 32 * max(1, round(chosen.units * scale / 32)),
         "embedding_dim": 32 * max(1, round(chosen.embedding_dim * scale / 32)),
         "dropout": round(float(np.clip(chosen.dropout + 0.05 * math.log2(ratio), 0.05, 0.45)), 2),
     }
-    changes = {name: value for name, value in changes.items() if getattr(given, name) is None}
+    changes = {name: value for name, value in changes.items() if name not in given}
     return plan._replace(settings=replace(chosen, **changes))
 
 
-def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
-    """The plan with as many steps as the model can take by `deadline`, of `time.monotonic()`."""
+def timed_for_budget(plan: Plan, model: Seq2Seq, minutes: float, began: float) -> Plan:
+    """The plan with as many steps as fit into `minutes`, from the `time.monotonic()` `began`."""
     if model.replicas.has_workers:
         raise ValueError(
             "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
@@ -55,15 +58,15 @@ def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
         feeder = Feeder(*plan.tokenizers, model.max_training_length)
         batches = feeder.batches(plan.train, chosen.batch_size, training=True)
     batches.shuffle(chosen.seed)
-    count_corpus(model, batches)  # It mixes in the pairs' variants, which take time to make.
+    count_corpus(model, batches)  # It turns the augmentations on, which take time in each step.
     choose_xla(model, batches, steps=0)
     model.make_train_function()
     model.train_function.step.get_concrete_function()
     # `fit` makes and counts the batches again, and it also traces validation and search.
-    deadline -= 1.5 * (time.monotonic() - started)
+    deadline = began + 60 * minutes - 1.5 * (time.monotonic() - started)
 
     def schedule() -> tuple[int, int]:
-        step = _seconds_per_step(model, batches, seconds=np.clip(chosen.minutes, 2, 10))
+        step = _seconds_per_step(model, batches, seconds=np.clip(minutes, 2, 10))
         # Validating a batch and searching it costs about a step. Saving and plotting cost a second.
         validation = 1 + step * len(plan.valid) / chosen.batch_size
         left = deadline - time.monotonic()
@@ -74,7 +77,7 @@ def timed_for_budget(plan: Plan, model: Seq2Seq, deadline: float) -> Plan:
     was_compiled = model.jit_compile
     choose_xla(model, batches, epochs * steps)
     if model.jit_compile != was_compiled:
-        # At the least, XLA repays its compiling. Fewer steps would make `fit` turn it off again.
+        # XLA's steps are faster. Keep at least as many, or `fit` would turn XLA off again.
         epochs, steps = max((epochs, steps), schedule(), key=math.prod)
     if epochs * steps < len(batches):
         warnings.warn(
@@ -112,9 +115,8 @@ def _operations(plan: Plan) -> float:
     cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
     rows = chosen.sampled_softmax or plan.tokenizers[1].vocabulary_size
     weights = cells + 7 * units**2 + 7 * width**2 + rows * width
-    pairs = (
-        chosen.steps_per_epoch * chosen.batch_size if chosen.steps_per_epoch else len(plan.train)
-    )
+    pairs = sum(len(corpus) * weight for corpus, weight in parts_of(plan.train))
+    pairs = chosen.steps_per_epoch * chosen.batch_size if chosen.steps_per_epoch else pairs
     tokens = lengths_of(to_ids(plan.tokenizers[1], sample.targets)).mean() + 1
     return 6 * weights * tokens * pairs * chosen.epochs
 

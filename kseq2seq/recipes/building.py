@@ -1,5 +1,7 @@
 """The model that `train` starts from: a new one, or a saved one that is to be fine-tuned."""
 
+from typing import Any
+
 import keras
 import numpy as np
 
@@ -16,7 +18,7 @@ from kseq2seq.recipes.planning import Plan
 def new_model(prepared: Plan) -> Seq2Seq:
     """An untrained model of the planned shape."""
     chosen = prepared.settings
-    common = {"units": chosen.units, "cell": chosen.cell, "dropout": chosen.dropout}
+    common: dict[str, Any] = {"units": chosen.units, "cell": chosen.cell, "dropout": chosen.dropout}
     common["dtype"] = "float32"
     attention = None if chosen.attention == "none" else chosen.attention
     return Seq2Seq(
@@ -69,7 +71,7 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     elif model.placeholders:
         untagged = Corpus(texts, corpus.targets)
         config["placeholders"] = model.placeholders.also_knowing(untagged).get_config()
-    larger = Seq2Seq.from_config(config)
+    larger = type(model).from_config(config)
     larger.observed.remember(model.training_pairs)
     for old, new in zip(model.weights, larger.weights, strict=True):
         values, places = np.array(new.numpy()), tuple(map(slice, old.shape))
@@ -89,5 +91,5 @@ def load_vectors(model: Seq2Seq, name: str) -> str:
         tokenizer = getattr(model, f"{side}_tokenizer").untagged()
         texts = tokenizer.vocabulary_size - tokenizer.first_text_id - len(tokenizer.placeholder_ids)
         share = model.load_embeddings(name, side=side) / texts
-        shares.append(f"{share:.0%} of the {'' if is_shared else side + ' '}tokens")
+        shares.append(f"{share:.0%} of the {'tokens' if is_shared else f'{side} tokens'}")
     return f"{name} has vectors for {' and '.join(shares)}."

@@ -1,16 +1,20 @@
-"""The folder of a `train` run: what it records, and what a stopped run takes back from it."""
+"""The folder of a `train` run, and what it records."""
 
 import json
+import zlib
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from kseq2seq import plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.common.checks import FilePath
+from kseq2seq.common.storage import MODEL_FILE
+from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import replacing
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.training.run_state import stopped_run
+from kseq2seq.recipes.planning import Plan
+from kseq2seq.recipes.settings import MODEL_SETTINGS
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
 
@@ -20,16 +24,42 @@ class TrainingFolder(Checkpoint):
 
     Args:
         directory: The folder.
-        record: What `settings.json` gets.
-        split_off: The validation pairs, if they come from no file of the user's.
+        plan: The run's plan.
+        init_from: The model that the run fine-tunes, if any.
+        has_own_valid: Whether the validation pairs are the user's, and not split off.
     """
 
     def __init__(
-        self, directory: FilePath, record: dict[str, Any], split_off: Corpus | None, **options: Any
+        self,
+        directory: Path,
+        plan: Plan,
+        init_from: Path | None,
+        has_own_valid: bool,
+        every_minutes: float,
     ) -> None:
-        super().__init__(directory, **options)
-        self._record, self._split_off = record, split_off
-        self.files += [SETTINGS_FILE, CURVES_FILE] + [VALID_FILE] * (split_off is not None)
+        fixed = MODEL_SETTINGS if init_from else ()  # Those are the saved model's, not the plan's.
+        chosen = {name: value for name, value in asdict(plan.settings).items() if name not in fixed}
+        super().__init__(directory, every_minutes=every_minutes, patience=plan.settings.patience)
+        self._record = {
+            "version": __version__,
+            "preset": plan.preset,
+            "init_from": init_from and str(init_from.resolve()),
+            **chosen,
+            "reading": plan.train.reading,
+            "valid_reading": plan.valid.reading if has_own_valid else None,
+        }
+        self._split_off = None if has_own_valid else plan.valid
+        self.files += [SETTINGS_FILE, CURVES_FILE] + ([] if has_own_valid else [VALID_FILE])
+
+        # These join the run's identity. It may resume on another machine, so they hold neither
+        # the precision nor a path.
+        self.settings = {"preset": plan.preset, "fine-tuning": bool(init_from), **chosen}
+        del self.settings["precision"]
+        if chosen.get("vectors"):  # The identity keeps only a checksum of a longer text.
+            self.settings["vectors"] = Path(chosen["vectors"]).name[:70]
+        file = init_from / MODEL_FILE if init_from and init_from.is_dir() else init_from
+        if file and file.is_file():
+            self.settings["the checksum of init_from"] = zlib.crc32(file.read_bytes())
 
     def on_train_begin(self, logs: Any = None) -> None:
         super().on_train_begin(logs)
@@ -56,12 +86,6 @@ class TrainingFolder(Checkpoint):
                 "Pass it as `valid`, or name another folder."
             )
         self._write_pairs(VALID_FILE, pairs)
-
-
-def stored_settings(folder: Path) -> dict[str, Any]:
-    """The settings of the run in the folder, from its checkpoint. Empty if no run has begun."""
-    state, _ = stopped_run(folder)
-    return state.settings if state and "preset" in state.settings else {}
 
 
 def read_record(folder: Path) -> dict[str, Any]:

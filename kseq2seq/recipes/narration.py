@@ -51,7 +51,7 @@ def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
     progress.say(
         f"Training on {len(plan.train):,} pairs for {length}, and validating on "
-        f"{len(plan.valid):,}{', which are split off' * is_split_off}."
+        f"{len(plan.valid):,}{', which are split off' if is_split_off else ''}."
     )
 
 

@@ -1,4 +1,4 @@
-"""Before training: the split, the settings and the vocabularies."""
+"""From the pairs to a plan: the preset, the split, the settings and the vocabularies."""
 
 import os
 from typing import Any, NamedTuple
@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.common.version import FORMAT_VERSION
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
 from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.data.kinds import classify
 from kseq2seq.data.readers.table import read_table
-from kseq2seq.data.stream import Pairs, Stream
+from kseq2seq.data.stream import Pairs, Stream, parts_of
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.recipes.presets import PRESETS, Settings, resolve
+from kseq2seq.recipes.presets import PRESETS, resolve, resolve_for_tokens
+from kseq2seq.recipes.settings import Given, Settings
+from kseq2seq.training.migrations import TODAY, OldWays
 
 
 class Plan(NamedTuple):
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
     valid: Corpus
     tokenizers: tuple[Tokenizer, Tokenizer]
     sample: Corpus
-    """The training pairs; or of a stream, those that settings and vocabularies come from."""
+    """The primary corpus's training pairs; or, if that is a stream, a sample of them."""
 
 
 def read_if_path(pairs: Any) -> Any:
@@ -43,50 +44,48 @@ def plan(
     pairs: Pairs,
     preset: str,
     valid: Corpus | None,
-    settings: Settings,
+    given: Given,
     tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
-    began_in: int = FORMAT_VERSION,
+    old: OldWays = TODAY,
 ) -> Plan:
-    """Splits the data, resolves the settings, and trains tokenizers unless they are given.
-
-    A run that `began_in` an older format gets the split and the subwords that it had.
-    """
+    """Everything up to the model. A saved model's `tokenizers` are used in place of new ones."""
     checks.choice("preset", preset, ("auto", *PRESETS))
-    corpus = pairs.sample(seed=settings.seed or 0) if isinstance(pairs, Stream) else pairs
+    (primary, weight), *others = parts_of(pairs)
+    seed = int(given.get("seed") or 0)
+    corpus = primary.sample(seed=seed) if isinstance(primary, Stream) else primary
     checks.instance("corpus", corpus, Corpus, "read_table(path)")
+
+    # 1. Classify the pairs.
     reason = ""
     if preset == "auto":
         preset, kind = classify(corpus)
         reason = f", since the pairs are {kind}"
-    held_out = valid
-    if held_out is None:
-        held_out = _draw_validation(corpus, preset, settings.seed or 0, began_in)
+
+    # 2. Hold out the validation pairs.
+    held_out = _draw_validation(corpus, preset, seed, old) if valid is None else valid
     if not len(checks.instance("valid", held_out, Corpus, "read_table(path)")):
         raise ValueError("`valid` is empty. Leave it out, and some pairs are split off.")
-    training = corpus if valid else corpus.without(held_out)
-    if not training.filled():
+    sample = corpus if valid else corpus.without(held_out)
+    if not sample.filled():
         raise ValueError(f"No pair of {corpus.origin} has text on both sides. Check the columns.")
-    settings = resolve(settings, preset, training, len(pairs) - len(corpus) + len(training))
-    tokenizers = tokenizers or _train_tokenizers(training, settings, keep_rare=began_in < 3)
-    if valid is None:
+
+    # 3. Resolve the settings, and learn the vocabularies.
+    size = len(primary) - len(corpus) + len(sample)
+    added = (weight - 1) * size + sum(len(other) * times for other, times in others)
+    settings = resolve(given, preset, sample, size, added)
+    tokenizers = tokenizers or _train_tokenizers(sample, settings, old.keeps_rare_subwords)
+    lengths = _longer_side(sample, tokenizers)
+    settings = resolve_for_tokens(settings, given, lengths, tokenizers[1].vocabulary_size)
+
+    if valid is None:  # A pair that is too long to translate is of no use for validation.
         held_out = held_out.select(np.flatnonzero(_longer_side(held_out, tokenizers) <= MAX_LENGTH))
+        pairs = pairs.without(held_out)
     if not held_out:
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
-    usual = np.percentile(_longer_side(training, tokenizers), 99, method="lower")
-    limit = int(np.clip(2 * usual, 64, MAX_LENGTH))
-    whole = pairs if valid else pairs.without(held_out)
-    rows = _sampled_rows(tokenizers[1].vocabulary_size, settings)
-    settings = settings.fill(max_training_length=limit, sampled_softmax=rows)
-    return Plan(preset, reason, settings, whole, held_out, tokenizers, sample=training)
+    return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample)
 
 
-def _sampled_rows(vocabulary_size: int, settings: Settings) -> int:
-    """About twice as many as a batch has different tokens; or 0, where sampling spares little."""
-    rows = 100 * round(max(4, 1.55 * settings.batch_size**0.5 * (vocabulary_size / 6_000) ** 0.4))
-    return 0 if settings.copy or vocabulary_size < 2 * rows else rows
-
-
-def _draw_validation(corpus: Corpus, preset: str, seed: int, began_in: int) -> Corpus:
+def _draw_validation(corpus: Corpus, preset: str, seed: int, old: OldWays) -> Corpus:
     """A tenth of a small corpus, a twentieth of a larger one, and at most 1,000 pairs."""
     filled = corpus.filled()
     if len(filled) < 2:
@@ -102,7 +101,7 @@ def _draw_validation(corpus: Corpus, preset: str, seed: int, began_in: int) -> C
     size = max(1, min(len(filled) // 10, 200), min(len(filled) // 20, 1000))
     # Many questions share an answer, and choosing that answer is the very task of a dialogue model.
     drawn = draw_validation(filled, size, seed, by_target=preset.startswith("translation"))
-    if began_in < 3 or len(drawn) == len(filled):
+    if old.splits_at_random or len(drawn) == len(filled):
         return filled.split(valid=size, seed=seed).valid
     return drawn
 

@@ -1,16 +1,13 @@
-"""Where a run of `train` starts: from nothing, from a saved model, or from where it stopped."""
+"""The three ways for a run of `train` to start. Each gives the run's plan and its model."""
 
-import zlib
-from dataclasses import asdict, fields, replace
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import keras
 
 from kseq2seq.common import checks
-from kseq2seq.common.checks import FilePath
 from kseq2seq.common.storage import MODEL_FILE, load
-from kseq2seq.common.version import __version__
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import check_tags
@@ -19,116 +16,77 @@ from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
 from kseq2seq.recipes.folder import read_record
-from kseq2seq.recipes.planning import plan
-from kseq2seq.recipes.presets import Settings
-from kseq2seq.training.run_state import stopped_run
-
-_OF_FORMAT_1 = {
-    "sampled_softmax": 0,
-    "weight_decay": 0.1,
-    "tags": False,
-    "placeholders": False,
-    "made_up": 0.0,
-    "subword_dropout": 0.0,
-    "embedding_rate": 1.0,
-}
-"""The settings that a run of format 1 has no record of."""
+from kseq2seq.recipes.planning import Plan, plan
+from kseq2seq.recipes.settings import Given, Settings
+from kseq2seq.training.migrations import TODAY, OldWays
+from kseq2seq.training.run_state import RunState
 
 
-class Start:
-    """The plan and the model that a run starts from, whether it is new, fine-tunes or resumes.
+class Request(NamedTuple):
+    """What the user has asked to train on, and how."""
 
-    Args:
-        stored: The settings of the stopped run in `out`, if there is one. They fill in what is
-            not `given`, so that a preset may change between two releases.
+    pairs: Pairs
+    valid: Corpus | None
+    preset: str
+    given: Given
+
+
+def new_run(request: Request, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
+    """New vocabularies, and an untrained model."""
+    planned = plan(request.pairs, request.preset, request.valid, request.given, old=old)
+    if planned.settings.minutes and "epochs" not in request.given:
+        planned = sized_for_budget(planned, request.given, planned.settings.minutes)
+    keras.utils.set_random_seed(planned.settings.seed)
+    return planned, new_model(planned)
+
+
+def fine_tuned_run(request: Request, base: Path, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
+    """A saved model, whose vocabularies gain the new pairs' tokens, at a lower learning rate."""
+    given = {"learning_rate": 1e-3, **request.given}
+    planned, model = _with_saved_model(request._replace(given=given), base, old)
+    check_tags(model.source_tokenizer, planned.sample)
+    if not old.tunes_without_new_tokens:
+        model = with_new_tokens(model, planned.sample)
+    return planned._replace(tokenizers=(model.source_tokenizer, model.target_tokenizer)), model
+
+
+def resumed_run(
+    request: Request, stopped: RunState, folder: Path, base: Path | None
+) -> tuple[Plan, Seq2Seq]:
+    """The stopped run's plan, and a model of its shape, into which `fit` restores the checkpoint.
+
+    Every setting counts as given, so a preset that has changed since has no say. Only the precision
+    is chosen anew. If the user gives another value than before, `fit` refuses it by name.
     """
+    stored = {f.name: stopped.settings.get(f.name, f.default) for f in fields(Settings)}
+    del stored["precision"]
+    preset = stopped.settings["preset"] if request.preset == "auto" else request.preset
+    request = request._replace(preset=preset, given=stored | dict(request.given))
+    if not (folder / MODEL_FILE).exists():  # It stopped in its first epoch.
+        old = stopped.old_ways
+        return fine_tuned_run(request, base, old) if base else new_run(request, old)
+    # The run's own model has the right vocabularies, wherever `init_from` has gone.
+    planned, model = _with_saved_model(request, folder, stopped.old_ways)
+    if model.placeholders and model.placeholders.private:
+        model = with_new_tokens(model, planned.sample)
+    return planned, model
 
-    needs_vectors = False
 
-    def __init__(
-        self,
-        pairs: Pairs,
-        valid: Corpus | None,
-        preset: str,
-        given: Settings,
-        init_from: FilePath | None,
-        out: Path,
-        stored: dict[str, Any],
-    ) -> None:
-        self._pairs, self._valid, self._init_from = pairs, valid, init_from
-        if init_from is not None:
-            checks.reject_if_given("the model of `init_from` has fixed it.", **given.of_model())
-        known = {setting.name for setting in fields(Settings)}
-        if given.minutes:
-            lengths = {"epochs": given.epochs, "steps_per_epoch": given.steps_per_epoch}
-            checks.reject_if_given("`minutes` sets the run's length.", **lengths)
-        if stored:
-            stored = _OF_FORMAT_1 | stored
-            preset = stored["preset"] if preset == "auto" else preset
-        given = given.fill(**{name: value for name, value in stored.items() if name in known})
-        given = given.fill(seed=0, learning_rate=None if init_from is None else 1e-3)
-        keras.utils.set_random_seed(given.seed)
-
-        # A stopped run's own model has the right vocabularies, wherever `init_from` has gone.
-        has_own_model = bool(stored) and (out / MODEL_FILE).exists()
-        saved = out if has_own_model else init_from
-        if saved is None:
-            self.prepared = plan(pairs, preset, valid, given, began_in=began_in(out))
-            if given.minutes and not stored:
-                self.prepared = sized_for_budget(self.prepared, given)
-            self.model = new_model(self.prepared)
-            self.needs_vectors = bool(given.vectors) and not stored
-            return
-        model = checks.instance("init_from", load(saved), Seq2Seq, "a training folder")
-        is_inherited = preset == "auto"
-        preset = _preset_of(model, Path(saved)) if is_inherited else preset
-        prepared = plan(pairs, preset, valid, given, _tokenizers(model), began_in(out))
-        if is_inherited:
-            prepared = prepared._replace(reason=", as in the run that it starts from")
-        if not has_own_model:
-            check_tags(model.source_tokenizer, prepared.sample)
-        # The first release added no tokens, and its runs go on as they began.
-        is_new_tuning = not has_own_model and "init_from" not in stored
-        if is_new_tuning or (model.placeholders and model.placeholders.private):
-            model = with_new_tokens(model, prepared.sample)
-        if model.copy:
-            prepared = prepared._replace(
-                settings=replace(prepared.settings, sampled_softmax=given.sampled_softmax)
-            )
-        model.seed, model.max_training_length = given.seed, prepared.settings.max_training_length
-        self.prepared, self.model = prepared._replace(tokenizers=_tokenizers(model)), model
-
-    def record(self) -> dict[str, Any]:
-        """What `settings.json` holds."""
-        return {
-            "version": __version__,
-            "preset": self.prepared.preset,
-            "init_from": self._init_from and str(Path(self._init_from).resolve()),
-            **self._settings(),
-            "reading": self._pairs.reading,
-            "valid_reading": self._valid.reading if self._valid else None,
-        }
-
-    def binding(self) -> dict[str, Any]:
-        """What must be the same for the run to resume. Paths and the precision may change."""
-        binding: dict[str, Any] = {
-            "preset": self.prepared.preset,
-            "fine-tuning": self._init_from is not None,
-        }
-        binding |= {name: value for name, value in self._settings().items() if name != "precision"}
-        if binding.get("vectors"):
-            binding["vectors"] = Path(binding["vectors"]).name[:70]
-        if self._init_from is not None:
-            file = Path(self._init_from)
-            file = file / MODEL_FILE if file.is_dir() else file
-            if file.is_file():
-                binding["the checksum of init_from"] = zlib.crc32(file.read_bytes())
-        return binding
-
-    def _settings(self) -> dict[str, Any]:
-        chosen = self.prepared.settings
-        fixed = {} if self._init_from is None else chosen.of_model()
-        return {name: value for name, value in asdict(chosen).items() if name not in fixed}
+def _with_saved_model(request: Request, path: Path, old: OldWays) -> tuple[Plan, Seq2Seq]:
+    pairs, valid, preset, given = request
+    keras.utils.set_random_seed(int(given.get("seed") or 0))
+    model = checks.instance("init_from", load(path), Seq2Seq, "a training folder")
+    if model.copy:  # The plan must know, since a model that copies has no sampled softmax.
+        given = {**given, "copy": True}
+    tokenizers = model.source_tokenizer, model.target_tokenizer
+    if preset == "auto":
+        planned = plan(pairs, _preset_of(model, path), valid, given, tokenizers, old)
+        planned = planned._replace(reason=", as in the run that it starts from")
+    else:
+        planned = plan(pairs, preset, valid, given, tokenizers, old)
+    model.seed = planned.settings.seed
+    model.max_training_length = planned.settings.max_training_length
+    return planned, model
 
 
 def _preset_of(model: Seq2Seq, path: Path) -> str:
@@ -138,12 +96,3 @@ def _preset_of(model: Seq2Seq, path: Path) -> str:
     if not isinstance(model.source_tokenizer.untagged(), CharacterTokenizer):
         return "translation"
     return "words" if model.source_tokenizer.untagged() is model.target_tokenizer else "g2p"
-
-
-def began_in(out: Path) -> int:
-    state, _ = stopped_run(out)
-    return state.began_in if state else 3
-
-
-def _tokenizers(model: Seq2Seq) -> tuple[Any, Any]:
-    return model.source_tokenizer, model.target_tokenizer

@@ -1,10 +1,16 @@
-"""`train`, from the pairs to the best model."""
+"""`train`, from the pairs to the best model.
+
+`start` makes the model from a plan, for which `planning` classifies and splits the pairs and
+`presets` resolves the settings. `Seq2Seq.fit` does the rest.
+"""
 
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from kseq2seq.callbacks.validation import MetricCallback
+from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.progress import Progress
@@ -14,14 +20,14 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
 from kseq2seq.inference.baselines import metrics_for
 from kseq2seq.model import Seq2Seq
-from kseq2seq.recipes import narration
+from kseq2seq.recipes import narration, start
 from kseq2seq.recipes.budget import timed_for_budget
 from kseq2seq.recipes.building import load_vectors
-from kseq2seq.recipes.folder import TrainingFolder, stored_settings
+from kseq2seq.recipes.folder import TrainingFolder
 from kseq2seq.recipes.planning import Plan, read_if_path
-from kseq2seq.recipes.presets import Settings
-from kseq2seq.recipes.start import Start
+from kseq2seq.recipes.settings import MODEL_SETTINGS, Given, checked_settings
 from kseq2seq.training.optimizer import CosineAdamW
+from kseq2seq.training.run_state import stopped_run
 
 
 def train(
@@ -41,7 +47,7 @@ def train(
 
     Args:
         corpus: The pairs, or the path of a table. For a `Stream`, settings and vocabularies
-            come from a sample.
+            come from a sample; for a `Mixture`, from its primary corpus.
         out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
             checkpoint, the training pairs and, if they were split off, the validation pairs. The
             folder is private; only `model.keras` is fit to hand over.
@@ -52,54 +58,52 @@ def train(
             and characters join its vocabularies.
         every_minutes: The most time between two checkpoints.
         verbose: With 0, nothing is printed.
-        **settings: Any of the fields of `presets.Settings`, to overrule the preset.
+        **settings: They overrule the preset. Each is named like its flag, which
+            `kseq2seq train --help` explains: `batch_size` for `--batch-size`.
     """
     start_tensorflow()
     keep_freed_memory()
-    started, out, given = time.monotonic(), local_path("out", out), Settings.of(settings)
+    began, out, given = time.monotonic(), local_path("out", out), checked_settings(settings)
+    base = None if init_from is None else Path(init_from)
+    _refuse_conflicts(given, is_tuning=base is not None)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
         pairs, own_valid = read_if_path(corpus), read_if_path(valid)
         narration.say_reading(progress, pairs, own_valid)
 
         progress.status = "Preparing the vocabulary and the model"
-        stored = stored_settings(out)
-        start = Start(pairs, own_valid, preset, given, init_from, out, stored)
-        model, chosen = start.model, start.prepared.settings
-        narration.say_model(progress, start.prepared, model)
-        if start.needs_vectors:
+        request, (stopped, _) = start.Request(pairs, own_valid, preset, given), stopped_run(out)
+        if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
+            plan, model = start.resumed_run(request, stopped, out, base)
+        elif base:
+            plan, model = start.fine_tuned_run(request, base)
+        else:
+            plan, model = start.new_run(request)
+        narration.say_model(progress, plan, model)
+
+        chosen = plan.settings
+        if chosen.vectors and not stopped:
             progress.status = "Fetching the vectors"
             progress.say(load_vectors(model, chosen.vectors))
-        model.compile(
-            CosineAdamW(
-                chosen.learning_rate,
-                weight_decay=chosen.weight_decay,
-                embedding_rate=chosen.embedding_rate,
-            ),
-            precision=chosen.precision,
-            sampled_softmax=chosen.sampled_softmax,
+        optimizer = CosineAdamW(
+            chosen.learning_rate,
+            weight_decay=chosen.weight_decay,
+            embedding_rate=chosen.embedding_rate,
         )
-        if chosen.minutes and not stored:
+        model.compile(optimizer, precision=chosen.precision, sampled_softmax=chosen.sampled_softmax)
+        if chosen.minutes and not stopped:
             progress.status = "Timing some steps"
-            start.prepared = timed_for_budget(start.prepared, model, started + 60 * chosen.minutes)
-        prepared, chosen = start.prepared, start.prepared.settings
-        narration.say_schedule(progress, prepared, is_split_off=not own_valid)
+            plan = timed_for_budget(plan, model, chosen.minutes, began)
+        narration.say_schedule(progress, plan, is_split_off=not own_valid)
 
-        folder = TrainingFolder(
-            out,
-            start.record(),
-            split_off=None if own_valid else prepared.valid,
-            every_minutes=every_minutes,
-            patience=chosen.patience,
-            settings=start.binding(),
-        )
-        narrators = [narration.Narrator(progress, prepared.valid)] if verbose else []
+        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes)
+        narrators = [narration.Narrator(progress, plan.valid)] if verbose else []
         model.fit(
-            prepared.train,
-            validation_data=prepared.valid,
-            batch_size=chosen.batch_size,
-            epochs=chosen.epochs,
-            steps_per_epoch=chosen.steps_per_epoch,
-            callbacks=[*_scorers(prepared), *narrators, folder],
+            plan.train,
+            validation_data=plan.valid,
+            batch_size=plan.settings.batch_size,
+            epochs=plan.settings.epochs,
+            steps_per_epoch=plan.settings.steps_per_epoch,
+            callbacks=[*_scorers(plan, model), *narrators, folder],
             verbose=0,
         )
         if folder.diverged:
@@ -107,12 +111,21 @@ def train(
                 f"The run in {out} diverged. Use a lower `learning_rate` in a new folder."
             )
         if verbose:
-            narration.say_result(progress, folder, prepared)
+            narration.say_result(progress, folder, plan)
     return model
 
 
-def _scorers(prepared: Plan) -> list[MetricCallback]:
-    name, tokenize = prepared.settings.metric, prepared.settings.tokenize
+def _refuse_conflicts(given: Given, is_tuning: bool) -> None:
+    if is_tuning:
+        fixed = {name: given.get(name) for name in MODEL_SETTINGS}
+        checks.reject_if_given("the model of `init_from` has fixed it.", **fixed)
+    if "minutes" in given:
+        lengths = {name: given.get(name) for name in ("epochs", "steps_per_epoch")}
+        checks.reject_if_given("`minutes` sets the run's length.", **lengths)
+
+
+def _scorers(plan: Plan, model: Seq2Seq) -> list[MetricCallback]:
+    name, tokenize = plan.settings.metric, plan.settings.tokenize
     if name == "loss":
         return []
-    return [MetricCallback(prepared.valid, metrics_for(tokenize, prepared.tokenizers[1])[name])]
+    return [MetricCallback(plan.valid, metrics_for(tokenize, model.target_tokenizer)[name])]

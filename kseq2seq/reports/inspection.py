@@ -10,7 +10,7 @@ from kseq2seq.data.corpus import Corpus, canonical
 from kseq2seq.data.notices import unwritable_notice
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.recipes.planning import plan, read_if_path
-from kseq2seq.recipes.presets import Settings
+from kseq2seq.recipes.settings import checked_settings
 
 _PERCENTILES = (50, 90, 99, 100)
 
@@ -22,7 +22,7 @@ def inspect(
     corpus, valid = read_if_path(corpus), read_if_path(valid)
     checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
     report: dict[str, Any] = {"read from": corpus.origin, "pairs": len(corpus)}
-    planned = plan(corpus, preset, valid, Settings.of(settings))
+    planned = plan(corpus, preset, valid, checked_settings(settings))
     chosen, held_out, tokenizers = planned.settings, planned.valid, planned.tokenizers
     report["preset"] = planned.preset + planned.reason
     lengths = []

@@ -24,10 +24,9 @@ class OldWays(NamedTuple):
     keeps_rare_subwords: bool = False
     tunes_without_new_tokens: bool = False
 
-    @classmethod
-    def of_format(cls, version: int) -> "OldWays":
-        """Those of the release that wrote this format."""
-        return cls(version < 3, version < 3, version < 2)
+
+TODAY = OldWays()
+WAYS_OF_FORMAT = {1: OldWays(True, True, True), 2: OldWays(True, True)}
 
 
 def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kseq2seq.callbacks.checkpoint import Scoreboard
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.common.writing import replacing
 from kseq2seq.training.identity import Identity
-from kseq2seq.training.migrations import OldWays, upgraded_state
+from kseq2seq.training.migrations import TODAY, WAYS_OF_FORMAT, OldWays, upgraded_state
 
 STATE_FILE = "checkpoint.npz"
 
@@ -35,7 +35,7 @@ class RunState(Scoreboard):
     @property
     def old_ways(self) -> OldWays:
         """How the release that began the run prepared its data."""
-        return OldWays.of_format(self.began_in)
+        return WAYS_OF_FORMAT.get(self.began_in, TODAY)
 
     def write(self, folder: Path, values: dict[str, np.ndarray]) -> None:
         """Saves the state and the variables' values in one file, atomically."""

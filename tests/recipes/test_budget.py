@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import keras
@@ -10,7 +11,6 @@ from toys import FEW, NUMBERS, PLAINEST, compiled, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.recipes import budget, planning
-from kseq2seq.recipes.presets import Settings
 from kseq2seq.training import run
 
 TINY = {"units": 8, "embedding_dim": 8, "cell": "rnn", "attention": "none", "metric": "loss"}
@@ -42,7 +42,7 @@ def test_the_steps_fill_the_budget_and_the_plan_is_stored(tmp_path, monkeypatch)
 
     monkeypatch.setattr(budget, "_seconds_per_step", None)
     ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)
-    with pytest.raises(ValueError, match="minutes was 1 and is now 2"):
+    with pytest.raises(ValueError, match="minutes was 1.0 and is now 2.0"):
         ks.train(FEW, tmp_path, minutes=2, verbose=0, **TINY)
 
 
@@ -59,11 +59,11 @@ def test_timing_steps_leaves_the_model_as_it_was(monkeypatch):
 
 def test_a_larger_budget_buys_width_and_dropout_unless_they_are_given(monkeypatch):
     monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e11)
-    plan = planning.plan(numbers(12_000), "translation", NUMBERS[:9], Settings(minutes=1))
+    plan = planning.plan(numbers(12_000), "translation", NUMBERS[:9], {})
 
     def sized(minutes, **given):
-        own = plan._replace(settings=Settings(**vars(plan.settings) | {"minutes": minutes} | given))
-        return budget.sized_for_budget(own, Settings(**given)).settings
+        own = plan._replace(settings=replace(plan.settings, **given))
+        return budget.sized_for_budget(own, given, minutes).settings
 
     small, large = sized(0.2), sized(60)
     assert small.units < plan.settings.units < large.units

@@ -16,6 +16,7 @@ from kseq2seq import plots
 from kseq2seq.cli import main
 from kseq2seq.common import progress
 from kseq2seq.recipes import narration, presets
+from kseq2seq.training.run_state import stopped_run
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -65,10 +66,13 @@ def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_pat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         stop_in_epoch_2(patch)
         ks.train(pairs, out, **options)
-    monkeypatch.setitem(
-        presets.PRESETS, "translation", lambda *_: {"dropout": 0.9, "batch_size": 3}
-    )
-    assert ks.train(pairs, out, **options).decoder.dropout < 0.9
+    state, values = stopped_run(out)
+    del state.settings["embedding_rate"]  # As if the setting had come with a later release.
+    state.write(out, values)
+    later = {"dropout": 0.9, "batch_size": 3, "patience": 1, "embedding_rate": 0.5}
+    monkeypatch.setitem(presets.PRESETS, "translation", lambda *_: later)
+    model = ks.train(pairs, out, **options)
+    assert (model.decoder.dropout, model.optimizer.embedding_rate) == (0.3, 1)
     assert len((out / "history.csv").read_text().splitlines()) == 3
 
 

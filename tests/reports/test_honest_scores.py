@@ -14,8 +14,7 @@ import kseq2seq as ks
 from kseq2seq.data.twins import draw_validation
 from kseq2seq.inference import baselines
 from kseq2seq.recipes.planning import plan
-from kseq2seq.recipes.presets import Settings
-from kseq2seq.recipes.start import Start
+from kseq2seq.recipes.start import Request, fine_tuned_run
 
 SCORERS = baselines.metrics_for("13a")
 
@@ -38,7 +37,7 @@ def test_no_validation_pair_has_a_twin_in_training(links, seed):
 
 def test_a_few_labels_as_targets_still_leave_each_label_in_training():
     corpus = corpus_of(*((f"question number {n}", f"label {n % 10}") for n in range(200)))
-    planned = plan(corpus, "auto", None, Settings())
+    planned = plan(corpus, "auto", None, {})
     assert (len(planned.valid), len(set(planned.train.targets))) == (20, 10)
 
 
@@ -86,7 +85,7 @@ def test_the_preset_follows_from_the_pairs_and_is_named(corpus, preset):
 
 def test_fine_tuning_keeps_the_preset_and_needs_the_tags(inflector_folder, trained_file, tmp_path):
     def start(corpus, model):
-        return Start(corpus, None, "auto", Settings(), model, tmp_path, {}).record()["preset"]
+        return fine_tuned_run(Request(corpus, None, "auto", {}), model)[0].preset
 
     phrases = corpus_of(*((f"a b {source}", f"a b {target}") for source, target in verbs(20)))
     assert start(phrases, inflector_folder) == "words"

@@ -14,7 +14,7 @@ from kseq2seq.data.placeholders import Glossary, restore, with_originals
 from kseq2seq.data.sentences import sentences_of
 from kseq2seq.export import litert_runtime
 from kseq2seq.recipes.building import with_new_tokens
-from kseq2seq.recipes.presets import Settings, resolve
+from kseq2seq.recipes.presets import resolve
 from kseq2seq.training.counting import count_corpus
 
 ENGLISH = ks.Placeholders.for_names(
@@ -92,7 +92,7 @@ def test_a_rare_word_that_the_targets_copy_is_still_passed_through():
 def test_the_preset_hides_no_numbers_that_are_to_be_rewritten(form, expected):
     dates = [(day, 1 + day % 12, 1990 + day) for day in range(1, 30)]
     corpus = ks.Corpus(*([each.format(*d) for d in dates] for each in ("on {}/{}/{}", form)))
-    assert resolve(Settings(), "translation", corpus, len(corpus)).placeholders is expected
+    assert resolve({}, "translation", corpus, len(corpus)).placeholders is expected
 
 
 def test_fine_tuning_shows_the_model_the_names_that_it_teaches(namer):

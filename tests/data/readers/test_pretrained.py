@@ -14,7 +14,7 @@ from toys import FEW, PLAINEST, PLAINEST_FLAGS, animals, python, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq.data.readers.pretrained import _pieces_of_tokens, pretrained_vectors
-from kseq2seq.recipes.presets import Settings, resolve
+from kseq2seq.recipes.presets import resolve
 
 PIECES = ["[UNK]", "cat", "dog", "##s", "고양이", "1", "2", "3", "c", "a", "t", "##a", "##t", "##c"]
 TABLE = np.random.default_rng(0).normal(size=(len(PIECES), 12)).astype(np.float32)
@@ -172,10 +172,8 @@ def test_train_reports_the_share_and_needs_the_vectors_only_once(folder, run, wr
 def test_with_vectors_a_small_corpus_gets_more_subwords_and_fewer_passes():
     corpus = animals(300)
     plain, started = (
-        resolve(
-            Settings(vectors=name, batch_size=50, steps_per_epoch=100), "translation", corpus, 5_000
-        )
-        for name in (None, "a/model")
+        resolve({"batch_size": 50, "steps_per_epoch": 100, **given}, "translation", corpus, 5_000)
+        for given in ({}, {"vectors": "a/model"})
     )
     assert started.vocabulary_size > 2 * plain.vocabulary_size
     assert (plain.epochs, started.epochs) == (52, 29)  # An epoch is one pass here.

@@ -1,0 +1,105 @@
+"""The settings of `train`: those that the user gives, and all of them as resolved."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import TypeVar
+
+from kseq2seq import metrics
+from kseq2seq.common import checks
+from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.data.tokenizers import TOKENIZERS
+from kseq2seq.layers.attention import ATTENTIONS
+from kseq2seq.layers.cells import CELLS
+from kseq2seq.training.precision import PRECISIONS
+
+Value = bool | int | float | str | None
+Given = Mapping[str, Value]
+"""Some of the settings, by name. A preset chooses the others."""
+
+_RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
+_UNBOUNDED = ("learning_rate", "embedding_rate", "minutes")
+_T = TypeVar("_T")
+
+
+def _setting(default: _T, kind: object, meaning: str) -> _T:
+    """`kind` is a type, or a collection of choices."""
+    return field(default=default, metadata={"type": kind, "help": meaning})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TrainingSettings:
+    """How a model is trained, as opposed to what it is."""
+
+    epochs: int = _setting(12, int, "passes over the data")
+    minutes: float | None = _setting(None, float, "a time budget, which sets size and length")
+    steps_per_epoch: int | None = _setting(None, int, "validate after this many batches")
+    batch_size: int = _setting(64, int, "pairs in a batch")
+    learning_rate: float = _setting(3e-3, float, "the peak learning rate")
+    embedding_rate: float = _setting(1.0, float, "the token vectors' rate, as a multiple of that")
+    weight_decay: float = _setting(0.1, float, "AdamW's weight decay")
+    metric: str = _setting("loss", [*metrics.METRICS, "loss"], "what picks the best model")
+    tokenize: str = _setting("13a", metrics.TOKENIZERS, "how BLEU splits text")
+    patience: int | None = _setting(None, int, "stop after this many epochs without a new best")
+    max_training_length: int = _setting(256, int, "leave out pairs with more tokens on a side")
+    precision: str = _setting("float32", PRECISIONS, "auto trains in bfloat16 where that is faster")
+    sampled_softmax: int = _setting(0, int, "rows of the output layer in a training step; 0 is all")
+    seed: int = _setting(0, int, "sets the split, the first weights, dropout and the batch order")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(_TrainingSettings):
+    """Every setting of a run. The fields are the keywords of `train`, and its flags.
+
+    A stopped run that has no record of a setting resumes with the default here. So a new field's
+    default must switch its feature off, and no default may change. Better values go into a preset.
+    """
+
+    units: int = _setting(256, int, "the width of the recurrent layers")
+    cell: str = _setting("lstm", CELLS, "the recurrent cell")
+    encoder_layers: int = _setting(1, int, "layers in the encoder")
+    decoder_layers: int = _setting(1, int, "layers in the decoder")
+    bidirectional: bool = _setting(True, bool, "read the source in both directions")
+    reverse_source: bool = _setting(False, bool, "read the source backwards")
+    attention: str = _setting("multi-head", [*ATTENTIONS, "none"], "the kind of attention")
+    copy: bool = _setting(False, bool, "let the model copy source tokens")
+    tags: bool = _setting(False, bool, "what follows a source's tab is tags; on with --features")
+    placeholders: bool = _setting(False, bool, "pass unseen names, numbers or letters through")
+    made_up: float = _setting(0.0, float, "the share of made-up pairs in training")
+    embedding_dim: int = _setting(256, int, "the width of the token vectors")
+    vectors: str | None = _setting(
+        None, str, "start the token vectors from a Hugging Face model, its folder, or a text file"
+    )
+    dropout: float = _setting(0.3, float, "the dropout rate")
+    subword_dropout: float = _setting(0.0, float, "how often training cuts a source's subwords")
+    label_smoothing: float = _setting(0.1, float, "the share of each label that is spread out")
+    source_tokenizer: str = _setting("subword", TOKENIZERS, "how sources are split")
+    target_tokenizer: str = _setting("subword", TOKENIZERS, "how targets are split")
+    vocabulary_size: int | None = _setting(None, int, "the most tokens in a vocabulary")
+    lowercase: bool = _setting(False, bool, "lower-case both sides")
+    normalization: str = _setting("NFC", ["NFC", "NFD"], "NFD splits Hangul into letters")
+
+
+MODEL_SETTINGS = list(Settings.__annotations__)
+"""Those that a saved model has fixed, so that fine-tuning cannot change them."""
+
+
+def checked_settings(keywords: Mapping[str, object]) -> Given:
+    """A caller's keywords, without those that are None."""
+    kinds = {setting.name: setting.metadata["type"] for setting in fields(Settings)}
+    given: dict[str, Value] = {}
+    for name, value in keywords.items():
+        if name not in kinds:
+            raise ValueError(f"`{name}` is not a setting of `train`; those are {', '.join(kinds)}.")
+        if value is None:
+            continue
+        if (kind := kinds[name]) is int:
+            given[name] = checks.integer(name, value, *_RANGES.get(name, ()))
+        elif kind is float:
+            given[name] = (checks.positive if name in _UNBOUNDED else checks.fraction)(name, value)
+        elif kind is str:
+            text = str(value) if isinstance(value, os.PathLike) else value
+            given[name] = checks.instance(name, text, str, "'vectors.txt'")
+        else:
+            given[name] = checks.choice(name, value, (True, False) if kind is bool else kind)
+    return given
