@@ -1,6 +1,5 @@
 """What the guards of a release share with the program that made them."""
 
-import inspect
 import re
 
 import keras
@@ -39,21 +38,6 @@ def subword_script(folder, *callbacks, **vocabulary):
     callbacks = [ks.Checkpoint(folder, every_minutes=0), *callbacks]
     options = {"batch_size": 16, "epochs": 2, "callbacks": callbacks, "verbose": 0}
     return model.fit(corpus, validation_split=0.1, **options).history
-
-
-def parameters(value):
-    """The name, kind and default of each parameter."""
-    if inspect.isclass(value) and inspect.isfunction(value.__init__):
-        value = value.__init__
-    return [
-        [
-            p.name,
-            p.kind.name,
-            None if p.default is p.empty else re.sub(" at 0x.*", "", repr(p.default)),
-        ]
-        for p in inspect.signature(value).parameters.values()
-        if p.name != "self"
-    ]
 
 
 def flags(help_text):
