@@ -9,8 +9,8 @@ import kseq2seq as ks
 # The page lists these methods and properties. The others serve Keras or the package itself.
 MEMBERS = {
     "a model": """encoder decoder source_embedding target_embedding summary load_embeddings compile
-        dataset fit evaluate train_step test_step predict translate search sample score encode
-        beam_steps notices training_pairs has_trained_on save export""",
+        dataset fit evaluate objective train_step test_step predict translate search sample score
+        encode beam_steps notices training_pairs has_trained_on save export""",
     "a layer": "call step prepare initial_state score",
     "a tokenizer": "train around vocabulary vocabulary_size tags tokenize detokenize to_tokens",
     "a corpus or a stream": "has_tags swap select without sample filled split references chunks",

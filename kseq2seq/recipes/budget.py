@@ -33,7 +33,8 @@ _VALIDATION_SHARE = 0.1
 def sized_for_budget(plan: Plan, given: Given, minutes: float) -> Plan:
     """The plan with the widths and the dropout that suit the budget, unless they are given.
 
-    If the budget buys r times the preset's arithmetic, weights and passes each change by √r.
+    If the budget allows r times the preset's computation, the model gets √r times as many weights,
+    so its widths change by ⁴√r. The rest of the budget goes into the number of steps.
     """
     chosen = plan.settings
     ratio = 60 * minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
@@ -109,7 +110,7 @@ def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float
 
 
 def _operations(plan: Plan) -> float:
-    """Roughly those of the planned run: six for each weight and each token that passes it."""
+    """An estimate of the run's floating-point operations: six per weight and target token."""
     chosen, sample = plan.settings, plan.sample[:: 1 + len(plan.sample) // 1000]
     units, width = chosen.units, chosen.embedding_dim
     cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
@@ -122,7 +123,7 @@ def _operations(plan: Plan) -> float:
 
 
 def _operations_per_second() -> float:
-    """Of the best of a few matrix products, on the device that will train."""
+    """The speed of the device that will train, from the fastest of a few matrix products."""
     matrix, times = tf.ones([1024, 1024]), []
     for _ in range(5):
         started = time.perf_counter()

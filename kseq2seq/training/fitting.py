@@ -1,4 +1,4 @@
-"""Keras's `compile`, `fit` and `evaluate`, taught to take text."""
+"""Keras's `compile`, `fit` and `evaluate`, for pairs of texts."""
 
 import warnings
 from typing import Any
@@ -43,7 +43,8 @@ _TAGS_AS_TEXT = (
 class TextModel(StoredModel):
     """The base of `Seq2Seq`. It checks arguments and turns text into batches; `Run` trains.
 
-    A subclass sets the first group of attributes below, and its `train_step` obeys the second.
+    `Seq2Seq` sets the first group of attributes below. `compile` and `fit` set the second, which
+    `train_step` reads.
     """
 
     source_tokenizer: Tokenizer
@@ -325,7 +326,7 @@ class TextModel(StoredModel):
         if only(Checkpoint, tf.nest.flatten(callbacks)):
             raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
         for name in ("made_up", "subword_dropout"):
-            # A model that has been fitted on a corpus has had their use, and may go on without.
+            # A model that has already been trained with them may go on without them.
             if getattr(self, name) and self.observed.paragraph_share is None:
                 raise ValueError(
                     f"`{name}` does not apply to a dataset. Give `fit` a Corpus or a Stream."

@@ -103,7 +103,7 @@ def scheduled_rate(optimizer: Any, step: int, total: float) -> Iterator[None]:
 
 
 class WeightAverage:
-    """Under `use_ema`, puts the optimizer's moving average into the model between two epochs.
+    """With `use_ema`, puts the optimizer's moving average into the model between two epochs.
 
     So the weights that are scored are the ones that are saved, which Keras's `SwapEMAWeights`
     does not ensure. Without `use_ema` it does nothing.

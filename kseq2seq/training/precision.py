@@ -1,8 +1,8 @@
 """Training steps in bfloat16, for a model that stays float32 and so runs well on any machine.
 
 The one mechanism is Keras's dtype policy. A policy that the user gives the model holds everywhere.
-`compile(precision=)` lends the layers one only while the training step is traced, because search
-is slower in 16 bits.
+`compile(precision=)` sets the layers' policy only while the training step is traced, because
+search is slower in 16 bits.
 """
 
 from pathlib import Path
@@ -20,7 +20,7 @@ def is_on_cpu() -> bool:
 
 
 def gains_from_bfloat16() -> bool:
-    """Whether training is on a CPU that has instructions for it. Only Linux tells."""
+    """Whether training is on a CPU that has instructions for it. It is checked on Linux only."""
     has_instructions = _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
     return has_instructions and is_on_cpu()
 

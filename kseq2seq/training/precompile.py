@@ -13,7 +13,7 @@ from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.precision import is_on_cpu
 
 _COMPILERS = min(4, os.cpu_count() or 1)
-"""How many at a time. Each needs the memory of a step."""
+"""How many shapes are compiled at a time. Each needs as much memory as a step."""
 
 _STEPS_TO_REPAY_A_SHAPE = 250
 """Compiling for a shape takes about 9 CPU seconds, and then saves about 35 ms in each step."""

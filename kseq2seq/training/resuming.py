@@ -93,7 +93,9 @@ class Resumer:
         if state is None:
             return None
         # The model learns the names of its objective's losses only in its first step.
-        self._model.means.track(*(n.split("/")[1] for n in values if n.startswith("metrics/")))
+        logged = [name.split("/")[1] for name in values if name.startswith("metrics/")]
+        known = [metric.name for metric in self._model.metrics]
+        self._model.means.track(*(name for name in logged if name not in known))
         variables = named_variables(self._model)
         values = migrations.named_values(values, self._model, variables)
         self._check_is_same_run(state, identity, variables, values)

@@ -81,7 +81,8 @@ def named_variables(model: keras.Model) -> dict[str, keras.Variable]:
         elif isinstance(node, list | tuple | dict):
             items = list(node.values() if isinstance(node, dict) else node)
             # An optimizer's list of momenta, say, has one entry for each weight.
-            children = zip(weights, items) if len(items) == len(weights) else enumerate(items)  # noqa: B905
+            names = weights if len(items) == len(weights) else range(len(items))
+            children = zip(names, items, strict=True)
         for name, child in children:
             if child is not model.optimizer:
                 visit(child, f"{path}/{name}", weights)

@@ -7,7 +7,8 @@ priority w/u, with u uniform. If τ is the highest priority that is left out, v 
 probability π = min(1, w/τ), so counting it 1/π times leaves the denominator right on average.
 
 Where source and target share a vocabulary, the source's own tokens are the likeliest mistakes. Rare
-ones would seldom be drawn, and the model would then copy them into its outputs. So they weigh more.
+ones would seldom be drawn, and the model would then copy them into its outputs. So these "rivals"
+get a high weight.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 _STRIDE = 256
-"""If the labels crowd the sample out, it grows by so many rows, so that XLA meets few shapes."""
+"""A sample that is too small for the labels grows in steps of this size, to keep shapes few."""
 
 _WEIGHT_OF_A_RIVAL = 200.0
 

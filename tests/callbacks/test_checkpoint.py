@@ -187,8 +187,10 @@ def test_nan_stops_the_run_and_keeps_the_best_model(tmp_path, step):
     assert_same_weights(model, ks.load(tmp_path))
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
-def test_variables_are_stored_by_names_that_do_not_depend_on_their_order(optimizer):
+@pytest.mark.parametrize(("optimizer", "policy"), [("rmsprop", "float32"), (None, "mixed_float16")])
+def test_variables_are_stored_by_names_that_do_not_depend_on_their_order(optimizer, policy):
+    keras.config.set_dtype_policy(policy)
+
     def names(**options):
         model = compiled(optimizer, dropout=0.1, **options)
         model.make_train_function()

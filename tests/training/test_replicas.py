@@ -32,7 +32,10 @@ def start_workers():
             cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (a, b)]}
         for index, command in enumerate(commands):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            environment = os.environ | {"TF_CONFIG": config}
+            environment = os.environ | {
+                "TF_CONFIG": config,
+                "PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}",
+            }
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
             started.append(
                 subprocess.Popen([sys.executable, *map(str, command)], env=environment, **pipes)
