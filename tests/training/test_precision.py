@@ -67,7 +67,7 @@ def test_xla_gives_every_weight_product_to_its_bfloat16_kernels():
     model.compile(precision="auto")
     ids = tf.ones([64, 4], tf.int32)
     step = tf.function(model._gradients, jit_compile=True)
-    program = step.experimental_get_compiler_ir(Batch((ids, ids), ids), 1.0)("optimized_hlo")
+    program = step.experimental_get_compiler_ir(Batch((ids, ids), ids), 1.0, None)("optimized_hlo")
     products = [
         (block.startswith("%fused"), kind)
         for block in program.split("\n\n")
