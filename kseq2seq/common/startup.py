@@ -51,7 +51,7 @@ def start_tensorflow() -> None:
     with without_idle_lines():  # TensorFlow logs each of those lines once, so now is the time.
         tf.config.list_physical_devices()
         if "TF_CONFIG" not in os.environ:  # A cluster must be joined before any operation.
-            tf.raw_ops.Mul(x=tf.constant([1], tf.int64), y=tf.constant([1], tf.int64))
+            tf.raw_ops.Transpose(x=[True], perm=[0])  # oneDNN says that it has no such kernel.
 
 
 def _look_for_gpus_early() -> None:
