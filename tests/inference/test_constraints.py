@@ -103,7 +103,7 @@ def test_samples_obey_too(trained):
 
 
 def test_no_other_split_into_subwords_evades_a_ban():
-    tokenizer = ks.SubwordTokenizer.train(["ab ab abc"])
+    tokenizer = ks.SubwordTokenizer.train(["ab ab abc"], keep_rare=True)
     likely = dict.fromkeys(["▁ab", "▁", "a", "b", "ab", "<0x61>", "<0x62>", "<0x20>"], 12)
     model = favour(tiny_model(tokenizer=tokenizer), **likely)
 
