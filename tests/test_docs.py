@@ -90,8 +90,7 @@ def test_nearest_neighbours(example, trained_file, write):
     assert lines[1].split() == ["1.00", "1", "2", "3"]
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.filterwarnings("ignore:The length limit cut")  # It hardly trains.
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:The length limit")  # It hardly trains.
 def test_quickstart(example, tmp_path):
     printed = example("quickstart.py", "--words", 200, "--epochs", 1, "--out", tmp_path)
     assert printed.split("It says: ")[1].strip() == ks.load(tmp_path).translate(["tensorflow"])[0]
