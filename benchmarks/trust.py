@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 
 import kseq2seq as ks
-from kseq2seq.reports.flags import flagged_outputs
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path)
@@ -53,7 +52,7 @@ def area_under_curve(of_good, of_bad):
     return np.mean(np.greater.outer(of_good, of_bad))
 
 
-flagged = flagged_outputs(model, sources)
+flagged = [(best, best.flags) for [best] in model.search(sources)]
 outputs = [best.text for best, _ in flagged]
 print(f"{len(sources):,} sources: {ks.metrics.chrf(outputs, references)}")
 
@@ -91,7 +90,7 @@ for fifth, rows in enumerate(np.array_split(np.argsort(confidence), 5), 1):
 # A model of single sentences tends to drop one of two, which gives the flag something to find.
 doubles = [f"{one} {other}" for one, other in zip(sources[:200], sources[::-1], strict=False)]
 lengths = [len(one) + len(other) for one, other in zip(outputs[:200], outputs[::-1], strict=False)]
-doubled = flagged_outputs(model, doubles)
+doubled = [(best, best.flags) for [best] in model.search(doubles, split_sentences=False)]
 is_short = np.array(
     [len(best.text) < 0.7 * n for (best, _), n in zip(doubled, lengths, strict=True)]
 )

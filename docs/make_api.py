@@ -14,7 +14,8 @@ MEMBERS = {
     "a layer": "call step prepare initial_state score",
     "a tokenizer": "train around vocabulary vocabulary_size tags tokenize detokenize to_tokens",
     "a corpus or a stream": "has_tags swap select without sample filled split references chunks",
-    "the others": "confidence for_names for_letters probability_at exclude_from_weight_decay",
+    "the others": """confidence for_names for_letters protect probability_at
+        exclude_from_weight_decay""",
 }
 LISTED = {name for names in MEMBERS.values() for name in names.split()}
 HELPERS = re.compile(r"_.*|is_bleu_blind|rows_by_bin")

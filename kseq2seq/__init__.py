@@ -11,7 +11,6 @@ from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.storage import load
 from kseq2seq.common.version import __version__
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_table
 from kseq2seq.data.stream import Mixture, Stream, stream_parallel, stream_table
@@ -34,6 +33,7 @@ from kseq2seq.recipes.training import train
 from kseq2seq.reports import compare, evaluate, inspect
 from kseq2seq.search.beam import beam_search
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training.optimizer import CosineAdamW
 
 __all__ = [

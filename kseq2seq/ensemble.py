@@ -11,8 +11,8 @@ from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.export.exporter import Exporter
+from kseq2seq.inference.codec import TextCodec
 from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
-from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
 
@@ -22,7 +22,7 @@ class Ensemble(Translator, Exporter, StoredModel):
     """Gives each token the mean of the models' probabilities.
 
     It translates, searches, samples, scores, saves and exports like one model. Attention,
-    coverage and placeholders are the first model's, and `encode` joins all the models' vectors.
+    coverage and the text's rules are the first model's, and `encode` joins all the models' vectors.
 
     Args:
         models: Trained models with one target vocabulary. All else may differ.
@@ -50,6 +50,7 @@ class Ensemble(Translator, Exporter, StoredModel):
                 [model.source_tokenizer for model in listed],
                 self.target_tokenizer,
                 listed[0].placeholders,
+                listed[0].observed,
             ),
         )
         self.built = True

@@ -17,19 +17,19 @@ from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.feeding import as_texts
-from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.readers.pretrained import is_pretrained_model, pretrained_vectors
 from kseq2seq.data.readers.vectors import read_vectors
 from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.export.exporter import Exporter
+from kseq2seq.inference.codec import TextCodec
 from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
 from kseq2seq.inference.observations import Observations
-from kseq2seq.inference.text import TextCodec
 from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.losses import count_tokens, token_losses
 from kseq2seq.layers.network import Network, TokenEmbedding
+from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import TextModel
 from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
@@ -156,7 +156,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
         self.observed = Observations()
         self._graphs = InferenceGraphs(
             [EnsembleMember(self.core, self.length_ratio, self.observed)],
-            TextCodec([source_tokenizer], target_tokenizer, placeholders),
+            TextCodec([source_tokenizer], target_tokenizer, placeholders, self.observed),
         )
         self.built = True
 

@@ -5,12 +5,10 @@ import os
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
-from dataclasses import asdict, fields
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from kseq2seq import plots, reports
 from kseq2seq.cli.cluster import cluster
@@ -21,14 +19,14 @@ from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
 from kseq2seq.common.storage import load
 from kseq2seq.common.writing import OutputKind, replacing
-from kseq2seq.data.batching import MAX_LENGTH, checked_ids, lengths_of, to_ids
-from kseq2seq.data.notices import cut_notice
-from kseq2seq.data.sentences import sentences_of
+from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.tags import check_tags
 from kseq2seq.ensemble import Ensemble
+from kseq2seq.inference.batching import TooLong
+from kseq2seq.inference.notices import cut_notice
+from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes import training
 from kseq2seq.recipes.presets import Settings
-from kseq2seq.reports.flags import flagged_outputs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
 
@@ -62,30 +60,15 @@ def translate(args: Namespace) -> None:
     options = _search_options(args)
     if args.confidence:
         checks.reject_if_given("--n-best shows each output's score.", n_best=args.n_best)
-    model, done, is_split = _load(args), 0, bool(args.split_sentences)
+    model, done = _load(args), 0
     for lines in chunks_of_lines(args.file, args.encoding):
-        fit = lines[: _first_overlong(model, lines, is_split)]
-        numbers = range(done + 1, done + len(fit) + 1)
-        _note(*model.notices(fit, lines=numbers, split_sentences=is_split))
-        if args.confidence:
-            flagged = flagged_outputs(model, fit, **options)
-            found = [(_confidence_line(*each), not each.best.finished) for each in flagged]
-        elif args.n_best is None:
-            found = model.translate_with_cuts(fit, verbose=False, **options)
-        else:
-            searched = zip(fit, model.search(fit, verbose=False, **options), strict=True)
-            found = [
-                (_n_best_line(source, best), not best[0].finished) for source, best in searched
-            ]
-        _note(cut_notice([is_cut for _, is_cut in found], "line", numbers))
-        print("".join(f"{output}\n" for output, _ in found), end="", flush=True)
-        done += len(fit)
-        if len(fit) < len(lines):
-            remedy = "Split it into sentences" + ", or pass --split-sentences" * (not is_split)
-            raise ValueError(
-                f"{args.file or 'Standard input'}, line {done + 1:,}: longer than the limit of "
-                f"{MAX_LENGTH} tokens. {remedy}."
-            )
+        try:
+            _write_outputs(model, lines, done + 1, args, options)
+        except TooLong as error:  # The lines before it still get their outputs.
+            _write_outputs(model, lines[: error.position], done + 1, args, options)
+            place = f"{args.file or 'Standard input'}, line {done + error.position + 1:,}"
+            raise ValueError(f"{place}: a sentence {error.reason}") from None
+        done += len(lines)
 
 
 def evaluate(args: Namespace) -> None:
@@ -182,13 +165,22 @@ def _search_options(args: Namespace) -> dict[str, Any]:
     return options
 
 
-def _first_overlong(model: Any, lines: list[str], is_split: bool) -> int | None:
-    """The position of the first line that has too many tokens, in all or in one sentence."""
-    for index in np.flatnonzero(lengths_of(to_ids(model.source_tokenizer, lines)) > MAX_LENGTH):
-        parts = sentences_of(lines[index]) if is_split else [lines[index]]
-        if lengths_of(to_ids(model.source_tokenizer, parts)).max() > MAX_LENGTH:
-            return int(index)
-    return None
+def _write_outputs(
+    model: Translator, lines: list[str], first: int, args: Namespace, options: dict[str, Any]
+) -> None:
+    """Translates lines whose numbers begin at `first`."""
+    if args.confidence or args.n_best:
+        searched = model.search(lines, verbose=False, **options)
+        shown = _confidence_line if args.confidence else _n_best_line
+        found = [
+            (shown(*each), not each[1][0].finished) for each in zip(lines, searched, strict=True)
+        ]
+    else:
+        found = model.translate_with_cuts(lines, verbose=False, **options)
+    numbers = range(first, first + len(lines))
+    _note(*model.notices(lines, lines=numbers, split_sentences=args.split_sentences))
+    _note(cut_notice([is_cut for _, is_cut in found], "line", numbers))
+    print("".join(f"{output}\n" for output, _ in found), end="", flush=True)
 
 
 def _load(args: Namespace) -> Any:
@@ -210,20 +202,27 @@ def _beside_baselines(score: float, rivals: dict[str, float]) -> str:
     return "  ".join([f"{score:<6.2f}", *(f"{name} {x:<6.2f}" for name, x in rivals.items())])
 
 
-def _confidence_line(best: Hypothesis, flags: list[str]) -> str:
+def _confidence_line(_: str, hypotheses: list[Hypothesis]) -> str:
+    best = hypotheses[0]
     confidence = f"{best.confidence:.3f}" if best.tokens else ""
-    return f"{best.text}\t{confidence}\t{' '.join(flags)}"
+    return "\t".join([best.text.replace("\t", " "), confidence, " ".join(best.flags)])
 
 
-def _n_best_line(source: str, hypotheses: list[Any]) -> str:
-    shown = [{k: v for k, v in asdict(h).items() if v is not None} for h in hypotheses]
-    return json.dumps({"source": " ".join(source.split()), "hypotheses": shown}, ensure_ascii=False)
+def _n_best_line(source: str, hypotheses: list[Hypothesis]) -> str:
+    def record(source: str, hypotheses: list[Hypothesis]) -> dict[str, Any]:
+        names = ("text", "tokens", "score", "log_prob", "token_log_probs", "finished", "flags")
+        shown = [{name: getattr(each, name) for name in names} for each in hypotheses]
+        return {"source": " ".join(source.split()), "hypotheses": shown}
+
+    line = record(source, hypotheses)
+    if len(segments := hypotheses[0].segments) > 1:
+        line["segments"] = [record(*segment) for segment in segments]
+    return json.dumps(line, ensure_ascii=False)
 
 
 def _note(*notices: str | None) -> None:
     for notice in filter(None, notices):
-        for name in ("split_sentences", "max_length"):
-            notice = notice.replace(f"`{name}`", "--" + name.replace("_", "-"))
+        notice = notice.replace("`max_length`", "--max-length")
         print(f"kseq2seq: note: {notice}", file=sys.stderr)
 
 

@@ -22,6 +22,9 @@ class Hypothesis:
         finished: False if `max_length` cut it.
         attention: On request, `[target, source]` weights, in the order of the source's words.
         source_tokens: On request, the tokens of the source, with a last `</s>`.
+        flags: Signs that it is wrong: any of `unseen`, `number`, `cut` and `dropped`.
+        segments: The sentences or words that were translated, each with its own hypotheses. This
+            one joins their nth best. Its tokens are all theirs, and its score is their mean.
     """
 
     text: str
@@ -32,39 +35,50 @@ class Hypothesis:
     finished: bool
     attention: np.ndarray | None = field(default=None, repr=False, compare=False)
     source_tokens: list[str] | None = None
+    flags: list[str] = field(default_factory=list)
+    segments: list["Translated"] = field(default_factory=list, repr=False, compare=False)
 
     @property
     def confidence(self) -> float:
         """From 0 to 1: the geometric mean of the tokens' probabilities. It ranks outputs well.
 
-        For a blank source it is NaN, since the model was not asked.
+        For a source with nothing to translate it is NaN, since the model was not asked.
         """
         count = len(self.token_log_probs)
         return math.exp(self.log_prob / count) if count else math.nan
 
 
-def joined(parts: list[Hypothesis]) -> Hypothesis:
-    """The outputs of a text's sentences, as one. Its score is their mean, weighted by length."""
+class Translated(NamedTuple):
+    """A sentence or a word of a source, and its hypotheses, best first."""
+
+    source: str
+    hypotheses: list[Hypothesis]
+
+
+def combined(text: str, parts: list[Hypothesis], segments: list[Translated]) -> Hypothesis:
+    """One hypothesis of each segment, as one. Its score is their mean, weighted by length."""
     attention = source_tokens = None
     if parts[0].attention is not None:
         blocks: Any = [part.attention for part in parts]
         source_tokens = [token for part in parts for token in part.source_tokens or ()]
-        ends = np.cumsum([block.shape[1] for block in blocks])
-        attention = np.vstack(
-            [
-                np.pad(block, [(0, 0), (end - block.shape[1], ends[-1] - end)])
-                for block, end in zip(blocks, ends, strict=True)
-            ]
-        )
+        # Each segment attends only to itself, so its weights are a block on the diagonal.
+        attention = np.zeros(np.sum([block.shape for block in blocks], axis=0), np.float32)
+        row = column = 0
+        for block in blocks:
+            attention[row : row + len(block), column : column + block.shape[1]] = block
+            row, column = row + len(block), column + block.shape[1]
+    tokens = [token for part in parts for token in part.tokens]
     return Hypothesis(
-        text=" ".join(part.text for part in parts),
-        tokens=[token for part in parts for token in part.tokens],
-        score=float(np.average([p.score for p in parts], weights=[len(p.tokens) for p in parts])),
+        text=text,
+        tokens=tokens,
+        score=sum(part.score * (len(part.tokens) / max(1, len(tokens))) for part in parts),
         log_prob=sum(part.log_prob for part in parts),
         token_log_probs=[log_prob for part in parts for log_prob in part.token_log_probs],
         finished=all(part.finished for part in parts),
         attention=attention,
         source_tokens=source_tokens,
+        flags=list(dict.fromkeys(flag for part in parts for flag in part.flags)),
+        segments=segments,
     )
 
 

@@ -19,13 +19,13 @@ def classify(corpus: Corpus) -> tuple[str, str]:
     """The preset that suits the pairs, and what they are, as the reason for it."""
     sample = corpus.sample(500).filled()
     sources, targets = [text_of(source) for source in sample.sources], sample.targets
-    if _are_single_words(sources) and _are_sounds(targets, sources):
+    if are_single_words(sources) and _are_sounds(targets, sources):
         return "g2p", "words and their sounds"
-    if _are_single_words(targets) and _are_sounds(sources, targets):
+    if are_single_words(targets) and _are_sounds(sources, targets):
         return "g2p", "sounds and their spellings"
     # A word's form may be several words, such as the German "quatschtet fest".
     for words, forms in ((sources, targets), (targets, sources)):
-        if _are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
+        if are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
             return "words", "single words"
     return "translation", "sentences or phrases"
 
@@ -35,15 +35,14 @@ def are_words(corpus: Corpus) -> bool:
     return classify(corpus)[0] != "translation"
 
 
-def _are_single_words(texts: list[str]) -> bool:
+def are_single_words(texts: list[str]) -> bool:
     """Whether three quarters are. Lists of words hold some phrases too."""
     longest = 12 if is_unspaced(texts) else 40
 
     def is_word(text: str) -> bool:
         ends_a_sentence = len(text) > 1 and text.endswith(tuple(".!?。！？"))
-        length = len(text) + sum(
-            "一" <= character <= "鿿" for character in text
-        )  # Han counts twice.
+        # A Chinese character counts twice.
+        length = len(text) + sum("一" <= character <= "鿿" for character in text)
         return " " not in text and length <= longest and not ends_a_sentence
 
     return 4 * sum(is_word(canonical(text)) for text in texts) >= 3 * len(texts) > 0
@@ -58,6 +57,11 @@ def _are_sounds(texts: list[str], words: list[str]) -> bool:
         return not is_unspaced(texts)
     letters = set("".join(words))
     return 2 * sum(bool(_IPA.intersection(text) - letters) for text in texts) > len(texts)
+
+
+def has_phonetic_letters(tokens: list[str]) -> bool:
+    """Whether a vocabulary holds several of IPA's letters, of which a spelling has one or two."""
+    return len(_IPA.intersection("".join(tokens))) > 3
 
 
 def is_unspaced(texts: list[str]) -> bool:

@@ -5,8 +5,7 @@ from collections import defaultdict
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-COMMON = 5
-"""A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+from kseq2seq.text.habits import COMMON
 
 _LONGEST_PIECE = 16
 """SentencePiece's limit, in characters."""

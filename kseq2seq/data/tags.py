@@ -83,9 +83,6 @@ class TaggedTokenizer(Tokenizer):
     def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
         return self.untagged().unseen_tokens([*map(text_of, texts)])
 
-    def unseen_characters(self, texts: list[str]) -> list[list[str]]:
-        return self.untagged().unseen_characters([*map(text_of, texts)])
-
     def unseen_tags(self, texts: list[str]) -> list[list[str]]:
         """For each text, its tags that have no token."""
         known = set(self.tags)

@@ -16,13 +16,11 @@ from kseq2seq.common import checks
 from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.data.privacy import without_rare_pieces
 from kseq2seq.data.sentencepiece_op import graph_tokenizer
+from kseq2seq.text.pipeline import PLACEHOLDERS
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_VOCABULARY_SIZE = 250_000
-
-PLACEHOLDERS = "\ufdd0\ufdd1\ufdd2\ufdd3"
-"""The tokens that stand in for names and numbers. Unicode keeps these codes out of all text."""
 
 _WHITE_SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]+"  # What `str.split` splits on.
 
@@ -145,14 +143,6 @@ class Tokenizer(keras.layers.Layer):
     def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
         """For each text, its words or characters that the vocabulary lacks. Subwords lack none."""
         return [[] for _ in texts]
-
-    def unseen_characters(self, texts: list[str]) -> list[list[str]]:
-        """For each text, the characters that are in no token. Subwords spell those in bytes."""
-        known = set("".join(self.vocabulary[len(SPECIAL_TOKENS) :])) | {" "}
-        if self.only_case:
-            known |= set("".join(known).swapcase())
-        cleaned = (text.decode() for text in self.normalize(texts).numpy())
-        return [[character for character in text if character not in known] for text in cleaned]
 
     def extended(self, texts: list[str]) -> "Tokenizer":
         """A tokenizer that also has the unseen tokens of `texts`. The old tokens keep their ids."""

@@ -1,16 +1,15 @@
 """The `export` method that models and ensembles share."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, local_path, replacing
-from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.text import TextCodec
 from kseq2seq.search.options import SearchOptions
 
 FORMATS = {
@@ -28,6 +27,8 @@ FORMATS = {
         ),
     ),
 }
+
+_TEXT_OPTIONS = ("glossary", "split_sentences")
 
 
 class Exporter:
@@ -53,27 +54,21 @@ class Exporter:
         Args:
             filepath: The folder.
             format: `"tf_saved_model"` takes text and gives text, with the search options inside.
-                `"litert"` runs without TensorFlow, by the `translate.py` in its folder.
+                `"litert"` runs without TensorFlow, by the `translate.py` in its folder. It takes
+                only the options `glossary` and `split_sentences`.
             int8: For LiteRT, store the weights in eight bits.
         """
         checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
         path = local_path("filepath", filepath)
         if checks.choice("format", format, FORMATS) == "litert":
-            checks.reject_if_given(
-                "a LiteRT folder's translate.py has options of its own.", **options
-            )
-            write = partial(write_litert, int8=int8)
+            of_search = {name: x for name, x in options.items() if name not in _TEXT_OPTIONS}
+            reason = "a LiteRT folder's translate.py has options of its own."
+            checks.reject_if_given(reason, **of_search)
+            write: Callable[..., None] = partial(write_litert, int8=int8)
         else:
-            checks.reject_if_given("it needs `format=litert`.", int8=int8 or None)
-            write = partial(write_saved_model, options=SearchOptions.of(options))
+            checks.reject_if_on("it needs `format=litert`.", int8=int8)
+            write = write_saved_model
         with replacing(path, FORMATS[format]) as scratch:
-            write(self._graphs_as_saved(), scratch)
+            write(self._graphs, scratch, SearchOptions.of(options))
         if verbose is not False:
             print(f"Exported the model to {filepath}")
-
-    def _graphs_as_saved(self) -> InferenceGraphs:
-        """Those of a saved copy of the model, so that an export holds no more than a file does."""
-        codec = self._graphs.codec
-        saved = Placeholders(**codec.placeholders.get_config()) if codec.placeholders else None
-        codec = TextCodec(codec.source_tokenizers, codec.target_tokenizer, saved)
-        return InferenceGraphs(self._graphs.members, codec)

@@ -2,7 +2,7 @@
 
 import base64
 import json
-import shutil
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
 from kseq2seq.inference.graphs import LENGTH_SLACK, InferenceGraphs
 from kseq2seq.layers.network import Network
 from kseq2seq.search.constraints.rules import WellFormedOutput
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
+from kseq2seq.text import pipeline
 
 Tensors = dict[str, tf.Tensor]
 
 
-def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
+def write_litert(graphs: InferenceGraphs, folder: Path, options: SearchOptions, int8: bool) -> None:
     """Writes the files that docs/export.md lists."""
     if len(graphs.members) > 1:
         raise ValueError("`format=litert` does not apply to an Ensemble. Export one model.")
@@ -30,6 +31,7 @@ def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
         graphs.codec.source_tokenizers,
         graphs.codec.target_tokenizer,
     )
+    rules = graphs.codec.exported_rules(options.split_sentences, options.glossary)
     with tempfile.TemporaryDirectory() as saved_model:
         module = tf.Module()
         module.weights_ = [weight.value for weight in network.weights]
@@ -39,13 +41,10 @@ def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
         converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
         converter.optimizations = [tf.lite.Optimize.DEFAULT] if int8 else []
         (folder / "model.tflite").write_bytes(converter.convert())
-    placeholders, spelling = graphs.codec.placeholders, graphs.codec.spelling
-    placeholder_ids = target_tokenizer.placeholder_ids if placeholders else []
     description = {
         "unk": UNK,
         "sos": SOS,
         "eos": EOS,
-        "unwritable": target_tokenizer.unwritable_ids() + placeholder_ids,
         "max_source_length": MAX_LENGTH,
         "max_output_length": MAX_OUTPUT_LENGTH,
         "length_ratio": float(length_ratio.numpy()),
@@ -53,18 +52,27 @@ def write_litert(graphs: InferenceGraphs, folder: Path, int8: bool) -> None:
         "source": _describe(source_tokenizer.untagged(), folder / "source.model"),
         "target": _describe(target_tokenizer, folder / "target.model"),
         "tags": source_tokenizer.tags if isinstance(source_tokenizer, TaggedTokenizer) else None,
-        "placeholders": placeholders and placeholders.get_config() | {"ids": placeholder_ids},
+        "placeholders": target_tokenizer.placeholder_ids if graphs.codec.placeholders else [],
+        "rules": rules._asdict(),
     }
     (folder / "text.json").write_text(json.dumps(description), encoding="utf-8")
-    rules = WellFormedOutput(spelling, EOS, min_length=0)
+    well_formed = WellFormedOutput(graphs.codec.spelling, EOS, min_length=0)
     names = ("shows", "bans", "loose_bytes", "following", "room_needed")
     np.savez_compressed(
-        folder / "rules.npz", **{name: getattr(rules, name).numpy() for name in names}
+        folder / "rules.npz", **{name: getattr(well_formed, name).numpy() for name in names}
     )
-    shutil.copyfile(Path(__file__).with_name("litert_runtime.py"), folder / "translate.py")
-    has_subwords = any(folder.glob("*.model"))
-    requirements = "ai-edge-litert\nnumpy\n" + "sentencepiece\n" * has_subwords
+    (folder / "translate.py").write_text(_program(), encoding="utf-8")
+    requirements = "ai-edge-litert\nnumpy\n"
+    if any(folder.glob("*.model")):
+        requirements += "sentencepiece\n"
     (folder / "requirements.txt").write_text(requirements, encoding="utf-8")
+
+
+def _program() -> str:
+    """The runtime as one file: the text pipeline's source takes the place of its import."""
+    runtime = Path(__file__).with_name("litert_runtime.py").read_text("utf-8")
+    before, after = re.split(f"(?m)^from {pipeline.__name__} import .*\n", runtime)
+    return before + Path(pipeline.__file__).read_text("utf-8") + after
 
 
 def _signatures(network: Network) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-PLACEHOLDERS = "\ufdd0\ufdd1\ufdd2\ufdd3"
+from kseq2seq.text.pipeline import Pipeline, Rules, Segment, joined
+
 SPECIAL_TOKENS = 4
 
 
@@ -46,8 +47,8 @@ class Translator:
             Tokenizer(self.text[side], self.text["unk"], Path(folder, f"{side}.model"))
             for side in ("source", "target")
         )
-        self.names = self.text["placeholders"] and Placeholders(**self.text["placeholders"])
-        self.rules = Rules(folder, self.text["eos"], self.names.ids if self.names else [])
+        self.pipeline = Pipeline(Rules(**self.text["rules"]))
+        self.bans = Bans(folder, self.text["eos"], self.text["placeholders"])
         interpreter = Interpreter(str(Path(folder, "model.tflite")))
         self.encode, self.step = map(interpreter.get_signature_runner, ("encode", "step"))
         self.lock = threading.Lock()  # The interpreter has one set of buffers.
@@ -60,23 +61,30 @@ class Translator:
             return [self.translate(text, beam_size, length_penalty) for text in texts]
         if beam_size < 1 or length_penalty < 0:
             raise ValueError("`beam_size` must be at least 1, and `length_penalty` at least 0.")
-        text, _, tags = texts.partition("\t") if self.text["tags"] else (texts, "", "")
-        text, tag_ids = re.sub("[\ud800-\udfff]", "?", text), self._tag_ids(tags)
-        ids, originals = self.source.encode(text), list[str]()
-        if len(ids) + len(tag_ids) > (limit := self.text["max_source_length"]):
-            raise ValueError(f"{text[:30]!r}… has over {limit} tokens. Split it into sentences.")
-        if not ids:
+        segments = self.pipeline.segments(texts)
+        return joined(
+            segments, [self._output(each, beam_size, length_penalty) for each in segments]
+        )
+
+    def _output(self, segment: Segment, beam_size: int, length_penalty: float) -> str:
+        text, _, tags = (
+            segment.text.partition("\t") if self.text["tags"] else (segment.text, "", "")
+        )
+        if not (ids := self.source.encode(text)):
             return ""
-        if self.names:
-            hidden, originals = self.names.hide(text)
-            ids = self.source.encode(hidden) if originals else ids
+        ids += self._tag_ids(tags)
+        if len(ids) > (limit := self.text["max_source_length"]):
+            raise ValueError(
+                f"{segment.source[:30]!r}… has over {limit} tokens. Split it into sentences."
+            )
         with self.lock:
-            *written, last = self._search([*ids, *tag_ids], beam_size, length_penalty)
+            *written, last = self._search(ids, beam_size, length_penalty)
         if last != self.text["eos"]:
-            warnings.warn(f"The length limit cut the output for {text!r:.40}.", stacklevel=2)
+            warnings.warn(
+                f"The length limit cut the output for {segment.source!r:.40}.", stacklevel=4
+            )
             written.append(last)
-        output = self.target.decode(written)
-        return self.names.restore(output, originals) if self.names else output
+        return self.pipeline.restore(segment, self.target.decode(written))
 
     def _tag_ids(self, tags: str) -> list[int]:
         given = {clean(tag, "NFC") for tag in re.split("[;\t]", tags)}
@@ -89,7 +97,7 @@ class Translator:
         limit = math.ceil(np.float32(len(source) + 1) * ratio) + self.text["length_slack"]
         limit = min(limit, self.text["max_output_length"])
         tensors = self.encode(ids=np.array([[*source, eos]], np.int32))
-        beam, totals, parents = [self.rules.start(source)], np.zeros(1, np.float32), [0]
+        beam, totals, parents = [self.bans.start(source)], np.zeros(1, np.float32), [0]
         best, best_score, last = tuple[int, ...](), -math.inf, [self.text["sos"]]
         for length in range(1, limit + 1):
             # 1. Ask the model. Spare rows keep the shapes fixed, which LiteRT runs fastest.
@@ -102,7 +110,7 @@ class Translator:
             tensors |= self.step(token=tokens, **tensors)
             extended = tensors.pop("log_probs")[: len(beam)] + totals[:, None]
             for row, prefix in zip(extended, beam, strict=True):
-                row += self.rules.penalties(prefix, room=limit - length)
+                row += self.bans.penalties(prefix, room=limit - length)
 
             # 2. Of the likeliest extensions, those that end compete by their score.
             live = []
@@ -119,7 +127,7 @@ class Translator:
                 break
             parents, last, sums = map(list, zip(*live[:beam_size], strict=True))
             beam = [
-                self.rules.extend(beam[p], token) for p, token in zip(parents, last, strict=True)
+                self.bans.extend(beam[p], token) for p, token in zip(parents, last, strict=True)
             ]
             totals = np.array(sums, np.float32)
         return list(best or [eos])
@@ -135,7 +143,7 @@ def likeliest(scores: np.ndarray, count: int) -> list[int]:
     return places[np.argsort(-flat[places], kind="stable")[:count]].tolist()
 
 
-class Rules:
+class Bans:
     """An output must show something, have whole characters, and hold each placeholder once."""
 
     def __init__(self, folder: str | Path, eos: int, placeholders: list[int]) -> None:
@@ -206,38 +214,6 @@ class Tokenizer:
         return clean(text, self.config["normalization"] and "NFC")
 
 
-class Placeholders:
-    """Names, numbers and unseen letters get past the model: a placeholder stands in for each."""
-
-    def __init__(
-        self, spans: str, signs: str, known: list[str], normalization: str, ids: list[int]
-    ) -> None:
-        self.spans, self.signs, self.known = re.compile(spans), re.compile(signs), set(known)
-        self.normalization, self.ids = normalization, ids
-
-    def hide(self, text: str) -> tuple[str, list[str]]:
-        """The text with placeholders, and what they stand for. Neighbours share one."""
-        text = clean(re.sub("[\ufdd0-\ufdef]", "\ufffd", text), self.normalization)
-        originals, shown, end = list[str](), "", 0
-        for span in self.spans.finditer(text):
-            if self.signs.search(span[0]) and span[0].lower() not in self.known:
-                if originals and text[end : span.start()] in ("", " "):
-                    originals[-1] += text[end : span.end()]
-                else:
-                    shown += (
-                        text[end : span.start()] + PLACEHOLDERS[len(originals) % len(PLACEHOLDERS)]
-                    )
-                    originals.append(span[0])
-                end = span.end()
-        return shown + text[end:], originals
-
-    def restore(self, output: str, originals: list[str]) -> str:
-        """The output with the originals in place of the placeholders."""
-        count = len(PLACEHOLDERS)
-        waiting = {mark: iter(originals[n::count]) for n, mark in enumerate(PLACEHOLDERS)}
-        return clean("".join(next(waiting[c], "") if c in waiting else c for c in output), "NFC")
-
-
 def clean(text: str, normalization: Any) -> str:
     """In this normal form, if any, and with single spaces."""
     text = unicodedata.normalize(normalization, text) if normalization else text
@@ -254,7 +230,8 @@ def main() -> None:
     for number, line in enumerate(sys.stdin.buffer, 1):
         try:
             with warnings.catch_warnings(record=True) as notes:
-                print(translator.translate(line.decode("utf-8-sig"), **vars(args)), flush=True)
+                source = line.decode("utf-8-sig").rstrip("\r\n")
+                print(translator.translate(source, **vars(args)), flush=True)
         except ValueError as error:
             sys.exit(f"translate.py: error: line {number:,}: {error}")
         for note in notes:

@@ -6,15 +6,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.common import checks
 from kseq2seq.data.batching import MAX_LENGTH
-from kseq2seq.data.placeholders import restore
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
+from kseq2seq.export.graph_text import GraphPipeline, Segments, joined
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
 
 Tensors = dict[str, tf.Tensor]
+
+MAX_SEGMENTS = 1024
+"""The most sentences or words in one text. All those of a call are searched as one batch."""
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 _CONSTRAINTS = Constraints(
@@ -26,27 +28,27 @@ _CONSTRAINTS = Constraints(
 
 def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
-    reason = "a SavedModel takes one sentence in each text. Split paragraphs before calling it."
-    checks.reject_if_given(reason, split_sentences=options.split_sentences or None)
+    pipeline = GraphPipeline(graphs.codec.exported_rules(options.split_sentences, options.glossary))
     graphs.codec.check(options.constraints(None))
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
 
     def guided(text: tf.Tensor, *tables: tf.Tensor) -> Tensors:
         callers = Constraints(**dict(zip(accepted.given(), tables, strict=False)))
-        found = _search(graphs, replace(options, n_best=1), text, callers)
+        found = _search(graphs, pipeline, replace(options, n_best=1), text, callers)
         return {name: x[:, 0] for name, x in found.items()}
 
     def n_best(text: tf.Tensor) -> Tensors:
         count = options.n_best if options.n_best > 1 else options.beam_size
         count = 1 if options.mbr_samples else count
-        return _search(graphs, replace(options, n_best=count), text, Constraints())
+        return _search(graphs, pipeline, replace(options, n_best=count), text, Constraints())
 
     def encode(text: tf.Tensor) -> Tensors:
-        return {"embedding": graphs.encode(_source_ids(graphs, _not_empty(text)))[: tf.size(text)]}
+        sources = _source_ids(graphs, pipeline.whole(_not_empty(text)))
+        return {"embedding": graphs.encode(sources)[: tf.size(text)]}
 
     module = tf.Module()
-    module.resources = _resources(graphs)
+    module.resources = _resources(graphs) + pipeline.tables
     module.serve = tf.function(lambda text: guided(text), [_TEXT], autograph=False)
     module.n_best = tf.function(n_best, [_TEXT], autograph=False)
     module.encode = tf.function(encode, [_TEXT], autograph=False)
@@ -56,57 +58,84 @@ def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOption
 
 
 def _search(
-    graphs: InferenceGraphs, options: SearchOptions, text: tf.Tensor, callers: Constraints
+    graphs: InferenceGraphs,
+    pipeline: GraphPipeline,
+    options: SearchOptions,
+    text: tf.Tensor,
+    callers: Constraints,
 ) -> Tensors:
-    """`[batch, n_best]` texts and scores. A blank text gives a blank output with score 0."""
-    padded = _not_empty(text)
-    exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(padded), axis=0))
-    constraints = _merged(exported, callers.map(_not_empty), tf.size(padded))
-    sources, glossary = _source_ids(graphs, padded), graphs.codec.glossary(options.glossary)
-    if graphs.codec.placeholders is not None:
-        if glossary is not None:
-            padded = _if_unconstrained(padded, constraints)
-        with tf.control_dependencies(sources):  # A text that is too long is refused first.
-            hidden = graphs.codec.hide(constraints, tf.identity(padded), glossary)
-        sources = _source_ids(graphs, hidden.texts, limit=2 * MAX_LENGTH)
+    """`[batch, n_best]` texts and scores. A text with nothing to translate has the score 0."""
+    texts = _not_empty(text)
+    exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(texts), axis=0))
+    constraints = _merged(exported, callers.map(_not_empty), tf.size(texts))
+    segments = _segments(pipeline, texts, constraints)
+    constraints = constraints.map(lambda table: tf.gather(table, segments.owners))
     inputs = SearchInputs(
-        sources=sources,
+        sources=_source_ids(graphs, segments.text),
         constraints=graphs.codec.constraint_ids(constraints),
         min_length=options.min_length,
         max_length=options.max_length or 0,
     )
-    result = graphs.search(options, inputs)
+    result = graphs.search(options, inputs)  # [segments, n_best, …]
+
+    # A text's nth output joins the nth of each segment, or its last if it has fewer.
     is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
-    texts = tf.where(is_blank, "", graphs.codec.hypothesis_texts(result.ids))
-    if graphs.codec.placeholders is not None:
-        originals = tf.repeat(hidden.originals, options.n_best, axis=0)
-        texts = tf.reshape(restore(tf.reshape(texts, [-1]), originals), [-1, options.n_best])
-    scores = tf.where(is_blank, tf.one_hot(0, options.n_best, 0.0, IMPOSSIBLE), result.scores)
-    return {"text": texts[: tf.size(text)], "score": scores[: tf.size(text)]}
-
-
-def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor, limit: int = MAX_LENGTH) -> SourceIds:
-    return tuple(_padded_ids(each, texts, limit) for each in graphs.codec.source_tokenizers)
-
-
-def _if_unconstrained(texts: tf.Tensor, constraints: Constraints) -> tf.Tensor:
-    """`texts`, after a check that no caller gives constraints to an export with a glossary."""
-    are_blank = [tf.reduce_all(tf.equal(table, "")) for table in constraints.given().values()]
-    message = (
-        "`prefixes`, `required` and `banned` cannot see the terms of this export's `glossary`."
+    counts = tf.math.count_nonzero(result.lengths, 1, keepdims=True, dtype=tf.int32)
+    counts, ranks = tf.where(is_blank, 1, counts), tf.range(options.n_best)
+    chosen = tf.minimum(ranks, tf.maximum(counts - 1, 0))
+    ids, lengths, scores = (tf.gather(part, chosen, batch_dims=1) for part in result)
+    outputs = tf.where(is_blank, "", graphs.codec.hypothesis_texts(ids))
+    outputs = tf.map_fn(
+        lambda nth: joined(segments, pipeline.restore(segments, nth)), tf.transpose(outputs)
     )
-    with tf.control_dependencies(
-        [tf.debugging.Assert(is_blank, [message]) for is_blank in are_blank]
-    ):
-        return tf.identity(texts)
+    weights = tf.cast(tf.where(is_blank, 0, lengths), tf.float32)
+    scores = tf.math.divide_no_nan(
+        tf.math.segment_sum(tf.math.multiply_no_nan(scores, weights), segments.owners),
+        tf.math.segment_sum(weights, segments.owners),
+    )
+    exists = ranks < tf.math.segment_max(counts, segments.owners)
+    exists &= tf.math.segment_min(counts, segments.owners) > 0
+    return {
+        "text": tf.where(exists, tf.transpose(outputs), "")[: tf.size(text)],
+        "score": tf.where(exists, scores, IMPOSSIBLE)[: tf.size(text)],
+    }
 
 
-def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor, limit: int) -> tf.Tensor:
+def _segments(pipeline: GraphPipeline, texts: tf.Tensor, constraints: Constraints) -> Segments:
+    """A text with constraints is one segment, in which nothing is protected."""
+    is_free = tf.fill(tf.shape(texts), True)
+    for table in constraints.given().values():
+        is_free &= tf.reduce_all(tf.equal(tf.reshape(table, [tf.size(texts), -1]), ""), axis=1)
+    if pipeline.rules.glossary:
+        message = (
+            "`prefixes`, `required` and `banned` cannot see the terms of this export's `glossary`."
+        )
+        texts = _checked(texts, tf.reduce_all(is_free), message)
+    segments = pipeline.segments(tf.where(is_free, texts, ""))
+    wholes = tf.where(is_free, "", pipeline.whole(texts))
+    counts = tf.math.segment_sum(tf.ones_like(segments.owners), segments.owners)
+    message = f"A text has more than the limit of {MAX_SEGMENTS} sentences or words. Split it."
+    read = segments.text + tf.gather(wholes, segments.owners)
+    return segments._replace(text=_checked(read, tf.reduce_max(counts) <= MAX_SEGMENTS, message))
+
+
+def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
+    return tuple(_padded_ids(tokenizer, texts) for tokenizer in graphs.codec.source_tokenizers)
+
+
+def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
     ids = tokenizer.tokenize(texts)
-    is_short = tf.reduce_all(ids.row_lengths() <= limit)
     message = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
-    with tf.control_dependencies([tf.debugging.Assert(is_short, [message])]):
-        return tf.concat([ids, tf.fill([ids.nrows(), 1], EOS)], axis=1).to_tensor(PAD)
+    ends = _checked(
+        tf.fill([ids.nrows(), 1], EOS), tf.reduce_all(ids.row_lengths() <= MAX_LENGTH), message
+    )
+    return tf.concat([ids, ends], axis=1).to_tensor(PAD)
+
+
+def _checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """The value, which the graph hands on only if the condition holds."""
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
+        return tf.identity(value)
 
 
 def _merged(exported: Constraints, callers: Constraints, count: tf.Tensor) -> Constraints:
@@ -118,8 +147,7 @@ def _merged(exported: Constraints, callers: Constraints, count: tf.Tensor) -> Co
         sizes = tf.reduce_sum(sizes, axis=1)
         fits = tf.equal(tf.size(sizes), count) & tf.reduce_all(sizes <= limit)
         message = f"`{name}` needs one row for each text, of at most {limit} characters."
-        with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
-            rows = tf.identity(rows)
+        rows = _checked(rows, fits, message)
         if name not in merged:
             merged[name] = rows
         elif name == "prefixes":
@@ -137,13 +165,8 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
 
 def _resources(graphs: InferenceGraphs) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
-    codec = graphs.codec
-    owners: list[Any] = [
-        codec.target_tokenizer,
-        *codec.source_tokenizers,
-        *filter(None, [codec.placeholders]),
-    ]
+    tokenizers = [graphs.codec.target_tokenizer, *graphs.codec.source_tokenizers]
     weights = [
         w for member in graphs.members for w in (*member.network.weights, member.length_ratio)
     ]
-    return [owner.resource for owner in owners] + [weight.value for weight in weights]
+    return [each.resource for each in tokenizers] + [weight.value for weight in weights]

@@ -8,17 +8,17 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
-from kseq2seq.data.placeholders import Glossary, Hidden
-from kseq2seq.data.tokenizers import as_strings
-from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
-from kseq2seq.inference.text import TextCodec, as_tensor
+from kseq2seq.inference.codec import TextCodec, as_tensor
+from kseq2seq.inference.graphs import SearchInputs
 from kseq2seq.search import cost
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, Constraints, SearchOptions
+from kseq2seq.search.options import Constraints, SearchOptions
 from kseq2seq.search.step import SearchResult
+from kseq2seq.text.pipeline import Segment
 
 _BATCH_TOKENS = 4096
 """A batch holds about this many tokens at most, which bounds its memory."""
@@ -34,49 +34,43 @@ class Output(NamedTuple):
     score: float
 
 
+class TooLong(ValueError):
+    """A text has more tokens than a model may read. `position` says which, counting from 0."""
+
+    def __init__(self, position: int, text: str, tokens: int) -> None:
+        self.position = position
+        self.reason = f"has {tokens:,} tokens; the limit is {MAX_LENGTH}. Split it into sentences."
+        super().__init__(f"Text {position + 1:,}, {text[:30]!r}…, {self.reason}")
+
+
 class Sources:
-    """A caller's texts, tokenized once.
+    """The segments of a caller's texts, tokenized once. Each segment is a row.
 
     Attributes:
-        ids: For each member of the ensemble, the ids of each text.
-        lengths: The most tokens that any member makes of each text.
-        originals: For each text, what its placeholders stand for.
+        segments: Those of all the texts, in order.
+        owners: For each, the position of its text.
+        ids: For each member of the ensemble, the ids of each.
+        lengths: The most tokens that any member makes of each.
     """
 
-    def __init__(self, codec: TextCodec, texts: list[str], owners: Any = None) -> None:
-        """`owners` gives, for messages, the position of the caller's text that each is part of."""
-        self.texts, self._codec = texts, codec
-        self.originals: list[list[str]] = [[] for _ in texts]
+    def __init__(self, codec: TextCodec, segments_of_texts: list[list[Segment]]) -> None:
+        self._counts = [*map(len, segments_of_texts)]
+        self.segments = [*chain(*segments_of_texts)]
+        self.owners = np.repeat(np.arange(len(self._counts)), self._counts)
+        texts = [segment.text for segment in self.segments]
         self.ids = [to_ids(tokenizer, texts) for tokenizer in codec.source_tokenizers]
         self.lengths = np.max([lengths_of(rows) for rows in self.ids], axis=0)
-        for index in np.flatnonzero(self.lengths > MAX_LENGTH):
-            number = 1 + (index if owners is None else owners[index])
-            raise ValueError(
-                f"Text {number:,}, {texts[index][:30]!r}…, has {self.lengths[index]:,} tokens; "
-                f"the limit is {MAX_LENGTH}. Split it into sentences."
-            )
+        if self.lengths.max(initial=0) > MAX_LENGTH:
+            row = np.argmax(self.lengths > MAX_LENGTH)
+            raise TooLong(int(self.owners[row]), self.segments[row].source, self.lengths[row])
 
-    def hide_names(
-        self, graphs: InferenceGraphs, rows: np.ndarray, glossary: Glossary | None = None
-    ) -> None:
-        """Puts placeholders into these rows, if the model has any."""
-        for start in range(0, len(rows), 500) if self._codec.placeholders else ():
-            chunk = rows[start : start + 500]
-            texts = as_strings([self.texts[row] for row in chunk])
-            self._replace(chunk, graphs.run(self._codec.hide, (Constraints(),), texts, glossary))
-
-    def _replace(self, rows: np.ndarray, hidden: Hidden) -> None:
-        for row, originals in zip(rows, hidden.originals.numpy(), strict=True):
-            self.originals[row] = [original.decode() for original in originals if original]
-        changed = [index for index, row in enumerate(rows) if self.originals[row]]
-        texts = [text.decode() for text in hidden.texts.numpy()[changed]]
-        for tokenizer, ids in zip(self._codec.source_tokenizers, self.ids, strict=True):
-            for row, new_ids in zip(rows[changed], to_ids(tokenizer, texts), strict=True):
-                ids[row] = new_ids
-        self.lengths[rows] = [max(len(ids[row]) for ids in self.ids) for row in rows]
+    def by_text(self, results: Iterable[Any]) -> list[list[Any]]:
+        """From a result for each segment, those of each of the caller's texts."""
+        remaining = iter(results)
+        return [[*islice(remaining, count)] for count in self._counts]
 
     def padded(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Some of the texts, as the graphs take them."""
+        """Some of the rows, as the graphs take them."""
         return tuple(pad_with_eos([ids[row] for row in rows]) for ids in self.ids)
 
 
@@ -84,42 +78,38 @@ class SearchBatch:
     """The texts of one call and its search options, from which smaller batches are cut.
 
     Attributes:
-        sources: The texts; or with `split_sentences`, their sentences.
+        pipeline: What cuts the texts into segments, and restores the outputs.
+        sources: Those segments.
         options: The options that the graph is traced for.
-        max_batch_size: The most texts to search at once. It is lower for costlier options.
+        max_batch_size: The most rows to search at once. It is lower for costlier options.
     """
 
-    def __init__(self, graphs: InferenceGraphs, texts: list[str], keywords: dict[str, Any]) -> None:
-        self._codec, self._keywords = graphs.codec, keywords
-        self._given = SearchOptions.of(keywords)
+    def __init__(self, codec: TextCodec, texts: list[str], keywords: dict[str, Any]) -> None:
+        self._codec, self._keywords, self._given = codec, keywords, SearchOptions.of(keywords)
         self.options = self._given.traced()
-        self._sizes = [1] * len(texts)
-        if self._given.split_sentences:
-            paragraphs = [self._codec.sentences(text) for text in texts]
-            self._sizes, texts = [*map(len, paragraphs)], [*chain(*paragraphs)]
-        self.sources = Sources(self._codec, texts, np.repeat(range(len(self._sizes)), self._sizes))
-        self._constraints = self._given.constraints(len(texts))
-        self._codec.check(self._constraints)
-        self._is_constrained = np.zeros(len(texts), bool)
-        for table in self._constraints.given().values():
-            self._is_constrained |= (table != "").reshape(len(texts), -1).any(axis=1)
-        glossary = self._codec.glossary(self._given.glossary)
-        self.sources.hide_names(graphs, np.flatnonzero(~self._is_constrained), glossary)
-        each_step = self._checked_step_costs(graphs.default_limits(self.sources.lengths))
-        self.max_batch_size = max(1, int(_BATCH_BEAMS // each_step.max(initial=1)))
+        self.pipeline = codec.pipeline(self._given.split_sentences, self._given.glossary)
+        constraints = self._given.constraints(len(texts))
+        codec.check(constraints)
+        are_constrained = np.zeros(len(texts), bool)
+        for table in constraints.given().values():
+            are_constrained |= (table != "").reshape(len(texts), -1).any(axis=1)
+        # Constraints speak of one whole output, and could not see behind a placeholder.
+        segments = [
+            [self.pipeline.whole(text)] if is_constrained else self.pipeline.segments(text)
+            for text, is_constrained in zip(texts, are_constrained, strict=True)
+        ]
+        self.sources = Sources(codec, segments)
+        self._constraints = constraints.map(lambda table: table[self.sources.owners])
+        self._is_constrained = are_constrained[self.sources.owners]
+        self.max_batch_size = max(1, int(_BATCH_BEAMS // self._highest_step_cost()))
 
     def alike(self, rows: np.ndarray) -> list[np.ndarray]:
         """The rows, in groups that one graph can search. With constraints there is no shortlist."""
         kinds = self._is_constrained[rows] & self.options.fast
         return [rows[kinds == kind] for kind in np.unique(kinds)]
 
-    def by_text(self, results: list[Any]) -> list[list[Any]]:
-        """From a result for each source, those of each of the caller's texts."""
-        remaining = iter(results)
-        return [[*islice(remaining, size)] for size in self._sizes]
-
     def inputs(self, rows: np.ndarray) -> SearchInputs:
-        """The graph's inputs for some of the texts."""
+        """The graph's inputs for some of the rows."""
         constraints = self._constraints.map(lambda table: as_tensor(table[rows]))
         if self.options.fast and not self._is_constrained[rows].any():
             constraints = Constraints()
@@ -131,7 +121,7 @@ class SearchBatch:
         )
 
     def outputs(self, rows: np.ndarray, result: SearchResult) -> Iterator[list[Output]]:
-        """The outputs of each of those texts, best first. A blank text has one, which is empty."""
+        """The outputs of each of those rows, best first. A blank row has one, which is empty."""
         for row, *parts in zip(rows, *(part.numpy() for part in result), strict=True):
             best = [
                 Output(ids[:n], float(score)) for ids, n, score in zip(*parts, strict=True) if n
@@ -141,35 +131,31 @@ class SearchBatch:
             if not best:
                 own = {k: table.tolist()[row] for k, table in self._constraints.given().items()}
                 raise ValueError(
-                    f"Search found no output for {self.sources.texts[row]!r:.60} that meets the "
-                    f"options {self._keywords | own!r:.300}. Relax them, or raise `beam_size` or "
-                    "`max_length`."
+                    f"Search found no output for {self.sources.segments[row].source!r:.60} that "
+                    f"meets the options {self._keywords | own!r:.300}. Relax them, or raise "
+                    "`beam_size` or `max_length`."
                 )
             yield best
 
-    def _checked_step_costs(self, limits: np.ndarray) -> np.ndarray:
-        """What one step costs for each text. A search that costs too much is refused."""
-        prefixes, required, banned = self._constraints
-        required_tokens = self._token_counts(required)
-        limits = limits + required_tokens + self._token_counts(prefixes)
-        fixed = self._given.max_length
-        limits = limits.clip(fixed or self._given.min_length, fixed or MAX_OUTPUT_LENGTH)
+    def _highest_step_cost(self) -> float:
+        _, required, banned = self._constraints
+        required_tokens = 0
+        if required is not None:
+            lengths = lengths_of(to_ids(self._codec.target_tokenizer, list(required.flat)))
+            required_tokens = lengths.reshape(required.shape).sum(axis=1).max()
         banned_phrases = 0 if banned is None else self._codec.spelling.forms * banned.shape[1]
-        each_step = cost.step_cost(self.options, required_tokens, banned_phrases)
-        each_step = np.broadcast_to(each_step, len(required_tokens))
-        for index in np.flatnonzero(each_step * limits > cost.MAX_COST):
-            raise ValueError(
-                f"The search for text {index + 1:,} would cost {(each_step * limits)[index]:,.0f} "
-                f"hypotheses times steps, and the limit is {cost.MAX_COST:,}. {cost.REMEDY}"
-            )
-        return each_step
+        return cost.step_cost(self.options, required_tokens, banned_phrases)
 
-    def _token_counts(self, table: np.ndarray | None) -> np.ndarray:
-        """How many target tokens each text's prefix, or its phrases together, take."""
-        if table is None:
-            return np.zeros(len(self.sources.texts), int)
-        lengths = lengths_of(to_ids(self._codec.target_tokenizer, list(table.flat)))
-        return lengths.reshape(len(table), -1).sum(axis=1)
+
+@contextlib.contextmanager
+def refusing_costly_searches() -> Iterator[None]:
+    """Turns the graph's refusal of a search into the error that any other bad option gives."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if cost.TOO_COSTLY not in error.message:
+            raise
+        raise ValueError(cost.TOO_COSTLY) from None
 
 
 def in_batches(
@@ -189,6 +175,7 @@ def in_batches(
     # Two at a time, so that one's small operations fill the cores that the other's leave idle.
     with (
         Progress(sys.stderr if verbose else None) as progress,
+        refusing_costly_searches(),
         ThreadPoolExecutor(2) as pool,
         contextlib.closing(finished(pool)) as outcomes,
     ):

@@ -14,9 +14,9 @@ import tensorflow as tf
 from kseq2seq.common import checks
 from kseq2seq.data.batching import shift_right
 from kseq2seq.data.tokenizers import EOS, SOS
+from kseq2seq.inference.codec import ConstraintIds, TextCodec
 from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.shortlist import lists_for
-from kseq2seq.inference.text import ConstraintIds, TextCodec
 from kseq2seq.layers.decoder import DecoderState, Repeats
 from kseq2seq.layers.losses import token_losses
 from kseq2seq.layers.network import Network
@@ -171,22 +171,18 @@ class InferenceGraphs:
             )
         limits = tf.clip_by_value(limits, inputs.min_length, MAX_OUTPUT_LENGTH)
         limits = tf.where(inputs.max_length > 0, inputs.max_length, limits)
-        limits = _if_affordable(limits, options, needed, given.banned)
+        bans = 0 if given.banned is None else tf.shape(given.banned)[1]
+        step_costs = cost.step_cost(options, tf.cast(needed, tf.float32), tf.cast(bans, tf.float32))
+        limits = cost.if_affordable(limits, step_costs)
 
         step, state = constrain(step, state, limits, processors)
         scoring = {"penalty": penalty} if options.coverage_penalty else {}
         return search(step, context, SOS, EOS, limits, options, **scoring), state
 
-    def default_limits(self, source_lengths: np.ndarray) -> np.ndarray:
-        """At least the length limit that the graph gives to sources of these lengths."""
-        ratio = max(float(member.length_ratio.numpy()) for member in self.members)
-        return np.ceil((source_lengths + 1) * ratio) + LENGTH_SLACK
-
     def require_attention(self, **arguments: bool) -> None:
         """Refuses the arguments that are on, if the first member has no attention."""
         if self.members[0].network.decoder.attention is None:
-            given = {name: value or None for name, value in arguments.items()}
-            checks.reject_if_given("this model has no attention.", **given)
+            checks.reject_if_on("this model has no attention.", **arguments)
 
     def _shortlists(self, inputs: SearchInputs) -> tf.Tensor | None:
         """None stands for the whole vocabulary, which a constraint may need any token of."""
@@ -246,18 +242,6 @@ def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest, _
 
 def _map_given(function: Callable[[Any], Any], nest: Nest) -> Nest:
     return tf.nest.map_structure(lambda x: None if x is None else function(x), nest)
-
-
-def _if_affordable(
-    limits: tf.Tensor, options: SearchOptions, required_tokens: tf.Tensor, banned: tf.Tensor | None
-) -> tf.Tensor:
-    """`limits`, after a check of the search's cost, which is what guards an export."""
-    banned_phrases = 0.0 if banned is None else tf.cast(tf.shape(banned)[1], tf.float32)
-    each_step = cost.step_cost(options, tf.cast(required_tokens, tf.float32), banned_phrases)
-    fits = tf.reduce_all(each_step * tf.cast(limits, tf.float32) <= cost.MAX_COST)
-    message = f"This search costs more than the limit of {cost.MAX_COST:,}. {cost.REMEDY}"
-    with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
-        return tf.identity(limits)
 
 
 def _coverage_penalty(weight: float, state: ConstrainedState) -> tf.Tensor:

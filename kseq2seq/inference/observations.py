@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,17 @@ import numpy as np
 
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.kinds import are_single_words, classify, has_phonetic_letters
 from kseq2seq.data.stream import Pairs
-from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.data.tags import TaggedTokenizer, text_of
+from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.inference.shortlist import Shortlist
+from kseq2seq.text.habits import FEW, Habits
 
 _MOST_PAIRS = 100_000
 """Of a larger corpus, a sample of this size is remembered."""
 
+_COUNTED_PAIRS = 30_000
 _HASH_BYTES = 6
 
 
@@ -26,13 +30,15 @@ _HASH_BYTES = 6
 class Observations:
     """`fit` fills these in. A model of format 1, or one fitted on a dataset, has none.
 
-    Only the first two go into a model's file, since that file is handed to others.
+    Only the first three go into a model's file, since that file is handed to others.
     """
 
     shortlist: Shortlist | None = None
 
+    habits: Habits | None = None
+
     paragraph_share: float | None = None
-    """The share of the sources that have several sentences."""
+    """What format 2 held in place of habits: the share of the sources that were paragraphs."""
 
     source_hashes: frozenset[bytes] = frozenset()
     """What a file of format 2 held in place of the pairs: a short hash of each source's ids."""
@@ -50,6 +56,11 @@ class Observations:
             self._pairs = Corpus([row["source"] for row in rows], [row["target"] for row in rows])
         return self._pairs
 
+    @property
+    def has_counted(self) -> bool:
+        """Whether the model has been fitted on a corpus."""
+        return self.habits is not None or self.paragraph_share is not None
+
     def find_pairs_in(self, file: Path) -> None:
         """Takes the pairs from a training folder's file, which is read when they are needed."""
         self._pairs = file.absolute()
@@ -61,6 +72,36 @@ class Observations:
             i for i, pair in enumerate(sample) if pair not in known
         )
 
+    def learn_habits(self, pairs: Pairs, tokenizer: Tokenizer, until_now: Habits) -> None:
+        """Counts the habits of one more `fit`'s pairs, as the source's tokenizer reads them."""
+        sample = pairs.sample(_COUNTED_PAIRS)
+        sources, targets = sample.sources, sample.targets
+        if isinstance(tokenizer, TaggedTokenizer):
+            sources = [*map(text_of, sources)]
+        if tokenizer.lowercase:
+            sources, targets = ([*map(str.lower, side)] for side in (sources, targets))
+        are_words, are_sounds = (
+            are_single_words(sources[:: 1 + len(sources) // 500]),
+            classify(sample)[0] == "g2p",
+        )
+        habits = Habits.learn(sources, targets, are_words, are_sounds)
+        self.habits = until_now.extended(habits) if self.has_counted else habits
+
+    def guess_habits(self, source: Tokenizer, target: Tokenizer, has_placeholders: bool) -> Habits:
+        """From the vocabularies, for a model of format 1 or 2, or one fitted on a dataset."""
+        tokens = source.vocabulary[source.first_text_id :]
+        is_spelled = isinstance(source, CharacterTokenizer)
+        # In sentences, the space is among the commonest characters.
+        if is_spelled and all(map(str.isalpha, tokens[:3])) and "。" not in tokens:
+            unit = "word"
+        elif (self.paragraph_share or 0) < FEW and any(map(str.isalpha, "".join(tokens))):
+            unit = "sentence"
+        else:
+            unit = "line"
+        habits = Habits.guess(tokens, unit, passes_names=has_placeholders and not is_spelled)
+        are_sounds = isinstance(target, WordTokenizer) or has_phonetic_letters(target.vocabulary)
+        return replace(habits, writes_sounds=unit == "word" and are_sounds)
+
     def has_seen(self, sources: list[str], tokenizer: Tokenizer) -> list[bool]:
         """Which sources equal a training source, as the tokenizer reads both."""
         seen = self.source_hashes | {*map(_hash, to_ids(tokenizer, self.pairs.sources))}
@@ -69,11 +110,13 @@ class Observations:
     def get_config(self) -> dict[str, Any]:
         """What a model's file holds."""
         shortlist = self.shortlist and self.shortlist.get_config()
-        return {"shortlist": shortlist, "paragraph_share": self.paragraph_share}
+        habits = self.habits and asdict(self.habits)
+        return {"shortlist": shortlist, "habits": habits, "paragraph_share": self.paragraph_share}
 
     def restore(self, config: dict[str, Any]) -> None:
         """The reverse of `get_config`."""
         self.shortlist = config["shortlist"] and Shortlist.from_config(config["shortlist"])
+        self.habits = Habits.from_config(config["habits"]) if config.get("habits") else None
         self.paragraph_share = config["paragraph_share"]
         joined = base64.b64decode(config.get("fingerprints", ""))
         starts = range(0, len(joined), _HASH_BYTES)

@@ -4,24 +4,30 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, joined
+from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, Translated, combined
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.notices import cut_notice, paragraph_notice, tag_notice, unseen_notice
-from kseq2seq.data.placeholders import with_originals, with_placeholders
-from kseq2seq.data.tokenizers import EOS, UNK, Tokenizer
-from kseq2seq.inference.batching import Output, SearchBatch, Sources, in_batches
+from kseq2seq.data.tokenizers import EOS, UNK, SubwordTokenizer, Tokenizer
+from kseq2seq.inference.batching import (
+    Output,
+    SearchBatch,
+    Sources,
+    in_batches,
+    refusing_costly_searches,
+)
+from kseq2seq.inference.flags import flags_of
 from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.inference.notices import cut_notice, tag_notice, unseen_notice
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
-
-_FEW_PARAGRAPHS = 0.05
+from kseq2seq.text.pipeline import PLACEHOLDERS, Segment, joined, with_originals
 
 
 def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,6 +49,8 @@ class Translator:
     and `encode` also take a single text, and give its result. `batch_size` is the most texts that
     are decoded together, and changes no result. `verbose=False` hides the progress of long work
     and the `notices`. `**options` are those of `SearchOptions`.
+
+    A text is read in segments: sentence by sentence or word by word, as the model was trained.
     """
 
     source_tokenizer: Tokenizer
@@ -66,9 +74,10 @@ class Translator:
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
     ) -> list[tuple[str, bool]]:
         """`translate`, with whether the length limit has cut each output."""
-        if options.get("n_best") != 1:
-            reason = "`translate` gives one output; use `search`."
-            checks.reject_if_given(reason, n_best=options.get("n_best"))
+        if options.get("n_best", 1) != 1:
+            checks.reject_if_given(
+                "`translate` gives one output; use `search`.", n_best=options["n_best"]
+            )
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose)
         return self._joined_texts(batch, [best[0].ids for best in found], verbose)
@@ -93,16 +102,13 @@ class Translator:
         """
         self._graphs.require_attention(return_attention=return_attention)
         if exhaustive:
-            given = {name: options.get(name) for name in ("beam_size", "mbr_samples")}
-            given["fast"] = options.get("fast") or None
-            checks.reject_if_given("exhaustive search scores every sequence.", **given)
+            given = {name: options.get(name) for name in ("beam_size", "mbr_samples", "fast")}
+            checks.reject_if_on("exhaustive search scores every sequence.", **given)
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
-        described = self._describe(batch.sources, found, return_attention, batch_size)
-        return [
-            parts[0] if len(parts) == 1 else [joined([best for [best] in parts])]
-            for parts in batch.by_text(described)
-        ]
+        described = self._describe(batch, found, return_attention, batch_size)
+        by_text = batch.sources.by_text
+        return [*map(_hypotheses_of_text, by_text(batch.sources.segments), by_text(described))]
 
     @_also_for_one_text
     def sample(
@@ -158,11 +164,15 @@ class Translator:
             checks.texts("targets", targets) if isinstance(targets, str) else [*targets]
         )
         checks.same_length(sources=sources, targets=listed)
-        tokenized, owners = Sources(self._graphs.codec, sources), np.arange(len(sources))
         # Tokens come from `search`, so their source is read as it was there.
-        tokenized.hide_names(self._graphs, np.flatnonzero([not isinstance(t, str) for t in listed]))
-        labels = self._labels(listed, tokenized.originals)
-        scored = self._score_ids(tokenized, owners, labels, batch_size, verbose, attention=False)
+        pipeline = self._graphs.codec.pipeline(split_sentences=False)
+        segments = [
+            [pipeline.whole(source)] if isinstance(target, str) else pipeline.segments(source)
+            for source, target in zip(sources, listed, strict=True)
+        ]
+        tokenized = Sources(self._graphs.codec, segments)
+        labels, rows = self._labels(listed, tokenized.segments), tokenized.owners
+        scored = self._score_ids(tokenized, rows, labels, batch_size, verbose, attention=False)
         return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
 
     @_also_for_one_text
@@ -170,9 +180,9 @@ class Translator:
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True
     ) -> np.ndarray:
         """Sentence embeddings, `[n, width]`: the context vectors."""
-        graphs = self._graphs
-        sources = Sources(graphs.codec, checks.texts("texts", texts))
-        if not sources.texts:
+        graphs, whole = self._graphs, self._graphs.codec.pipeline().whole
+        sources = Sources(graphs.codec, [[whole(text)] for text in checks.texts("texts", texts)])
+        if not sources.segments:
             return self.encode([""])[:0]
 
         def encode(rows: np.ndarray) -> np.ndarray:
@@ -184,11 +194,23 @@ class Translator:
         """One beam search, step by step: which prefixes lived, and with what scores."""
         hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
         checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
-        checks.reject_if_given(
-            "the steps show one search.", split_sentences=options.get("split_sentences") or None
+        checks.reject_if_on(
+            "the steps show one search.", split_sentences=options.get("split_sentences")
         )
-        batch = self._search_batch([checks.instance("text", text, str, "'Hello.'")], options)
-        search, state = self._graphs.build_search(batch.options, batch.inputs(np.array([0])))
+        texts = [checks.instance("text", text, str, "'Hello.'")]
+        batch = self._search_batch(texts, options | {"split_sentences": False})
+        with refusing_costly_searches():
+            search, state = self._graphs.build_search(batch.options, batch.inputs(np.array([0])))
+
+        def prefixes(sequences: Iterable[tuple[np.ndarray, float]], scale: float) -> list[Prefix]:
+            return [
+                Prefix(
+                    self._tokens(ids, batch.sources.segments[0]), float(total), float(total / scale)
+                )
+                for ids, total in sequences
+                if np.isfinite(total)
+            ]
+
         beams = search.start(state)
         steps: list[BeamStep] = []
         while batch.sources.lengths[0] and search.is_open(beams):
@@ -197,36 +219,28 @@ class Translator:
             live = zip(beams.prefixes[0].numpy(), beams.log_probs[0].numpy(), strict=True)
             best = zip(*(part[0].numpy() for part in beams.best), strict=True)
             ended = [(ids, score * scale) for ids, size, score in best if size == length]
-            kinds = [
-                [
-                    Prefix(
-                        self._tokens(ids, batch.sources.originals[0]),
-                        float(total),
-                        float(total / scale),
-                    )
-                    for ids, total in kind
-                    if np.isfinite(total)
-                ]
-                for kind in (live, ended)
-            ]
-            steps.append(BeamStep(length, *kinds))
+            steps.append(BeamStep(length, prefixes(live, scale), prefixes(ended, scale)))
         return steps
 
     def notices(
-        self, texts: list[str], *, lines: Sequence[int] | None = None, split_sentences: bool = False
+        self,
+        texts: list[str],
+        *,
+        lines: Sequence[int] | None = None,
+        split_sentences: bool | None = None,
     ) -> list[str]:
-        """What `translate` warns of: unseen characters, unseen tags, and several sentences.
+        """What `translate` warns of: tokens and tags that the model has never seen.
 
         The notices count the texts from 1, or else name them by their `lines`.
         """
-        graphs, places = self._graphs, ("line", lines) if lines else ("text", None)
-        notices = [tag_notice(self.source_tokenizer, texts, *places)]
-        if graphs.codec.placeholders is None:  # Otherwise what is unseen comes through.
-            notices.append(unseen_notice(self.source_tokenizer, texts, *places))
-        share = graphs.members[0].observed.paragraph_share
-        if not split_sentences and share is not None and share < _FEW_PARAGRAPHS:
-            are_several = [len(graphs.codec.sentences(text)) > 1 for text in texts]
-            notices.append(paragraph_notice(are_several, *places))
+        codec, tokenizer = self._graphs.codec, self.source_tokenizer
+        places = ("line", lines) if lines else ("text", None)
+        notices = [tag_notice(tokenizer, texts, *places)]
+        # With placeholders what is unseen comes through, and subwords spell it in bytes.
+        if codec.placeholders is None and not isinstance(tokenizer.untagged(), SubwordTokenizer):
+            segments = map(codec.pipeline(split_sentences).segments, texts)
+            read = [[segment.text for segment in own] for own in segments]
+            notices.append(unseen_notice(tokenizer, read, *places))
         return [*filter(None, notices)]
 
     @property
@@ -248,8 +262,8 @@ class Translator:
         self, texts: Iterable[str], options: dict[str, Any], verbose: bool = False
     ) -> SearchBatch:
         texts = checks.texts("texts", texts)
-        batch = SearchBatch(self._graphs, texts, options)
-        is_split = options.get("split_sentences", False)
+        batch = SearchBatch(self._graphs.codec, texts, options)
+        is_split = options.get("split_sentences")
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
             warnings.warn(notice, stacklevel=5)
         return batch
@@ -258,19 +272,21 @@ class Translator:
         self, batch: SearchBatch, rows: list[np.ndarray], verbose: bool
     ) -> list[tuple[str, bool]]:
         """The output of each of the caller's texts, and whether it was cut."""
-        texts = batch.by_text(self._graphs.codec.to_texts(rows, batch.sources.originals))
-        are_cut = [any(len(ids) and ids[-1] != EOS for ids in own) for own in batch.by_text(rows)]
+        by_text, segments = batch.sources.by_text, batch.sources.segments
+        outputs = map(batch.pipeline.restore, segments, self._graphs.codec.to_texts(rows))
+        are_cut = [not all(map(_is_finished, own)) for own in by_text(rows)]
         if verbose and (notice := cut_notice(are_cut, "text")):
             warnings.warn(notice, stacklevel=5)
-        return [(" ".join(own), is_cut) for own, is_cut in zip(texts, are_cut, strict=True)]
+        return [*zip(map(joined, by_text(segments), by_text(outputs)), are_cut, strict=True)]
 
-    def _tokens(self, ids: np.ndarray, originals: list[str]) -> list[str]:
-        return with_originals(self.target_tokenizer.to_tokens(ids), originals)
+    def _tokens(self, ids: np.ndarray, segment: Segment) -> list[str]:
+        tokens = self.target_tokenizer.to_tokens(ids)
+        return with_originals(tokens, segment.originals, segment.is_ordered)
 
     def _find(
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
     ) -> list[list[Output]]:
-        """The best outputs of each text."""
+        """The best outputs of each segment."""
         graphs = self._graphs
 
         def search(rows: np.ndarray) -> Iterable[list[Output]]:
@@ -291,31 +307,37 @@ class Translator:
         return in_batches(find, batch.sources.lengths, size, verbose)
 
     def _describe(
-        self, sources: Sources, found: list[list[Output]], attention: bool, batch_size: int
+        self, batch: SearchBatch, found: list[list[Output]], attention: bool, batch_size: int
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
-        owners = np.array([index for index, best in enumerate(found) for _ in best], int)
+        codec, sources = self._graphs.codec, batch.sources
+        rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
         labels = [output.ids for output in outputs]
-        scored = self._score_ids(sources, owners, labels, batch_size, False, attention)
-        texts = self._graphs.codec.to_texts(labels, [sources.originals[i] for i in owners])
+        scored = self._score_ids(sources, rows, labels, batch_size, False, self.has_attention)
+        first_tag = self.source_tokenizer.untagged().vocabulary_size
         described: list[list[Hypothesis]] = [[] for _ in found]
-        for owner, output, text, (log_probs, weights) in zip(
-            owners, outputs, texts, scored, strict=True
+        for row, output, text, (log_probs, weights) in zip(
+            rows, outputs, codec.to_texts(labels), scored, strict=True
         ):
-            originals = sources.originals[owner]
-            read = self.source_tokenizer.to_tokens([*sources.ids[0][owner], EOS])
+            segment, ids = sources.segments[row], sources.ids[0][row]
+            text, finished = batch.pipeline.restore(segment, text), _is_finished(output.ids)
+            read = with_originals(
+                self.source_tokenizer.to_tokens([*ids, EOS]), segment.originals, True
+            )
+            coverage = None if weights is None else weights.sum(axis=0)[: sum(ids < first_tag)]
             hypothesis = Hypothesis(
                 text=text,
-                tokens=self._tokens(output.ids, originals),
+                tokens=self._tokens(output.ids, segment),
                 score=output.score,
                 log_prob=sum(log_probs, 0.0),
                 token_log_probs=log_probs,
-                finished=not len(output.ids) or bool(output.ids[-1] == EOS),
+                finished=finished,
                 attention=weights[:, : len(read)] if attention else None,
-                source_tokens=with_originals(read, originals) if attention else None,
+                source_tokens=read if attention else None,
+                flags=flags_of(codec, segment, text, finished, coverage),
             )
-            described[owner].append(hypothesis)
+            described[row].append(hypothesis)
         return described
 
     def _score_ids(
@@ -329,7 +351,7 @@ class Translator:
     ) -> list[tuple[list[float], Any]]:
         """Token log probabilities and attention for each row of `labels`.
 
-        `owners` holds, for each of those rows, the position of its source.
+        `owners` holds, for each of those rows, the position of its segment.
         """
         graphs = self._graphs
 
@@ -344,7 +366,7 @@ class Translator:
         lengths = np.maximum(sources.lengths[owners], lengths_of(labels))
         return in_batches(score, lengths, batch_size, verbose)
 
-    def _labels(self, listed: list[Any], originals: list[list[str]]) -> list[np.ndarray]:
+    def _labels(self, listed: list[Any], segments: list[Segment]) -> list[np.ndarray]:
         """The ids of each target, with one eos."""
         rows = to_ids(self.target_tokenizer, [t if isinstance(t, str) else "" for t in listed])
         id_of = {token: i for i, token in enumerate(self.target_tokenizer.vocabulary) if i >= UNK}
@@ -352,9 +374,13 @@ class Translator:
             if not isinstance(target, str):
                 tokens = checks.texts(f"targets[{index}]", target)
                 tokens = tokens[:-1] if tokens[-1:] == ["</s>"] else tokens
-                tokens = with_placeholders(tokens, originals[index])
-                for token in set(tokens) - id_of.keys():
-                    raise ValueError(f"`targets[{index}]`: {token!r} is not in the vocabulary.")
+                for placeholder, original in zip(cycle(PLACEHOLDERS), segments[index].originals):
+                    if original in tokens:
+                        tokens[tokens.index(original)] = placeholder
+                if unknown := [token for token in tokens if token not in id_of]:
+                    raise ValueError(
+                        f"`targets[{index}]`: {unknown[0]!r} is not in the vocabulary."
+                    )
                 rows[index] = np.array([id_of[token] for token in tokens], np.int32)
             if len(rows[index]) > MAX_OUTPUT_LENGTH:
                 raise ValueError(
@@ -362,3 +388,21 @@ class Translator:
                     f"{MAX_OUTPUT_LENGTH}. Split it into sentences."
                 )
         return [np.append(row, EOS) for row in rows]
+
+
+def _is_finished(ids: np.ndarray) -> bool:
+    return not len(ids) or bool(ids[-1] == EOS)
+
+
+def _hypotheses_of_text(segments: list[Segment], found: list[list[Hypothesis]]) -> list[Hypothesis]:
+    """The nth joins the nth hypothesis of each segment, or its last if it has fewer."""
+    pairs = zip(segments, found, strict=True)
+    translated = [Translated(segment.source, own) for segment, own in pairs if segment.text]
+    hypotheses = []
+    for rank in range(max(map(len, found))):
+        parts = [own[min(rank, len(own) - 1)] for own in found]
+        text = joined(segments, [part.text for part in parts])
+        hypotheses.append(
+            combined(text, [part for part in parts if part.tokens] or parts[:1], translated)
+        )
+    return hypotheses

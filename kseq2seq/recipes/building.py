@@ -6,13 +6,13 @@ import keras
 import numpy as np
 
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
+from kseq2seq.text.placeholders import Placeholders
 
 
 def new_model(prepared: Plan) -> Seq2Seq:

@@ -13,10 +13,10 @@ import numpy as np
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
-from kseq2seq.data.names import Names
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
 from kseq2seq.inference.baselines import leading_metric
 from kseq2seq.recipes.settings import Given, Settings, Value
+from kseq2seq.text.placeholders import Names
 
 USUAL_EPOCHS = 12
 

@@ -9,12 +9,11 @@ import numpy as np
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, make_folder
 from kseq2seq.data.corpus import Corpus, canonical
-from kseq2seq.data.notices import cut_notice
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.inference.baselines import judge, leading_metric, metrics_for
+from kseq2seq.inference.notices import cut_notice
 from kseq2seq.inference.translator import Translator
 from kseq2seq.reports import scoring
-from kseq2seq.reports.flags import flagged_outputs
 from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
 from kseq2seq.reports.page import REPORT, write_page
 
@@ -56,8 +55,8 @@ def evaluate(
     if outputs or report:
         if options.get("n_best", 1) != 1:
             raise ValueError("`n_best` does not apply: only the best output is scored.")
-        flagged = flagged_outputs(model, sources, **options)
-        found = [(best.text, not best.finished) for best, _ in flagged]
+        hypotheses = [best for [best] in model.search(sources, verbose=False, **options)]
+        found = [(best.text, not best.finished) for best in hypotheses]
     else:
         found = model.translate_with_cuts(sources, verbose=False, **options)
     texts = [text for text, _ in found]
@@ -67,7 +66,7 @@ def evaluate(
     judgement = judge(texts, corpus, model.training_pairs, scorers, leading)
     results = {name: metric(texts, references) for name, metric in scorers.items()}
     log_probs = [p for s in model.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
-    is_split = options.get("split_sentences", False)
+    is_split = options.get("split_sentences")
     notices = [
         judgement.verdict,
         *corpus.notes,
@@ -86,7 +85,7 @@ def evaluate(
         "signatures": {name: result.signature for name, result in results.items()},
         "notices": [*filter(None, notices)],
     }
-    rows = scoring.scored(corpus, flagged, results) if outputs or report else []
+    rows = scoring.scored(corpus, hypotheses, results) if outputs or report else []
     if outputs:
         write_outputs(outputs, corpus, rows)
     if report:

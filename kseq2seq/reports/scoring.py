@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from kseq2seq import metrics
 from kseq2seq.common import checks
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tags import check_tags
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.planning import read_if_path
-from kseq2seq.reports.flags import Flagged
 
 
 class Scored(NamedTuple):
@@ -42,14 +42,14 @@ def sentence_scores(result: metrics.Result) -> list[float]:
 
 
 def scored(
-    corpus: Corpus, flagged: list[Flagged], results: dict[str, metrics.Result]
+    corpus: Corpus, hypotheses: list[Hypothesis], results: dict[str, metrics.Result]
 ) -> list[Scored]:
     """A row for each distinct source, from its output and the metrics of all outputs."""
     chrfs, errors = (sentence_scores(results[name]) for name in ("chrf", "sequence_error_rate"))
-    rows = zip(*corpus.references(), flagged, chrfs, errors, strict=True)
+    rows = zip(*corpus.references(), hypotheses, chrfs, errors, strict=True)
     return [
-        Scored(source, references, best.text, chrf, not error, best.confidence, flags)
-        for source, references, (best, flags), chrf, error in rows
+        Scored(source, references, best.text, chrf, not error, best.confidence, best.flags)
+        for source, references, best, chrf, error in rows
     ]
 
 

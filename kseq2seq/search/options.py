@@ -58,7 +58,9 @@ class SearchOptions:
         0, int, "instead of a beam, draw this many samples and take the one most like the others"
     )
     fast: bool = _option(False, bool, "search approximately: fewer tokens, and an earlier stop")
-    split_sentences: bool = _option(False, bool, "translate each sentence of an input alone")
+    split_sentences: bool | None = _option(
+        None, bool, "read sentence by sentence, or word by word; by default, as in training"
+    )
     glossary: Any = _option(None, dict, "terms, and what to write in their place")
     prefixes: Any = _option(None, str, "how the output must begin")
     required: Any = _option(None, list, "a phrase that the output must hold")
@@ -81,9 +83,9 @@ class SearchOptions:
         checks.integer("mbr_samples", self.mbr_samples, 0, 512)
         checks.choice("fast", self.fast, (True, False))
         phrases = {name: getattr(self, name) for name in Constraints._fields}
-        if checks.choice("split_sentences", self.split_sentences, (True, False)):
+        if checks.choice("split_sentences", self.split_sentences, (True, False, None)):
             reason = "with `split_sentences`, an output is made of several searches."
-            checks.reject_if_given(reason, n_best=self.n_best - 1 or None, **phrases)
+            checks.reject_if_given(reason, **phrases)
         if self.glossary is not None:
             _check_glossary(self.glossary)
             if self.glossary:
@@ -93,8 +95,10 @@ class SearchOptions:
     def of(cls, options: dict[str, Any]) -> "SearchOptions":
         """From a caller's keywords. Left to itself, the beam widens to hold `n_best`."""
         known = [option.name for option in fields(cls)]
-        for name in options.keys() - set(known):
-            raise ValueError(f"`{name}` is not a search option; those are {', '.join(known)}.")
+        if unknown := [name for name in options if name not in known]:
+            raise ValueError(
+                f"`{unknown[0]}` is not a search option; those are {', '.join(known)}."
+            )
         if options.get("mbr_samples"):
             refuse_ranking(options, "`mbr_samples` draws samples instead of keeping a beam.")
         n_best = checks.integer("n_best", options.get("n_best", 1))
@@ -102,9 +106,7 @@ class SearchOptions:
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""
-        of_texts: Any = dict.fromkeys([*Constraints._fields, "glossary"]) | {
-            "split_sentences": False
-        }
+        of_texts: Any = dict.fromkeys([*Constraints._fields, "glossary", "split_sentences"])
         return replace(self, min_length=0, max_length=None, **of_texts)
 
     def constraints(self, count: int | None) -> Constraints:
@@ -121,9 +123,8 @@ class SearchOptions:
 def refuse_ranking(options: dict[str, Any], reason: str) -> None:
     """Refuses the options that only a beam can obey."""
     names = ("beam_size", "n_best", "length_penalty", "coverage_penalty", "required")
-    checks.reject_if_given(
-        reason, **{name: options.get(name) for name in names}, fast=options.get("fast") or None
-    )
+    checks.reject_if_given(reason, **{name: options.get(name) for name in names})
+    checks.reject_if_on(reason, fast=options.get("fast"))
 
 
 def _check_glossary(glossary: Any) -> None:

@@ -130,7 +130,7 @@ def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -
 def _explanations(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
     """For the page: each text's best few outputs with their attention, and its notices."""
     chosen = SearchOptions.of(options)
-    if not (chosen.split_sentences or chosen.mbr_samples):
+    if not chosen.mbr_samples:
         options = options | {"n_best": min(_SHOWN_OUTPUTS, chosen.beam_size)}
     found = model.search(texts, return_attention=model.has_attention, verbose=False, **options)
     explanations = []

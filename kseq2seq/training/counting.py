@@ -1,13 +1,12 @@
 """What `fit` learns from the pairs before its first step, by counting."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
-from kseq2seq.data.batching import Augmentation, Batches, pad_with_eos
+from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import NewStems, PlaceholderWords
-from kseq2seq.data.sentences import sentences_of
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.inference.graphs import LENGTH_SLACK
@@ -22,7 +21,6 @@ def count_corpus(model: "TextModel", batches: Batches) -> None:
     pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
-    observed.paragraph_share = max(observed.paragraph_share or 0, _paragraph_share(model, pairs))
 
     lexicon: Lexicon | None = None
     if target.vocabulary_size >= SMALLEST_VOCABULARY:
@@ -54,9 +52,3 @@ def _augmentations(
     if model.subword_dropout:
         found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
     return found
-
-
-def _paragraph_share(model: Any, pairs: list[IdPair]) -> float:
-    ids = pad_with_eos([source for source, _ in pairs[:: 1 + len(pairs) // 1000]])
-    texts = model.source_tokenizer.detokenize(ids).numpy()
-    return float(np.mean([len(sentences_of(text.decode())) > 1 for text in texts]))

@@ -15,13 +15,14 @@ from kseq2seq.data.batching import Batches
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.kinds import are_words
-from kseq2seq.data.notices import unwritable_notice
-from kseq2seq.data.placeholders import Placeholders
 from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.data.twins import draw_validation
+from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.inference.notices import unwritable_notice
 from kseq2seq.inference.observations import Observations
+from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training import run
 from kseq2seq.training.composition import only
 from kseq2seq.training.counting import count_corpus, note_lengths
@@ -55,6 +56,7 @@ class TextModel(StoredModel):
     made_up: float
     subword_dropout: float
     observed: Observations
+    _graphs: InferenceGraphs
     length_ratio: keras.Variable
     seed: int
 
@@ -314,7 +316,7 @@ class TextModel(StoredModel):
         with outside_strategy():
             self._agree_on_data(batches)
             count_corpus(self, batches)
-        self.observed.remember(pairs)
+        self._graphs.codec.observe(pairs)
         return batches
 
     def _dataset_batches(
@@ -327,7 +329,7 @@ class TextModel(StoredModel):
             raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
         for name in ("made_up", "subword_dropout"):
             # A model that has already been trained with them may go on without them.
-            if getattr(self, name) and self.observed.paragraph_share is None:
+            if getattr(self, name) and not self.observed.has_counted:
                 raise ValueError(
                     f"`{name}` does not apply to a dataset. Give `fit` a Corpus or a Stream."
                 )

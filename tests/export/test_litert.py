@@ -79,18 +79,22 @@ def test_the_folder_runs_without_tensorflow(name, tmp_path):
 
 
 def test_names_and_numbers_come_through(namer, tmp_path):
-    namer.export(tmp_path, "litert")
+    glossary = {"bana": "고양이"}
+    namer.export(tmp_path, "litert", glossary=glossary)
     texts = [
         "the iPhone sees the 35,000.",
         "A1, B2, C3, D4, E5",
         "고양이 🦜",
+        "🐱 THE DANI SEES THE BANA!!\nthe <b>dani</b> sees the -7... 1 2",
         *animals(5, seed=2).sources,
     ]
     lite = runtime(tmp_path)
     for options in ({}, {"beam_size": 1}, {"length_penalty": 0.0}):
-        assert lite.translate(texts, **options) == namer.translate(texts, **options)
+        assert lite.translate(texts, **options) == namer.translate(
+            texts, glossary=glossary, **options
+        )
     with pytest.raises(ValueError, match="over 1024 tokens"):
-        lite.translate("고 " * 400)
+        lite.translate("q " * 600)
 
 
 def test_tags_monotonic_attention_and_unseen_letters(inflector, tmp_path):

@@ -11,7 +11,7 @@ import sacrebleu
 from toys import FEW, NUMBERS, favour, numbers, tsv
 
 import kseq2seq as ks
-from kseq2seq.reports.flags import _seems_dropped
+from kseq2seq.inference.flags import _seems_dropped
 from kseq2seq.reports.outputs import _as_text
 
 HOSTILE = ["=1+2", "<script>alert(1)</script>", "007", "@a", "-x", "1 2"]
@@ -44,9 +44,7 @@ def test_translate_adds_confidence_and_flags(run, write, trained, trained_file):
 
 def test_a_stretch_without_attention_seems_dropped():
     def seems_dropped(attended):
-        tokens = [*"abcdefghij", "</s>"]
-        best = ks.Hypothesis("", [], 0, 0, [], True, np.eye(11)[attended], tokens)
-        return _seems_dropped(best, {"</s>"})
+        return _seems_dropped(np.eye(11)[attended].sum(axis=0)[:10])
 
     assert seems_dropped([0, 1, 2, 3, 10])
     assert not seems_dropped([0, 1, 2, 4, 5, 6, 8, 9])

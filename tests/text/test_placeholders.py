@@ -1,79 +1,51 @@
-"""Names, numbers, glossaries and paragraphs."""
+"""Names, numbers, glossaries and paragraphs, with a trained model."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
-from hypothesis import strategies as st
 from toys import ROOT, animals, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.cli.reading import read_glossary
-from kseq2seq.data.corpus import canonical
-from kseq2seq.data.placeholders import Glossary, restore, with_originals
-from kseq2seq.data.sentences import sentences_of
-from kseq2seq.export import litert_runtime
 from kseq2seq.recipes.building import with_new_tokens
 from kseq2seq.recipes.presets import resolve
+from kseq2seq.text.habits import Habits
+from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.rules import rules_for
 from kseq2seq.training.counting import count_corpus
 
-ENGLISH = ks.Placeholders.for_names(
-    ks.Corpus(
-        ["The cat saw Ann.", *(f"The {letter} of Tom in Germany is 3." for letter in "bcdef")],
-        ["Le chat a vu Ann.", *(f"Le {letter} de Tom en Allemagne a 3." for letter in "bcdef")],
-    )
-)
 KOREAN = ks.Placeholders.for_names(ks.Corpus(["고양이가 잔다."], ["The cat sleeps."]))
-TO_KOREAN = ks.Placeholders.for_names(ks.Corpus(["The cat sleeps."], ["고양이가 잔다."]))
 
 
-def hidden(placeholders, text, glossary=None):
-    found = placeholders.hide(tf.constant([text, ""]), glossary and Glossary.of(glossary))
-    return found.texts.numpy()[0].decode(), [x.decode() for x in found.originals.numpy()[0] if x]
+def hidden(placeholders, text):
+    segments = Pipeline(rules_for(Habits(), placeholders)).segments(text)
+    return [original for segment in segments for original in segment.originals]
 
 
-@pytest.mark.parametrize(
-    ("placeholders", "text", "expected"),
-    [
-        (ENGLISH, "The cat, Tom and Germany are 3.", []),
-        (ENGLISH, "Ann met Émile Zola's dog.", ["Ann", "Émile Zola"]),
-        (ENGLISH, "the AB-12/X costs $1,299.50, at 10:30.", ["AB-12/X", "1,299.50", "10:30"]),
-        (ENGLISH, "see https://a.org/b?c=1, or jo.x@a.org.", ["https://a.org/b?c=1", "jo.x@a.org"]),
-        (ENGLISH, "a 10-year-old has a zebra", ["10"]),
-        (KOREAN, "iphone은 35,000원이고 뷁", ["iphone", "35,000"]),
-        (TO_KOREAN, "the zebra is in 부산.", ["부산"]),
-    ],
-)
-def test_what_is_passed_through(placeholders, text, expected):
-    assert hidden(placeholders, text)[1] == expected
+def test_words_in_the_targets_script_are_passed_through():
+    to_korean = ks.Placeholders.for_names(ks.Corpus(["The cat sleeps."], ["고양이가 잔다."]))
+    assert hidden(to_korean, "the zebra is in 부산.") == ["부산"]
+
+
+@pytest.mark.parametrize("pattern", ["(", "a*", "(?=a)b", r"(a)\1", "(?i)a", "a++", r"\u00e9", 1])
+def test_a_pattern_that_an_export_could_not_read_is_refused(pattern):
+    with pytest.raises(ValueError, match="`pattern`"):
+        KOREAN.protect(pattern)
+
+
+def test_a_new_rule_applies_at_once_and_is_saved(namer_file, tmp_path):
+    model, text = ks.load(namer_file), "the [[my page]] sees the bana."
+    assert "my page" not in model.translate(text)
+    model.placeholders.protect(r"\[\[.*?\]\]")
+    model.save(tmp_path / "model.keras")
+    for each in (model, ks.load(tmp_path / "model.keras")):
+        assert each.translate(text) == "anabx sees [[my page]]."
 
 
 def test_a_capital_tells_nothing_in_german():
     nouns = [f"der H{a}{b}nd ist" for a in "abcdefghijk" for b in "abcdefghijk"]
     german = ks.Placeholders.for_names(ks.Corpus(nouns, ["the dog is"] * len(nouns)))
-    assert hidden(german, "die Hundeleine von BMW")[1] == ["BMW"]
-
-
-def test_a_term_is_found_as_a_word_and_the_longest_wins():
-    glossary = {"cat": "chat", "cat  food": "pâtée", "고양이": "kitty", "말": "horse", "c++": "C++"}
-    text = "Cat, category, cat food; 고양이가 정말, 말. c++"
-    assert hidden(ENGLISH, text, glossary)[1] == ["chat", "pâtée", "kitty", "horse", "C++"]
-    found = hidden(ENGLISH, "आराम, राम, https://a.org/cat", {"राम": "Ram", "cat": "chat"})
-    assert found[1] == ["Ram", "https://a.org/cat"]
-
-
-def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
-    terms = ["".join(chr(0xAC00 + (2 * n + k) % 11_000) for k in range(4)) for n in range(4000)]
-    glossary = {term: f"t{n}" for n, term in enumerate(terms)} | {"a b": "short", "a b c": "long"}
-    assert hidden(KOREAN, f"{terms[-1]}, a b c, {terms[0]}", glossary)[1] == ["t3999", "long", "t0"]
-    assert capfd.readouterr().err == ""
-
-
-@pytest.mark.parametrize("unit", ["-", "A-", ".", "a.", "A_"])
-def test_patterns_are_linear_in_a_line_that_quadratic_ones_would_not_finish(unit):
-    line = unit * 300_000
-    assert ks.Placeholders.for_names(ks.Corpus([line], ["a"])).known == []
-    assert sentences_of(line) == [line]
+    assert hidden(german, "die Hundeleine von BMW") == ["BMW"]
 
 
 def test_a_glossarys_first_row_is_kept_if_it_may_be_an_entry(write):
@@ -85,7 +57,7 @@ def test_a_rare_word_that_the_targets_copy_is_still_passed_through():
     names = ks.Placeholders.for_names(
         ks.Corpus(["iphone을 샀다" + "요" * 200], ["I got an iphone."])
     )
-    assert hidden(names, "iphone이 있다")[1] == ["iphone"]
+    assert hidden(names, "iphone이 있다") == ["iphone"]
 
 
 @pytest.mark.parametrize(("form", "expected"), [("{2}-{1}-{0}", False), ("am {0}/{1}/{2}", True)])
@@ -97,23 +69,8 @@ def test_the_preset_hides_no_numbers_that_are_to_be_rewritten(form, expected):
 
 def test_fine_tuning_shows_the_model_the_names_that_it_teaches(namer):
     tuned = with_new_tokens(namer, ks.Corpus([f"{n} Busan" for n in range(5)], ["부산"] * 5))
-    assert hidden(tuned.placeholders, "Busan, Seoul")[1] == ["Seoul"]
+    assert hidden(tuned.placeholders, "Busan, Seoul") == ["Seoul"]
     assert set(tuned.placeholders.known) > set(namer.placeholders.known)
-
-
-HIDE = tf.function(lambda texts: (h := KOREAN.hide(texts), restore(*h)))
-
-
-@given(st.text("aB1 .,/@가é\u0301\t:\ufdd0", max_size=30))
-def test_restoring_undoes_hiding_and_the_litert_runtime_hides_alike(text):
-    (texts, originals), restored = HIDE(tf.constant([text]))
-    texts, originals = texts.numpy()[0].decode(), [x.decode() for x in originals.numpy()[0]]
-    clean = canonical(text.replace("\ufdd0", "\ufffd"))
-    assert restored.numpy()[0].decode() == "".join(with_originals(texts, originals)) == clean
-    assert litert_runtime.Placeholders(**KOREAN.get_config(), ids=[]).hide(text) == (
-        texts,
-        originals,
-    )
 
 
 def test_pairs_of_one_length_leave_room_for_their_longer_variants():
@@ -179,8 +136,7 @@ def test_what_cannot_apply_is_named(namer, trained, tmp_path):
             lambda: namer.translate("a", glossary={"a": "b"}, banned=["c"]),
             "`banned` does not apply",
         ),
-        (lambda: namer.search("a", split_sentences=True, n_best=2), "`n_best` does not apply"),
-        (lambda: namer.export(tmp_path, split_sentences=True), "`split_sentences` does not apply"),
+        (lambda: namer.search("a", split_sentences=True, banned=["b"]), "`banned` does not apply"),
         (
             lambda: tiny_model(tokenizer=namer.target_tokenizer, placeholders=KOREAN),
             "made-up pairs",
@@ -206,55 +162,44 @@ def test_the_saved_model_has_names_a_glossary_tags_and_fast_search(namer, tmp_pa
         "",
         "the A1, B2, C3, D4, E5 sees.",
         "the dani sees the 7.\tQ7",
+        "🐱 THE DANI SEES THE BANA!!\nthe <b>dani</b> sees the -7... 1 2",
+        "1 2 3",
     ]
     model.export(tmp_path, verbose=False, **options)
     served = tf.saved_model.load(tmp_path)
     found, expected = served.serve(texts), model.search(texts, verbose=False, **options)
     assert [text.decode() for text in found["text"].numpy()] == [best.text for [best] in expected]
     assert found["score"].numpy() == pytest.approx([best.score for [best] in expected], abs=1e-4)
+    several = model.search(texts, n_best=5, verbose=False, **options)
+    assert [
+        [text.decode() for text in row if text] for row in served.n_best(texts)["text"].numpy()
+    ] == [[each.text for each in row if each.text] for row in several]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="limit of 1024 sentences or words"):
+        served.serve(["the bana. " * 1025])
     assert expected[0][0].text == "고양이 sees iPhone."
     assert "Q7" not in expected[3][0].text
     with pytest.raises(tf.errors.InvalidArgumentError, match="cannot see the terms"):
         served.guided(["a"], ["x"], [[""]], [[""]])
 
 
-@pytest.mark.parametrize(
-    "sentences",
-    [
-        ["Dr. Kim paid $3.50 in the U.S. today.", "Why?", "So did I.", "No!"],
-        ["안녕하세요.", '"왜?" 하고 물었다.', "몰라요"],
-        ["Well... maybe.", '"Stop!"', "He did, e.g. at 3 p.m. on day 2.", "Fine."],
-        ["« Non ! »", "Il part."],
-        ["I can't.", "It is Tom's.", "Go."],
-    ],
-)
-def test_sentences(sentences):
-    assert sentences_of(" ".join(sentences)) == sentences
-
-
-def test_sentences_without_spaces_and_on_lines():
-    assert sentences_of("行く。「はい！」来る\n a") == ["行く。", "「はい！」", "来る", "a"]
-
-
-def test_a_line_break_always_ends_a_sentence():
-    assert sentences_of("Plan B.\nWait...\nok") == ["Plan B.", "Wait...", "ok"]
-
-
 def test_a_paragraph_is_translated_sentence_by_sentence(namer):
     corpus = animals(200, seed=3)
     paragraph, alone = " ".join(corpus.sources), namer.translate(corpus.sources)
-    assert namer.translate([paragraph, ""], split_sentences=True) == [" ".join(alone), ""]
-    [best] = namer.search(" ".join(corpus.sources[:2]), split_sentences=True, return_attention=True)
-    assert best.text == " ".join(alone[:2])
+    assert namer.translate([paragraph, ""]) == [" ".join(alone), ""]
+    sentences = corpus.sources[:2]
+    best, second = namer.search("\n".join(sentences), n_best=2, return_attention=True)
+    each_alone = namer.search(sentences, n_best=2)
+    assert [best.text, second.text] == [
+        f"{a.text}\n{b.text}" for a, b in zip(*each_alone, strict=True)
+    ]
+    assert [source for source, _ in best.segments] == sentences
+    assert best.segments[1].hypotheses[1].confidence == pytest.approx(each_alone[1][1].confidence)
     assert best.attention.shape == (len(best.tokens), len(best.source_tokens))
     assert best.attention[0, best.source_tokens.index("</s>") + 1 :].sum() == 0
 
 
-def test_several_sentences_get_a_notice_if_training_had_few(namer, namer_file):
-    texts = ["the bana sees.", "the bana sees. the dani sees."]
-    with pytest.warns(UserWarning, match=r"gets several \(text 2\)"):
-        namer.translate(texts)
-    assert namer.notices(texts, split_sentences=True) == []
-    used_to_them = ks.load(namer_file)
-    used_to_them.fit(ks.Corpus(texts, texts), epochs=0, verbose=0)
-    assert used_to_them.notices(texts) == []
+def test_fine_tuning_on_paragraphs_has_a_model_read_them_whole(namer_file):
+    model, texts = ks.load(namer_file), ["the bana sees. the dani sees."]
+    assert len(model.search(texts[0])[0].segments) == 2
+    model.fit(ks.Corpus(texts, texts), epochs=0, verbose=0)
+    assert len(model._graphs.codec.pipeline().segments(texts[0])) == 1

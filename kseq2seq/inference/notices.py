@@ -1,7 +1,7 @@
 """Tells the user of texts that are unlike those that a model was trained on."""
 
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import chain, compress, islice
 
 from kseq2seq.data.batching import first_lines
 from kseq2seq.data.corpus import Corpus
@@ -10,10 +10,11 @@ from kseq2seq.data.tokenizers import Tokenizer
 
 
 def unseen_notice(
-    tokenizer: Tokenizer, sources: list[str], unit: str, numbers: Sequence[int] | None = None
+    tokenizer: Tokenizer, sources: list[list[str]], unit: str, numbers: Sequence[int] | None = None
 ) -> str | None:
-    """What the model has never seen in these sources, if anything. `unit` is "text" or "line"."""
-    unseen = tokenizer.unseen_tokens(sources)
+    """What the model has never seen in these sources' segments. `unit` is "text" or "line"."""
+    of_segments = iter(tokenizer.unseen_tokens([*chain(*sources)]))
+    unseen = [[*chain(*islice(of_segments, len(segments)))] for segments in sources]
     if not any(unseen):
         return None
     places = _places(unseen, unit, numbers)
@@ -44,18 +45,6 @@ def tag_notice(
     return " ".join(sentences) or None
 
 
-def paragraph_notice(
-    are_several: list[bool], unit: str, numbers: Sequence[int] | None = None
-) -> str | None:
-    """For a model of single sentences: which sources have several."""
-    if not any(are_several):
-        return None
-    return (
-        f"The model was trained on single sentences, and may drop some where it gets several "
-        f"({_places(are_several, unit, numbers)}). `split_sentences` translates each alone."
-    )
-
-
 def cut_notice(are_cut: list[bool], unit: str, numbers: Sequence[int] | None = None) -> str | None:
     """Which outputs the length limit has ended."""
     if not any(are_cut):
@@ -84,4 +73,6 @@ def _places(found: Sequence[object], unit: str, numbers: Sequence[int] | None) -
 
 def _listed(unseen: list[list[str]]) -> str:
     tokens = list(dict.fromkeys(chain(*unseen)))
-    return ", ".join(f"{token!r:.30}" for token in tokens[:12]) + " and more" * (len(tokens) > 12)
+    return ", ".join(f"{token!r:.30}" for token in tokens[:12]) + (
+        " and more" if tokens[12:] else ""
+    )

@@ -1,8 +1,8 @@
-"""The edge of inference, where texts become ids and ids become texts."""
+"""A model's way from texts to ids and back: its text pipeline, and then its tokenizers."""
 
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,13 +11,16 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.data.batching import pad_with_eos
-from kseq2seq.data.corpus import canonical
-from kseq2seq.data.placeholders import Glossary, Hidden, Placeholders, with_originals
-from kseq2seq.data.sentences import sentences_of
 from kseq2seq.data.spelling import Spelling
-from kseq2seq.data.tags import TaggedTokenizer, cut_off_tags
+from kseq2seq.data.stream import Pairs
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
+from kseq2seq.inference.observations import Observations
 from kseq2seq.search.options import Constraints
+from kseq2seq.text.habits import Habits
+from kseq2seq.text.pipeline import Pipeline, Rules
+from kseq2seq.text.placeholders import Placeholders
+from kseq2seq.text.rules import rules_for
 
 
 class ConstraintIds(NamedTuple):
@@ -36,16 +39,21 @@ class ConstraintIds(NamedTuple):
 
 
 class TextCodec:
-    """The tokenizers of a model or an ensemble: one for each member's sources, and the target's."""
+    """The tokenizers of a model or an ensemble, and what its text pipeline is made from.
+
+    There is a source tokenizer for each member. The other arguments are the first member's.
+    """
 
     def __init__(
         self,
         source_tokenizers: Sequence[Tokenizer],
         target_tokenizer: Tokenizer,
         placeholders: Placeholders | None,
+        observed: Observations,
     ) -> None:
         self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
-        self.placeholders = placeholders
+        self.placeholders, self._observed = placeholders, observed
+        self._pipelines = lru_cache(maxsize=8)(self._new_pipeline)
         self.has_tags = isinstance(source_tokenizers[0], TaggedTokenizer)
 
     @cached_property
@@ -54,34 +62,37 @@ class TextCodec:
         with tf.init_scope():
             return Spelling(self.target_tokenizer)
 
-    def sentences(self, source: str) -> list[str]:
-        """The sentences of a source, each with the source's tags."""
-        text, *tags = source.partition("\t") if self.has_tags else (source,)
-        return [sentence + "".join(tags) for sentence in sentences_of(text)]
+    @property
+    def habits(self) -> Habits:
+        """Those that `fit` has counted, or else those that the vocabulary suggests."""
+        return self._observed.habits or self._guessed_habits
 
-    def glossary(self, entries: Mapping[str, str] | None) -> Glossary | None:
-        """A caller's glossary as `hide` takes it. A model without placeholders refuses it."""
-        if self.placeholders is None:
-            reason = (
-                "this model has not learned to pass terms through. Train it with `placeholders`, "
-                "as the translation presets do; or ask for a phrase with `required`."
-            )
-            checks.reject_if_given(reason, glossary=entries or None)
-        return Glossary.of(entries) if entries else None
+    def observe(self, pairs: Pairs) -> None:
+        """For `fit`: remembers the training pairs, and counts their habits."""
+        self._observed.remember(pairs)
+        self._observed.learn_habits(pairs, self.source_tokenizers[0], self.habits)
 
-    def hide(self, constraints: Constraints, texts: tf.Tensor, glossary: Glossary | None) -> Hidden:
-        """The sources with their placeholders, inside a graph.
+    def pipeline(
+        self, split_sentences: bool | None = None, glossary: Mapping[str, str] | None = None
+    ) -> Pipeline:
+        """The text pipeline for these options. It is made anew only if its rules have changed."""
+        protected = self.placeholders and self.placeholders.protected
+        return self._pipelines(
+            split_sentences, (*(glossary or {}).items(),), self.habits, protected
+        )
 
-        An input with constraints is left as it is, since they could not see behind a placeholder.
-        """
-        assert self.placeholders is not None
-        own_texts, tags = cut_off_tags(texts) if self.has_tags else (texts, None)
-        hidden, originals = self.placeholders.hide(own_texts, glossary)
-        is_free = tf.reduce_any(tf.not_equal(originals, ""), axis=1)
-        for table in constraints.given().values():
-            is_free &= tf.reduce_all(tf.equal(tf.reshape(table, [tf.size(texts), -1]), ""), axis=1)
-        hidden = hidden if tags is None else hidden + "\t" + tags
-        return Hidden(tf.where(is_free, hidden, texts), tf.where(is_free[:, None], originals, ""))
+    def exported_rules(
+        self, split_sentences: bool | None, glossary: Mapping[str, str] | None
+    ) -> Rules:
+        """The pipeline's rules, with only those known words that a saved model would hold."""
+        rules = self.pipeline(split_sentences, glossary).rules
+        return rules._replace(known=self.placeholders.known if self.placeholders else [])
+
+    def unseen_characters(self, text: str) -> set[str]:
+        """The characters of a text that are in no token, in either case."""
+        form = self.source_tokenizers[0].normalization
+        normalized = unicodedata.normalize(form, text) if form else text  # type: ignore[arg-type]
+        return set(normalized.lower()) - self._alphabet
 
     def constraint_ids(self, constraints: Constraints) -> ConstraintIds:
         """From string tensors. It also runs inside a graph."""
@@ -102,7 +113,7 @@ class TextCodec:
         spelled = constraints.map(self._as_in_output)
         for name, table in constraints._replace(banned=None).given().items():
             texts = sorted(set(table.flat))
-            for text in compress(texts, self.target_tokenizer.unseen_tokens(texts)):
+            if text := next(compress(texts, self.target_tokenizer.unseen_tokens(texts)), None):
                 raise ValueError(
                     f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
                     "Leave it out, or train with subwords."
@@ -121,14 +132,31 @@ class TextCodec:
         texts = self.target_tokenizer.detokenize(tf.reshape(ids, [batch * count, length]))
         return tf.reshape(texts, [batch, count])
 
-    def to_texts(self, rows: list[np.ndarray], originals: Sequence[list[str]]) -> list[str]:
-        """The text of each row of target ids, with its originals in place of its placeholders."""
+    def to_texts(self, rows: list[np.ndarray]) -> list[str]:
+        """The text of each row of target ids."""
         chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
-        texts = [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
-        if self.placeholders is None:
-            return texts
-        restored = ("".join(with_originals(*pair)) for pair in zip(texts, originals, strict=True))
-        return [*map(canonical, restored)]
+        return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+
+    def _new_pipeline(
+        self, split: bool | None, entries: tuple[tuple[str, str], ...], habits: Habits, _: object
+    ) -> Pipeline:
+        if self.placeholders is None and habits.unit != "word":
+            reason = (
+                "this model has not learned to pass terms through. Train it with `placeholders`, "
+                "as the translation presets do; or ask for a phrase with `required`."
+            )
+            checks.reject_if_on(reason, glossary=entries)
+        return Pipeline(rules_for(habits, self.placeholders, self.has_tags, split, dict(entries)))
+
+    @cached_property
+    def _guessed_habits(self) -> Habits:
+        source, target = self.source_tokenizers[0].untagged(), self.target_tokenizer
+        return self._observed.guess_habits(source, target, self.placeholders is not None)
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        tokenizer = self.source_tokenizers[0].untagged()
+        return set(" ".join(["", *tokenizer.vocabulary[tokenizer.first_text_id :]]).lower())
 
     def _as_in_output(self, table: np.ndarray) -> list[list[str]]:
         """Each row's phrases as an output would show them."""

@@ -1,0 +1,225 @@
+"""`text/pipeline.py` again, in TensorFlow's operations, so that a SavedModel obeys its rules.
+
+Each function here mirrors the one of the same name there, for a whole batch at once.
+`tests/text/cases.toml` holds both to the same results.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import tensorflow as tf
+from tensorflow_text import normalize_utf8
+
+from kseq2seq.data.tags import cut_off_tags
+from kseq2seq.data.tokenizers import as_strings
+from kseq2seq.text.pipeline import CLOSE, END, OPEN, PLACEHOLDERS, PROTECTED, START, Rewrites, Rules
+
+_CUT = "\ufde0"
+
+
+class Segments(NamedTuple):
+    """The `Segment`s of all texts, in order. Each field but the originals is `[segments]`."""
+
+    owners: tf.Tensor
+    """The position of each one's text in the batch."""
+
+    text: tf.Tensor
+    originals: tf.Tensor
+    """`[segments, n]`, padded with blanks."""
+
+    is_ordered: tf.Tensor
+    case: tf.Tensor
+    has_added_stop: tf.Tensor
+    before: tf.Tensor
+    after: tf.Tensor
+
+
+class GraphPipeline:
+    """Applies one model's rules. A SavedModel must track its `tables`."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        entries = rules.glossary, rules.usual_case, {span: span for span in rules.known}
+        self.tables = self._glossary, self._usual_case, self._known = [*map(_table, entries)]
+
+    def whole(self, sources: tf.Tensor) -> tf.Tensor:
+        """The text of each source as one segment, which is cleaned and no more."""
+        return tf.strings.join(self._cleaned(sources))
+
+    def segments(self, sources: tf.Tensor) -> Segments:
+        """The segments of `[batch]` sources. Each has at least one."""
+        rules, (texts, tags) = self.rules, self._cleaned(sources)
+        marked = self._with_terms(rewrite(rules.segment, START + texts + END))
+        marked = tf.where(_holds(marked, START), marked, marked + START + END)
+        pieces = tf.strings.split(tf.strings.regex_replace(marked, END, START), START)
+        marked, gaps = pieces[:, 1::2], _unmarked(pieces[:, 2::2].values)
+        owners, first_gaps = marked.value_rowids(), _unmarked(pieces[:, :1].values)
+        is_first = tf.not_equal(owners, tf.pad(owners[:-1], [[1, 0]], constant_values=-1))
+
+        recased, case = self._recased(marked.values)
+        text, originals = self._hidden(recased)
+        is_read = _holds(text, rules.readable)
+        if not rules.has_placeholders:
+            text, originals = _unmarked(recased), originals[:, :0]
+        if rules.opening:
+            text = _map_matches("^.", _upper if rules.opening == "upper" else _lower, text)
+        has_added_stop = _holds(text, rules.unfinished) & bool(rules.stop)
+        text = tf.where(has_added_stop, text + rules.stop, text) + tf.gather(tags, owners)
+        is_ordered = _count(tf.not_equal(originals, "")) >= len(PLACEHOLDERS)
+        return Segments(
+            owners=owners,
+            text=tf.where(is_read, text, ""),
+            originals=originals,
+            is_ordered=is_ordered | tf.reduce_any(_holds(originals, rules.ordered), axis=1),
+            case=case,
+            has_added_stop=has_added_stop,
+            before=tf.where(is_first, tf.gather(first_gaps, owners), ""),
+            after=tf.where(is_read, gaps, _unmarked(marked.values) + gaps),
+        )
+
+    def restore(self, segments: Segments, outputs: tf.Tensor) -> tf.Tensor:
+        """`[segments]` outputs with their sources' case and protected spans, and no added stop."""
+        rules, originals = self.rules, segments.originals
+        outputs = tf.where(segments.has_added_stop, rewrite(rules.remove_stop, outputs), outputs)
+        if not rules.recases_originals:
+            outputs = self._in_case(outputs, segments.case)
+
+        pieces, is_placeholder = _cut(outputs, f"[{PLACEHOLDERS}]")  # [segments, pieces]
+        own_numbers = tf.argmax(tf.equal(pieces[..., None], list(PLACEHOLDERS)), 2, tf.int32)
+        numbers = tf.where(segments.is_ordered[:, None], _numbered(is_placeholder), own_numbers)
+        padded = tf.pad(originals, [[0, 0], [0, 1]], constant_values="")
+        written = tf.gather(padded, tf.minimum(numbers, tf.shape(originals)[1]), batch_dims=1)
+        restored = rewrite(rules.tidy, _join(tf.where(is_placeholder, written, pieces)))
+        outputs = tf.where(
+            tf.reduce_any(is_placeholder, 1), normalize_utf8(restored, "NFC"), outputs
+        )
+        return self._in_case(outputs, segments.case) if rules.recases_originals else outputs
+
+    def _in_case(self, outputs: tf.Tensor, case: tf.Tensor) -> tf.Tensor:
+        titles = _map_matches(self.rules.initials or OPEN, _upper, outputs)
+        outputs = tf.where(tf.equal(case, "title"), titles, outputs)
+        return tf.where(tf.equal(case, "upper"), _upper(outputs), outputs)
+
+    def _cleaned(self, sources: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        texts = tf.strings.unicode_transcode(sources, "UTF-8", "UTF-8", errors="replace")
+        tags = tf.fill(tf.shape(texts), "")
+        if self.rules.has_tags:
+            has_tab, (texts, tags) = _holds(texts, "\t"), cut_off_tags(texts)
+            tags = tf.where(has_tab, "\t" + tags, "")
+        texts = tf.strings.regex_replace(texts, r"\x00", " ")  # A NUL would end the text below.
+        return rewrite(self.rules.clean, normalize_utf8(texts, "NFC")), tags
+
+    def _with_terms(self, marked: tf.Tensor) -> tf.Tensor:
+        def translated(spans: tf.Tensor) -> tf.Tensor:
+            terms = _unmarked(spans)
+            in_any_case = _or_else(self._glossary.lookup(_lower(terms)), terms)
+            return OPEN + _or_else(self._glossary.lookup(terms), in_any_case) + CLOSE
+
+        return _map_matches(PROTECTED, translated, marked) if self.rules.glossary else marked
+
+    def _recased(self, marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rules = self.rules
+        if not rules.cased_word:
+            return marked, tf.fill(tf.shape(marked), "")
+        pieces, is_word = _cut(marked, f"{PROTECTED}|{rules.cased_word}")
+        is_word &= ~_holds(pieces, OPEN)
+        lower, is_shouted = _lower(pieces), _is_shouted(pieces)
+        usual, is_lower = self._usual_case.lookup(lower), tf.equal(pieces, lower)
+
+        is_sentence_case = tf.equal(_numbered(is_word), 0) & ~is_shouted
+        is_unusual = ~is_sentence_case & ~is_lower & tf.not_equal(pieces, _or_else(usual, pieces))
+        is_unusual |= tf.strings.regex_full_match(pieces, rules.unusual_case)
+        is_styled = _count(is_word & is_unusual) > _count(is_word & is_lower)
+
+        is_stressed = is_shouted & (tf.strings.length(pieces, "UTF8_CHAR") > 2)
+        recased = tf.where(is_lower | is_stressed, _or_else(usual, pieces), pieces)
+        recased = tf.where(is_styled[:, None], _or_else(usual, lower), recased)
+        case = tf.where(_is_shouted(_join(tf.where(is_word, pieces, ""))), "upper", "title")
+        is_put_back = is_styled & bool(rules.initials)
+        return _join(tf.where(is_word, recased, pieces)), tf.where(is_put_back, case, "")
+
+    def _hidden(self, marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rules = self.rules
+
+        def protect_if_name(spans: tf.Tensor) -> tf.Tensor:
+            is_new = ~_holds(spans, OPEN) & tf.equal(self._known.lookup(_lower(spans)), "")
+            return tf.where(is_new & _holds(spans, rules.signs), OPEN + spans + CLOSE, spans)
+
+        marked = normalize_utf8(marked, rules.normalization)
+        if rules.spans:
+            marked = _map_matches(f"{PROTECTED}|{rules.spans}", protect_if_name, marked)
+        pieces, is_hidden = _cut(rewrite(rules.protect, marked), PROTECTED)
+        placeholders = tf.gather(list(PLACEHOLDERS), _numbered(is_hidden) % len(PLACEHOLDERS))
+        originals = tf.ragged.boolean_mask(_unmarked(pieces), is_hidden).to_tensor("")
+        return _join(tf.where(is_hidden, placeholders, pieces)), originals
+
+
+def joined(segments: Segments, outputs: tf.Tensor) -> tf.Tensor:
+    """For each text, the restored outputs of its segments, with the gaps between them."""
+    pieces = segments.before + tf.where(tf.equal(segments.text, ""), "", outputs) + segments.after
+    return tf.strings.unsorted_segment_join(pieces, segments.owners, segments.owners[-1] + 1)
+
+
+def rewrite(rewrites: Rewrites, texts: tf.Tensor) -> tf.Tensor:
+    """The texts after each of the rewrites in turn."""
+    for pattern, replacement in rewrites:
+        texts = tf.strings.regex_replace(texts, pattern, replacement)
+    return texts
+
+
+def _cut(texts: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each text as `[texts, pieces]` that join up to it, and which of them match the pattern."""
+    marked = tf.strings.regex_replace(texts, pattern, f"{_CUT}\\0{_CUT}")
+    pieces = tf.strings.split(marked, _CUT).to_tensor("")  # Every second one is a match.
+    return pieces, tf.equal(tf.range(tf.shape(pieces)[1]) % 2, 1) & tf.not_equal(pieces, "")
+
+
+def _map_matches(
+    pattern: str, function: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor
+) -> tf.Tensor:
+    pieces, is_match = _cut(texts, pattern)
+    return _join(tf.where(is_match, function(pieces), pieces))
+
+
+def _table(entries: Mapping[str, str]) -> tf.lookup.StaticHashTable:
+    """It gives a blank for any other key, and so for a blank one: a table may not be empty."""
+    keys, values = as_strings(["", *entries]), as_strings(["", *entries.values()])
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), "")
+
+
+def _holds(texts: tf.Tensor, pattern: str) -> tf.Tensor:
+    return tf.strings.regex_full_match(texts, f"(?s:.*)(?:{pattern})(?s:.*)")
+
+
+def _is_shouted(words: tf.Tensor) -> tf.Tensor:
+    is_upper = tf.equal(words, _upper(words)) & tf.not_equal(words, _lower(words))
+    return is_upper & (tf.strings.length(words, "UTF8_CHAR") > 1)
+
+
+def _or_else(texts: tf.Tensor, defaults: tf.Tensor) -> tf.Tensor:
+    return tf.where(tf.equal(texts, ""), defaults, texts)
+
+
+def _numbered(are_chosen: tf.Tensor) -> tf.Tensor:
+    """For each piece, how many chosen ones come before it."""
+    return tf.cumsum(tf.cast(are_chosen, tf.int32), axis=1, exclusive=True)
+
+
+def _count(are_chosen: tf.Tensor) -> tf.Tensor:
+    return tf.math.count_nonzero(are_chosen, axis=1)
+
+
+def _join(pieces: tf.Tensor) -> tf.Tensor:
+    return tf.strings.reduce_join(pieces, axis=1)
+
+
+def _unmarked(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(texts, f"[{OPEN}{CLOSE}]", "")
+
+
+def _lower(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.lower(texts, "utf-8")
+
+
+def _upper(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.upper(texts, "utf-8")

@@ -1,0 +1,224 @@
+"""What is usual in a model's training sources. A text is brought to that form before it is read.
+
+So the same rules leave a model its task. One that was trained on digits still reads digits, and one
+that was trained on capitals still reads capitals.
+"""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kseq2seq.text import patterns, segmenting
+from kseq2seq.text.patterns import CASED_WORD, KINDS, VARIANTS, script_of
+from kseq2seq.text.pipeline import END, START, rewrite
+
+COMMON = 5
+"""A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+
+_UNITS = ("word", "sentence", "line", "text")
+_ENDS_WORDS = '.,!?:;"()„“”«»…'
+FEW = 0.05
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Statistics of the training pairs, which a model stores. They hold no rare word."""
+
+    unit: str = "text"
+    """What one source is: a `"word"`, a `"sentence"`, a `"line"` of several, or any `"text"`."""
+
+    scripts: tuple[str, ...] = ()
+    symbols: str = ""
+    """The usual characters besides letters. For a model of words, those inside its words."""
+
+    variants: tuple[str, ...] = ()
+    """For each mark with several forms, the usual one and then those that are read as that."""
+
+    rewritten: tuple[str, ...] = ()
+    """The `KINDS` that the targets change, as they do if the task is to reformat dates."""
+
+    reads_wordless: bool = True
+    """Whether sources without a letter are part of the task."""
+
+    stop: str = ""
+    """The full stop, if nearly every source ends in punctuation."""
+
+    opening: str = ""
+    """`"upper"` or `"lower"`, if nearly every source begins in that case."""
+
+    words: tuple[str, ...] = ()
+    """The common words that have a usual case inside a sentence, in that case."""
+
+    capitals: str = "any"
+    """For a model of words, which capitals it has learned: `"none"`, the `"first"`, or `"any"`."""
+
+    writes_sounds: bool = False
+
+    @classmethod
+    def learn(
+        cls, sources: list[str], targets: list[str], are_words: bool, writes_sounds: bool
+    ) -> "Habits":
+        """From training pairs, without their tags."""
+        sources, targets = (
+            [unicodedata.normalize("NFC", text).strip() for text in side]
+            for side in (sources, targets)
+        )
+        pairs = [pair for pair in zip(sources, targets, strict=True) if all(pair)]
+        distinct = [*dict.fromkeys(source for source, _ in pairs)]
+        wordless = [(source, target) for source, target in pairs if not _has_letter(source)]
+        unit = "word" if are_words and 2 * len(wordless) < len(pairs) else _unit(distinct)
+        # A list of running words also holds lone punctuation, which is no part of any word.
+        texts = [text for text in distinct if unit != "word" or any(map(str.isalnum, text))]
+        counts = Counter(character for text in texts for character in set(text))
+        shares = {character: count / len(texts) for character, count in counts.items()}
+        habits = cls(
+            unit=unit,
+            **_characters(shares, least=min(COMMON / max(1, len(texts)), 0.005), unit=unit),
+            rewritten=tuple(kind for kind in KINDS if _are_rewritten(KINDS[kind], pairs)),
+            reads_wordless=sum(source != target for source, target in wordless) > 0.02 * len(pairs),
+            writes_sounds=writes_sounds,
+        )
+        if unit == "word":
+            shouted = _share([len(text) > 1 and text.isupper() for text in texts])
+            capitalised = _share([text[0].isupper() for text in texts])
+            capitals = "any" if shouted > FEW else "first" if capitalised > 0.01 else "none"
+            return replace(habits, capitals=capitals)
+        return replace(habits, stop=_stop(distinct), **_case(distinct))
+
+    @classmethod
+    def guess(cls, tokens: Sequence[str], unit: str, passes_names: bool) -> "Habits":
+        """From a vocabulary alone, for a model whose pairs were not counted.
+
+        A vocabulary lists its tokens from common to rare, which stands in for their counts.
+        """
+        rank = {token: index for index, token in enumerate(tokens, 1)}
+        letters = "".join(token for token in tokens if len(token) == 1) + "".join(tokens)
+        alphabet = [*dict.fromkeys(unicodedata.normalize("NFC", letters.replace("▁", " ")))]
+        shares = {character: 0.9**index for index, character in enumerate(alphabet)}
+        reads_wordless = not passes_names and unit != "word"
+        if unit == "word":
+            shares = {c: share for c, share in shares.items() if c not in _ENDS_WORDS}
+        habits = cls(
+            unit=unit,
+            **_characters(shares, least=0 if reads_wordless else 0.005, unit=unit),
+            rewritten=() if passes_names else ("identifiers", "numbers"),
+            reads_wordless=reads_wordless,
+            capitals="first" if any(map(str.isupper, alphabet[:40])) else "none",
+        )
+        if not passes_names:
+            return habits
+        stop = " ." if "▁." in rank else "." if "." in alphabet[:40] else ""
+        words = [token for token in tokens if re.fullmatch(f"▁{CASED_WORD}", token)]
+        if any(script_of(c) not in ("", "LATIN", "GREEK", "CYRILLIC") for c in alphabet[:40]):
+            return replace(habits, stop=stop)  # The cased words may be the target's.
+        # A name is much commoner with its capital than without. Other words open sentences too.
+        names = [word for word in words if 4 * rank[word] < rank.get(word.lower(), 4 * len(rank))]
+        usual = {word.lower(): word.lower() for word in words} | {n.lower(): n for n in names}
+        return replace(habits, stop=stop, words=tuple(word[1:] for word in usual.values()))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Habits":
+        """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples."""
+        tuples: Any = {name: tuple(x) for name, x in config.items() if isinstance(x, list)}
+        return cls(**config | tuples)
+
+    def extended(self, new: "Habits") -> "Habits":
+        """For fine-tuning: these habits, and whatever more the new pairs teach a model to read."""
+        words = {word.lower(): word for word in (*new.words, *self.words)}
+        return replace(
+            self,
+            unit=max(self.unit, new.unit, key=_UNITS.index) if self.unit != "word" else "word",
+            scripts=tuple(sorted({*self.scripts, *new.scripts})),
+            symbols="".join(
+                sorted({*self.symbols, *new.symbols} if self.unit == new.unit else self.symbols)
+            ),
+            rewritten=tuple(kind for kind in KINDS if kind in self.rewritten + new.rewritten),
+            reads_wordless=self.reads_wordless or new.reads_wordless,
+            words=tuple(sorted(words.values())),
+        )
+
+
+def _unit(sources: list[str]) -> str:
+    sample = sources[:: 1 + len(sources) // 1000]
+    if _share(["\n" in source for source in sample]) >= FEW:
+        return "text"
+    rewrites = [*patterns.protecting("|".join(KINDS.values())), *segmenting.SENTENCES]
+    marked = (rewrite(rewrites, START + source + END) for source in sample)
+    are_several = [sum(map(_has_letter, text.split(END))) > 1 for text in marked]
+    is_prose = _share([*map(_has_letter, sample)]) > 0.5
+    return "sentence" if is_prose and _share(are_several) < FEW else "line"
+
+
+def _characters(shares: Mapping[str, float], least: float, unit: str) -> dict[str, Any]:
+    """The scripts, symbols and variants, from the share of the sources that hold each character."""
+    scripts: dict[str, float] = defaultdict(float)
+    for character, share in shares.items():
+        scripts[script_of(character)] += share
+
+    def bar(symbol: str) -> float:
+        if unit == "word" and symbol in _ENDS_WORDS:  # "dr." is in the list, but "end." is not.
+            return FEW
+        is_invisible = re.fullmatch(f"[{patterns.INVISIBLE}{patterns.JOINERS}]", symbol)
+        return 0.005 if is_invisible else least  # Any large corpus has a few by accident.
+
+    variants = []
+    for forms in VARIANTS:
+        usual = max(forms, key=lambda form: shares.get(form, 0))
+        most = shares.get(usual, 0)
+        others = [form for form in forms if form != usual and 10 * shares.get(form, 0) <= most]
+        variants.append(usual + "".join(others))
+    symbols = (c for c, share in shares.items() if not script_of(c) and share >= bar(c))
+    return {
+        "scripts": tuple(sorted(name for name in scripts if name and scripts[name] >= least)),
+        "symbols": "".join(sorted(symbol for symbol in symbols if not symbol.isspace())),
+        "variants": tuple(variants),
+    }
+
+
+def _are_rewritten(pattern: str, pairs: list[tuple[str, str]]) -> bool:
+    """Translators spell some numbers out too, so the bar is high."""
+    find = re.compile(pattern, re.ASCII).findall
+    are_changed = [span not in target for source, target in pairs for span in find(source)]
+    return len(are_changed) >= min(COMMON, len(pairs) / 2) and _share(are_changed) > 0.8
+
+
+def _stop(sources: list[str]) -> str:
+    endings = Counter(found[0] for text in sources if (found := re.search(" ?[.。।]$", text[-2:])))
+    are_finished = [unicodedata.category(text[-1])[0] == "P" for text in sources]
+    return endings.most_common(1)[0][0] if endings and _share(are_finished) >= 0.9 else ""
+
+
+def _case(sources: list[str]) -> dict[str, Any]:
+    """The opening and the words, if the sources are written in a script that has capitals."""
+    upper, lower = (
+        _share([is_in(text[0]) for text in sources]) for is_in in (str.isupper, str.islower)
+    )
+    if upper + lower < 0.5:
+        return {}
+    texts_with: Counter[str] = Counter()
+    inside: dict[str, Counter[str]] = defaultdict(Counter)
+    at_start = {}
+    for words in filter(None, map(re.compile(CASED_WORD).findall, sources)):
+        texts_with.update({word.lower() for word in words})
+        at_start[words[0].lower()] = words[0] if words[0][1:].isupper() else words[0].lower()
+        for word in words[1:]:
+            inside[word.lower()][word] += 1
+    usual = []
+    for word in (word for word, count in texts_with.items() if count >= COMMON):
+        forms = inside.get(word) or Counter([at_start[word]])
+        form, count = forms.most_common(1)[0]
+        if count >= 0.8 * forms.total():
+            usual.append(form)
+    opening = "upper" if lower < 0.05 * upper else "lower" if upper < 0.05 * lower else ""
+    return {"opening": opening, "words": tuple(sorted(usual))}
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def _share(are_so: Sequence[bool]) -> float:
+    return sum(are_so) / max(1, len(are_so))

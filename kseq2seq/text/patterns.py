@@ -1,0 +1,123 @@
+r"""Classes of characters, and the kinds of text that a model passes through.
+
+Python's `re` and TensorFlow's RE2 both read these patterns, so they use no look-around and no
+`\p{…}`. A repetition that may come to nothing has a bound or begins at `\b`, or `re` would take
+quadratic time on a long line of dashes.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+from kseq2seq.text.pipeline import CLOSE, MARKS, OPEN, PROTECTED, Rewrites
+
+
+def letter_class(characters: Iterable[str]) -> str:
+    """What goes between the brackets of a regular expression for these characters.
+
+    >>> letter_class("dcbaz")
+    'a-dz'
+    """
+    codes = set(map(ord, characters))
+    firsts, lasts = (sorted(code for code in codes if code + step not in codes) for step in (-1, 1))
+    ranges = (dict.fromkeys(ends) for ends in zip(firsts, lasts, strict=True))
+    return "".join("-".join(re.escape(chr(code)) for code in ends) for ends in ranges)
+
+
+def characters_of(character_class: str) -> list[str]:
+    """The reverse of `letter_class`."""
+    return re.findall(f"[{character_class}]", _all_characters())
+
+
+def script_of(character: str) -> str:
+    """Such as `"LATIN"`, or blank for no letter. Lone letters such as ㅋㅋ, are `"JAMO"`."""
+    if unicodedata.category(character)[0] not in "LM" or "\ufe00" <= character <= "\ufe0f":
+        return ""
+    return "JAMO" if "ㄱ" <= character <= "ㆎ" else unicodedata.name(character, "").split(" ")[0]
+
+
+def letters_of(scripts: Iterable[str]) -> str:
+    """The class of all letters of these scripts."""
+    return letter_class(letter for script in scripts for letter in _alphabets().get(script, ()))
+
+
+def protecting(pattern: str) -> Rewrites:
+    """Rewrites that mark each match as protected, unless it lies in a span that is already."""
+    return [
+        (f"{PROTECTED}|{pattern}", rf"{OPEN}\0{CLOSE}"),
+        (f"({OPEN}){OPEN}|({CLOSE}){CLOSE}", r"\1\2"),
+    ]
+
+
+@cache
+def _all_characters() -> str:
+    return "".join(map(chr, range(0x20000)))
+
+
+@cache
+def _alphabets() -> dict[str, list[str]]:
+    alphabets = defaultdict(list)
+    for character in _all_characters():
+        alphabets[script_of(character)].append(character)
+    return alphabets
+
+
+SPACE = r"\t\x0b-\r\x1c-\x20" + "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+"""All that `str.split` splits on, but for the line break."""
+
+INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u034f\u061c\u180e\u200b\u200c\u200e\u200f\u202a-\u202e"
+INVISIBLE += "\u2060-\u2069\ufeff"
+JOINERS = "\u200d\ufe0e\ufe0f"
+"""These are invisible too, but belong to the emoji that they follow."""
+
+VARIANTS = ("'’‘ʼ´`", "-‐‑", '"“”„', "?？", "!！", ",，", ":：", "~～〜")
+"""Ways to type one mark. The first two groups also occur inside words."""
+
+PUNCTUATION = ".,!?:;\"'-"
+"""What any model of sentences is left to read, however seldom its training showed it."""
+
+DECORATION = r"#&(-+/<->@\[-`{-~" + "¡-©«-´¶-¸»¿˂-˅\u2010-\u2bff\u3003-\u3004\u3008-\u3020\u3030"
+DECORATION += "ㄱ-ㆎ\U0001f000-\U0001faff" + JOINERS
+"""Emoji, bullets, brackets and the like. At either end of a sentence they are not part of it."""
+
+CASED = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΑ-ώЀ-ԯḀ-ỿ"
+"""The letters and accents of the Latin, Greek and Cyrillic scripts."""
+
+UPPER = letter_class(filter(str.isupper, characters_of(CASED)))
+LOWER = letter_class(filter(str.islower, characters_of(CASED)))
+CASED_WORD = f"[{CASED}]+(?:['’&-][{CASED}]+)*"
+
+ADDRESS = r"(?:https?://|www\.)[!#-;=?-~]*[0-9A-Za-z/]|\b[\w.'+-]{1,64}@[0-9A-Za-z.-]*[A-Za-z]"
+
+CODE = (
+    r"\b(?:[A-Z]+[_-]){0,8}[A-Za-z]*[0-9][0-9A-Za-z]*"
+    "(?:[.,:][0-9][0-9A-Za-z]*|[_/-][0-9A-Z][0-9A-Za-z]*)*"
+)
+"""A word with a digit, and the parts that go on from it, as in 1,299.50 or AB-12/X."""
+
+MULTIPLIERS = {"십十": 1, "백百": 2, "천千": 3, "만万萬": 4, "억億亿": 8}
+"""Korean and Chinese numerals that may follow digits, with their zeros: 47만 is 470000."""
+
+_CURRENCY = "$¢-¥₠-₿"
+_AMOUNT = (
+    rf"(?:\B[-+−±])?(?:[{_CURRENCY}][-−]?)?{CODE}[{''.join(MULTIPLIERS)}]*"
+    f"(?:[%‰℃℉{_CURRENCY}]|°[CF]?)?"
+)
+
+TAG = f"</?[A-Za-z][^<>{MARKS}]*>"
+PRINTF = r"%(?:\(\w+\)|[0-9]+\$)?[-+#]?[0-9]*(?:\.[0-9]+)?l{0,2}[sdiufgxr@]"
+
+KINDS = {
+    "addresses": ADDRESS + r"|\B[@#]\w+",
+    "markup": f"{TAG}|&(?:amp|lt|gt|nbsp|#[0-9]+);",
+    "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
+    "file names": r"\b\w[\w-]{1,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",
+    "identifiers": r"\b[A-Za-z]+(?:_+[0-9A-Za-z]+)+",
+    "numbers": f"{_AMOUNT}(?: ?[~–] ?{_AMOUNT})?",
+}
+"""What every model passes through, unless its training pairs rewrite that kind.
+
+A new kind is one more line here. Where two kinds match at one place, the earlier wins.
+"""

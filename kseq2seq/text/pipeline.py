@@ -1,0 +1,276 @@
+"""The one way from a user's text to what a model reads, and from its outputs back to text.
+
+    clean      "JO PAID $35 🎉 Thanks!"      Invisible marks go, and quotes become training's.
+    segment    "JO PAID $35", "Thanks!"     What lies between the segments is kept as a gap.
+    recase     "Jo paid $35"                Words get the case that training gave them.
+    protect    "Jo paid ①."                 A placeholder stands in for what must not change.
+    (search)   "Jo a payé ①."
+    restore    "JO A PAYÉ $35 🎉 Merci !"
+
+What each stage does is data, in `Rules`. This file needs only Python itself, and is copied into an
+export. A SavedModel applies the same rules with `export/graph_text.py`.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+PLACEHOLDERS = "\ufdd0\ufdd1\ufdd2\ufdd3"
+"""The tokens that stand in for protected text. Unicode keeps these codes out of all text."""
+
+# The rules put these marks into a text for a moment. Like the placeholders, no text holds them.
+OPEN, CLOSE = "\ufde1", "\ufde2"  # Around a protected span.
+START, END = "\ufde3", "\ufde4"  # Around a segment.
+MARKS = "\ufdd0-\ufdef"
+PROTECTED = f"{OPEN}[^{CLOSE}]*{CLOSE}"
+
+Rewrites = Sequence[Sequence[str]]
+"""Patterns with their replacements, applied in order. `\\1` is a group, and `\\0` the match."""
+
+
+class Rules(NamedTuple):
+    """Patterns and tables, as JSON can hold them. `text/rules.py` makes them for a model."""
+
+    has_tags: bool
+    """Whether what follows a text's first tab is tags, which each of its segments then gets."""
+
+    clean: Rewrites
+    segment: Rewrites
+    """Given the text between `START` and `END`, these mark its protected spans and its segments."""
+
+    glossary: dict[str, str]
+    cased_word: str
+    usual_case: dict[str, str]
+    """For a word in lower case, how training wrote it inside a sentence."""
+
+    unusual_case: str
+    """Words that match this have an unusual case, whether or not `usual_case` lists them."""
+
+    normalization: str
+    spans: str
+    signs: str
+    known: list[str]
+    """A span with a sign, such as a word with a capital, is a name unless it is known."""
+
+    protect: Rewrites
+    has_placeholders: bool
+    readable: str
+    """A segment without a match, outside its protected spans, has nothing to translate."""
+
+    opening: str
+    """`"upper"` or `"lower"`, if training's sentences begin in that case."""
+
+    unfinished: str
+    stop: str
+    """What is added to a segment that matches `unfinished`."""
+
+    remove_stop: Rewrites
+    ordered: str
+    """If a protected span matches, such as a closing tag, the spans keep their order."""
+
+    initials: str
+    """What Title Case capitalises in an output. If this is blank, no case is put back."""
+
+    recases_originals: bool
+    """Whether the placeholders stand for letters of a word, which take its case."""
+
+    tidy: Rewrites
+
+
+class Segment(NamedTuple):
+    """A sentence or a word, which the model translates alone."""
+
+    source: str
+    """As the user wrote it."""
+
+    text: str
+    """As the model reads it. It is blank if there is nothing to translate."""
+
+    originals: Sequence[str] = ()
+    """What its placeholders stand for. The nth placeholder is number n mod 4."""
+
+    is_ordered: bool = False
+    """Whether the originals go back in their order, whichever placeholder comes first."""
+
+    case: str = ""
+    """`"upper"` or `"title"`, if the output is to be given that case."""
+
+    has_added_stop: bool = False
+    before: str = ""
+    after: str = ""
+    """The gaps around it, which come through untouched."""
+
+
+class Pipeline:
+    """Applies one model's rules."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self._known = rules, frozenset(rules.known)
+
+    def whole(self, source: str) -> Segment:
+        """The source as one segment, which is cleaned and no more."""
+        return Segment(source, "".join(self._cleaned(source)))
+
+    def segments(self, source: str) -> list[Segment]:
+        """The segments of a source. There is at least one."""
+        text, tags = self._cleaned(source)
+        marked = rewrite(self.rules.segment, START + text + END)
+        if START not in marked:
+            marked += START + END
+        first_gap, *pieces = re.split(f"[{START}{END}]", marked)
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        first, *others = (self._segment(piece, gap, tags) for piece, gap in pairs)
+        return [first._replace(before=_unmarked(self._with_terms(first_gap))), *others]
+
+    def restore(self, segment: Segment, output: str) -> str:
+        """A segment's output with the source's case, its protected spans, and no added stop."""
+        rules = self.rules
+        if segment.has_added_stop:
+            output = rewrite(rules.remove_stop, output)
+        if not rules.recases_originals:
+            output = self._in_case(output, segment.case)
+        if segment.originals:
+            restored = "".join(with_originals(output, segment.originals, segment.is_ordered))
+            output = unicodedata.normalize("NFC", rewrite(rules.tidy, restored))
+        return self._in_case(output, segment.case) if rules.recases_originals else output
+
+    def _in_case(self, output: str, case: str) -> str:
+        if case == "title":
+            return _map_matches(self.rules.initials, str.upper, output)
+        return output.upper() if case == "upper" else output
+
+    def _cleaned(self, source: str) -> tuple[str, str]:
+        source = re.sub("[\ud800-\udfff]", "?", source)  # UTF-8 cannot hold these.
+        text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
+        return rewrite(self.rules.clean, unicodedata.normalize("NFC", text)), tab + tags
+
+    def _segment(self, marked: str, gap: str, tags: str) -> Segment:
+        rules, source = self.rules, _unmarked(marked)
+        marked, gap = self._with_terms(marked), _unmarked(self._with_terms(gap))
+        recased, case = self._recased(marked)
+        text, originals = self._hidden(recased)
+        if not _compiled(rules.readable).search(text):
+            return Segment(source, "", after=_unmarked(marked) + gap)
+        if not rules.has_placeholders:
+            text, originals = _unmarked(recased), []
+        if rules.opening:
+            text = (text[0].upper() if rules.opening == "upper" else text[0].lower()) + text[1:]
+        has_added_stop = bool(rules.stop and _compiled(rules.unfinished).search(text))
+        if has_added_stop:
+            text += rules.stop
+        # Training seldom shows four placeholders at once, so a model loses track of so many.
+        is_ordered = len(originals) >= len(PLACEHOLDERS) or any(
+            map(_compiled(rules.ordered).search, originals)
+        )
+        return Segment(source, text + tags, originals, is_ordered, case, has_added_stop, after=gap)
+
+    def _with_terms(self, marked: str) -> str:
+        """With each protected span that is a term of the glossary replaced by its translation."""
+        glossary = self.rules.glossary
+
+        def translated(span: str) -> str:
+            term = span[1:-1]
+            return OPEN + glossary.get(term, glossary.get(term.lower(), term)) + CLOSE
+
+        return _map_matches(PROTECTED, translated, marked) if glossary else marked
+
+    def _recased(self, marked: str) -> tuple[str, str]:
+        """The segment in the case that training had, and the case to give back to its output."""
+        rules, usual = self.rules, self.rules.usual_case
+        if not rules.cased_word:
+            return marked, ""
+        pattern = f"{PROTECTED}|{rules.cased_word}"
+        words = [word for word in _compiled(pattern).findall(marked) if word[0] != OPEN]
+
+        def has_unusual_capitals(index: int, word: str) -> bool:
+            if _compiled(rules.unusual_case).fullmatch(word):
+                return True
+            is_sentence_case = index == 0 and not _is_shouted(word)
+            return not is_sentence_case and word not in (
+                word.lower(),
+                usual.get(word.lower(), word),
+            )
+
+        # Where such words outnumber those in lower case, a capital is a style, and marks no name.
+        unusual = sum(has_unusual_capitals(*each) for each in enumerate(words))
+        is_styled = unusual > sum(word == word.lower() for word in words)
+
+        def recased(word: str) -> str:
+            lower = word.lower()
+            if is_styled and word[0] != OPEN:
+                return usual.get(lower, lower)
+            # Two capitals in an ordinary sentence are likelier "US" than a stressed "us".
+            is_stressed = _is_shouted(word) and len(word) > 2
+            return usual.get(lower, word) if word == lower or is_stressed else word
+
+        case = "upper" if _is_shouted("".join(words)) else "title"
+        return _map_matches(pattern, recased, marked), case if is_styled and rules.initials else ""
+
+    def _hidden(self, marked: str) -> tuple[str, list[str]]:
+        """The segment with a placeholder for each protected span or name, and those spans."""
+        rules, originals = self.rules, list[str]()
+
+        def protect_if_name(span: str) -> str:
+            is_new = span[0] != OPEN and span.lower() not in self._known
+            return OPEN + span + CLOSE if is_new and _compiled(rules.signs).search(span) else span
+
+        def hide(span: str) -> str:
+            originals.append(_unmarked(span))
+            return PLACEHOLDERS[(len(originals) - 1) % len(PLACEHOLDERS)]
+
+        marked = unicodedata.normalize(rules.normalization, marked)  # type: ignore[arg-type]
+        if rules.spans:
+            marked = _map_matches(f"{PROTECTED}|{rules.spans}", protect_if_name, marked)
+        return _map_matches(PROTECTED, hide, rewrite(rules.protect, marked)), originals
+
+
+def joined(segments: Iterable[Segment], outputs: Iterable[str]) -> str:
+    """The restored outputs of a text's segments, with the gaps between them."""
+    pairs = zip(segments, outputs, strict=True)
+    return "".join(segment.before + output + segment.after for segment, output in pairs)
+
+
+def with_originals(tokens: Iterable[str], originals: Sequence[str], in_order: bool) -> list[str]:
+    """Tokens or characters, with each placeholder replaced by what it stands for.
+
+    >>> with_originals(["\\ufdd1", "and", "\\ufdd0"], ["Kate", "Jo"], in_order=False)
+    ['Jo', 'and', 'Kate']
+    """
+    if in_order:
+        waiting, marks = iter(originals), set(PLACEHOLDERS)
+        return [next(waiting, "") if token in marks else token for token in tokens]
+    original_of = dict(zip(PLACEHOLDERS, originals, strict=False))
+    return [original_of.get(token, token) for token in tokens]
+
+
+def rewrite(rewrites: Rewrites, text: str) -> str:
+    """The text after each of the rewrites in turn."""
+    for pattern, replacement in rewrites:
+        text = _compiled(pattern).sub(_template(replacement), text)
+    return text
+
+
+def _map_matches(pattern: str, function: Callable[[str], str], text: str) -> str:
+    return _compiled(pattern).sub(lambda match: function(match[0]), text)
+
+
+def _is_shouted(word: str) -> bool:
+    return len(word) > 1 and word == word.upper() != word.lower()
+
+
+def _unmarked(text: str) -> str:
+    return text.replace(OPEN, "").replace(CLOSE, "")
+
+
+@lru_cache(maxsize=1000)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    r"""`\b`, `\d` and `\w` know only ASCII, as in TensorFlow. Ignoring case needs Unicode."""
+    return re.compile(pattern, 0 if pattern.startswith("(?i)") else re.ASCII)
+
+
+@lru_cache(maxsize=1000)
+def _template(replacement: str) -> str:
+    """A group's number has one digit, so that a zero may follow it."""
+    return re.sub(r"\\([0-9])", r"\\g<\1>", replacement)

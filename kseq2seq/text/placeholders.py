@@ -1,0 +1,171 @@
+"""Names, numbers and terms get past the model: a placeholder goes in, and is swapped back after.
+
+    source   Kate paid 35,000 won.     →   ① paid ② won.
+    output   ① a payé ② wons.          →   Kate a payé 35,000 wons.
+
+Made-up pairs teach the model to write a placeholder in the right place, and search makes it write
+each exactly once.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from kseq2seq.common import checks
+from kseq2seq.text.habits import COMMON
+from kseq2seq.text.patterns import ADDRESS, CASED, CODE, UPPER, letter_class, letters_of, script_of
+from kseq2seq.text.pipeline import OPEN
+
+
+class _Pairs(Protocol):
+    sources: list[str]
+    targets: list[str]
+
+
+class _Vocabulary(Protocol):
+    lowercase: bool
+    normalization: str | None
+    only_case: str | None
+
+    @property
+    def vocabulary(self) -> list[str]: ...
+
+
+class Placeholders:
+    """Which stretches of a source a model passes through unchanged.
+
+    Besides these, it passes numbers, addresses, markup and what it has never seen.
+
+    Args:
+        spans: A regular expression for the stretches to consider, such as words.
+        signs: One for what such a stretch must hold, such as a capital.
+        known: The stretches, in lower case, that the model has learned to translate.
+        normalization: The normal form in which the text is searched.
+        protected: Regular expressions for what is always passed through. See `protect`.
+    """
+
+    def __init__(
+        self,
+        spans: str,
+        signs: str,
+        known: list[str],
+        normalization: str,
+        protected: Iterable[str] = (),
+    ) -> None:
+        self.spans, self.signs, self.known = spans, signs, known
+        self.normalization, self.protected = normalization, tuple(protected)
+        self.private: list[str] = []  # Further known stretches, which no file may hold.
+
+    @classmethod
+    def for_names(cls, corpus: _Pairs) -> "Placeholders":
+        """Words with a capital, and words in the target's script, unless they are common."""
+        names = Names(corpus)
+        return cls(names.spans, names.signs, names.learned(), "NFC")
+
+    @classmethod
+    def for_letters(cls, tokenizer: _Vocabulary) -> "Placeholders":
+        """The characters that a `CharacterTokenizer` has no token for."""
+        alphabet = "".join(token for token in tokenizer.vocabulary if len(token) == 1)
+        if tokenizer.lowercase or tokenizer.only_case:
+            alphabet += alphabet.swapcase()
+        spans = f"[^ {letter_class(alphabet + OPEN)}]+"
+        return cls(spans, ".", [], tokenizer.normalization or "NFC")
+
+    def protect(self, pattern: str) -> None:
+        r"""Passes each match of a regular expression through, from now on. It needs no training.
+
+        The model's file and its exports keep the rule. So the pattern must be one that TensorFlow
+        reads too: it has no look-around, back-reference or flag, and `\w` means ASCII.
+        """
+        checks.instance("pattern", pattern, str, 'r":[a-z_]+:"')
+        try:
+            matches_nothing = re.compile(pattern).match("")
+        except re.error as error:
+            raise ValueError(f"`pattern` {pattern!r} is no regular expression: {error}.") from None
+        unescaped = re.sub(r"\\[^1-9uUNZ]", "_", pattern)
+        if matches_nothing or re.search(r"\(\?[^:]|\\|[*+?}]\+", unescaped):
+            raise ValueError(
+                f"`pattern` {pattern!r} must match at least one character, and have no "
+                r"look-around, back-reference, flag or \u. Write the characters themselves."
+            )
+        self.protected += (pattern,)
+
+    def keep_private_all_but(self, tokenizer: _Vocabulary) -> None:
+        """For a file of format 2, whose list holds rare words without saying which they are.
+
+        The model goes on knowing them all. But it is saved and exported with only those that its
+        vocabulary shows anyway.
+        """
+        shown = {token.removeprefix("▁").lower() for token in tokenizer.vocabulary}
+        self.private = [span for span in self.known if span not in shown]
+        self.known = [span for span in self.known if span in shown]
+
+    def also_knowing(self, corpus: _Pairs) -> "Placeholders":
+        """For fine-tuning: these, less the names that the new pairs teach."""
+        known = sorted({*self.known, *Names(corpus).learned()})
+        return Placeholders(self.spans, self.signs, known, self.normalization, self.protected)
+
+    def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        names = ("spans", "signs", "known", "normalization", "protected")
+        return {name: getattr(self, name) for name in names}
+
+
+class Names:
+    """The names and numbers of a corpus's sources.
+
+    Attributes:
+        spans: A regular expression for each address, code or word.
+        signs: One for what makes such a span a name or a number, such as a capital or a digit.
+    """
+
+    def __init__(self, corpus: _Pairs) -> None:
+        sources, targets = (
+            [unicodedata.normalize("NFC", text) for text in side]
+            for side in (corpus.sources, corpus.targets)
+        )
+        self._pairs = list(zip(sources, targets, strict=True))
+        foreign = _letters_of_targets_only(sources, targets)
+        self.spans = "|".join([ADDRESS, CODE, *(f"[{x}]+" for x in (CASED, foreign) if x)])
+        # Where every noun has a capital, only a capital inside a word is a sign.
+        capital = f".[{UPPER}]" if _capitalizes_nouns(sources) else f"[{UPPER}]"
+        self.signs = f"[0-9@./{foreign}]|{capital}"
+        self._find = re.compile(self.spans, re.ASCII).findall
+        self._counts = Counter(
+            span for text in set(sources) for span in {*map(str.lower, self._find(text))}
+        )
+
+    def learned(self) -> list[str]:
+        """In lower case, the spans that are common enough for the model to translate."""
+        return sorted(span for span, count in self._counts.items() if count >= COMMON)
+
+    def are_rewritten(self) -> bool:
+        """Whether changing names or numbers is the task, as in reformatting dates or adding up."""
+
+        def rewrites(source: str, target: str) -> bool:
+            source = source[:1].lower() + source[1:]  # A sentence's first capital is no sign.
+            return any(
+                self._counts[span.lower()] < COMMON and span.lower() not in target.lower()
+                for span in self._find(source)
+                if re.search(self.signs, span)
+            )
+
+        return 5 * sum(rewrites(*pair) for pair in self._pairs) > len(self._pairs)
+
+
+def _letters_of_targets_only(sources: list[str], targets: list[str]) -> str:
+    """The letters of the scripts that the targets are written in, and the sources are not."""
+
+    def scripts(texts: list[str], least_share: float) -> set[str]:
+        counts = Counter(map(script_of, "".join(texts[:: 1 + len(texts) // 2000])))
+        return {name for name, count in counts.items() if count >= least_share * counts.total()}
+
+    return letters_of(scripts(targets, 0.1) - scripts(sources, 0.05) - {""})
+
+
+def _capitalizes_nouns(sources: list[str]) -> bool:
+    """Whether, as in German, a third of the different words inside sentences have a capital."""
+    words = set(re.findall(f"(?<=[{CASED}] )[{CASED}]+", "\n".join(sources)))
+    return len(words) >= 100 and 3 * sum(word[0].isupper() for word in words) > len(words)

@@ -1,0 +1,163 @@
+"""Makes a model's `Rules` from its habits, its placeholders and a caller's options."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from kseq2seq.text import patterns, segmenting
+from kseq2seq.text.glossary import finding_terms
+from kseq2seq.text.habits import Habits
+from kseq2seq.text.patterns import CASED, KINDS, SPACE, UPPER, characters_of, letter_class
+from kseq2seq.text.pipeline import (
+    CLOSE,
+    MARKS,
+    OPEN,
+    PLACEHOLDERS,
+    Rewrites,
+    Rules,
+    rewrite,
+)
+from kseq2seq.text.placeholders import Placeholders
+
+_NEVER = OPEN + CLOSE
+"""A pattern that no text matches."""
+
+_UNUSUAL_CASE = {"none": f"[{UPPER}].*", "first": f"[{UPPER}]{{2}}[^{patterns.LOWER}]*"}
+_JOINED_NAME = f"[{UPPER}][{CASED}]{{0,30}}(?:['’&-][{UPPER}][{CASED}]*)+"
+_INITIALS = r"\b(?:[A-Z]\.)+[A-Z]\b"
+
+
+def rules_for(
+    habits: Habits,
+    placeholders: Placeholders | None = None,
+    has_tags: bool = False,
+    split_sentences: bool | None = None,
+    glossary: Mapping[str, str] | None = None,
+) -> Rules:
+    """The rules of a model that was trained on pairs with these habits."""
+    names = placeholders or Placeholders("", _NEVER, [], "NFC")
+    letters, is_word = patterns.letters_of([*habits.scripts, "COMBINING"]), habits.unit == "word"
+    clean = _cleaning(habits, letters)
+    kinds = [pattern for kind, pattern in KINDS.items() if kind not in habits.rewritten]
+    protected = "|".join([*names.protected, *kinds]) or _NEVER
+    entries = {
+        rewrite(clean, _canonical(term)): _canonical(translation)
+        for term, translation in (glossary or {}).items()
+    }
+    return Rules(
+        has_tags=has_tags,
+        clean=clean,
+        segment=[
+            *(finding_terms(entries, protected) if entries else ()),
+            *patterns.protecting(protected),
+            *_segmenting(habits, letters, has_tags, split_sentences),
+        ],
+        glossary={term.lower(): translation for term, translation in entries.items()} | entries,
+        cased_word=f"[^{MARKS}]+" if is_word else patterns.CASED_WORD if habits.words else "",
+        usual_case={word.lower(): word for word in habits.words},
+        unusual_case=_UNUSUAL_CASE.get(habits.capitals, _NEVER) if is_word else _NEVER,
+        normalization=names.normalization,
+        spans=_spans(names),
+        signs=names.signs,
+        known=names.known + names.private,
+        protect=_protecting(habits, letters, names),
+        has_placeholders=placeholders is not None,
+        readable="." if habits.reads_wordless else f"[{letters}]",
+        opening=habits.opening,
+        unfinished=f"[0-9{letters}{PLACEHOLDERS}]$",
+        stop=habits.stop,
+        remove_stop=[("([^ .]) ?[.。।]$", r"\1")],
+        ordered=rf"{patterns.TAG}|[()\[\]]|%[sdf]",
+        initials="" if habits.writes_sounds else "^." if is_word else "(?:^| )[^ ]",
+        recases_originals=is_word,
+        # No space belongs just inside a pair of tags or brackets.
+        tidy=[(r"(<[A-Za-z][^<>]*>|[(\[]) ", r"\1"), (r" (</[A-Za-z]|[)\]])", r"\1")],
+    )
+
+
+def _cleaning(habits: Habits, letters: str) -> Rewrites:
+    """Removes what cannot be seen, and writes each mark in the form that training had."""
+    rewrites = [(f"[{MARKS}]", "\ufffd"), (r"\x00", " ")]
+    if invisible := _unusual(patterns.INVISIBLE, habits):
+        rewrites.append((f"[{invisible}]", ""))
+    if joiners := _unusual(patterns.JOINERS, habits):
+        rewrites.append((f"(^|[\n .,!?'{letters}])[{joiners}]+", r"\1"))
+    for usual, others in ((forms[0], forms[1:]) for forms in habits.variants if forms[1:]):
+        if habits.unit != "word":
+            rewrites.append((f"[{letter_class(others)}]", usual))
+        elif usual in habits.symbols:  # The marks between words stay as they are.
+            rewrites.append((f"([{letters}])[{letter_class(others)}]", rf"\1{usual}"))
+    if habits.unit == "word":
+        return [*rewrites, (rf"^[\n{SPACE}]+$", "")]
+    return [
+        *rewrites,
+        (r"\r\n", "\n"),
+        (f"[{SPACE}]+", " "),
+        ("(?s)^[ \n]*(.*[^ \n])?[ \n]*", r"\1"),
+    ]
+
+
+def _segmenting(habits: Habits, letters: str, has_tags: bool, split: bool | None) -> Rewrites:
+    if habits.unit == "word" and split is not False:
+        characters = f"0-9{letters}{letter_class(habits.symbols)}"
+        # Tags describe a whole source, even one of several words.
+        return segmenting.words(characters, has_tags, with_lone_symbols=habits.reads_wordless)
+    cuts = {"sentence": segmenting.SENTENCES, "line": segmenting.LINES}.get(habits.unit, [])
+    if split is not None:
+        cuts = segmenting.SENTENCES if split else []
+    decoration = _unusual(patterns.DECORATION, habits)
+    if habits.unit == "word" or not any(map(str.isalpha, "".join(habits.scripts))):
+        return [*cuts, *segmenting.without_ends(decoration)]
+    return [*cuts, *segmenting.without_decoration(decoration, bool(habits.stop))]
+
+
+def _spans(names: Placeholders) -> str:
+    """Where a capital is the sign of a name, O'Brien, Jean-Luc, AT&T and U.S are one span each."""
+    is_capital_a_sign = re.search(names.signs, "A") and not re.search(names.signs, "!")
+    return f"{_JOINED_NAME}|{_INITIALS}|{names.spans}" if is_capital_a_sign else names.spans
+
+
+def _protecting(habits: Habits, letters: str, names: Placeholders) -> Rewrites:
+    """Protects what the model has never seen, and gives each protected span its last form."""
+    rewrites: list[Sequence[str]] = []
+    if names.normalization == "NFC" and habits.unit != "word" and not habits.reads_wordless:
+        symbols = letter_class(habits.symbols + patterns.PUNCTUATION)
+        rewrites += patterns.protecting(f"[^\n 0-9{letters}{symbols}{MARKS}]+")
+    # If the targets are in an alphabet that the sources are not, they have no 만 either.
+    if any(re.search(names.signs, letter) for letter in "aαя"):
+        rewrites += _in_digits()
+    return [
+        *rewrites,
+        # Neighbours share a placeholder, as a first name and a last name do.
+        (f"{CLOSE}([ '’&+./-]?|\\. ){OPEN}", r"\1"),
+        # A word after an opening tag is read as a word, and not as the end of one.
+        (f"({OPEN}(?:<[A-Za-z][^<>{MARKS}]*>|[(\\[]){CLOSE})([{letters}])", r"\1 \2"),
+    ]
+
+
+def _in_digits() -> list[tuple[str, str]]:
+    """Writes an amount such as 3만 5천 as 35000.
+
+    The smaller multipliers go first. Each becomes its zeros, and a number that follows it takes the
+    place of the last of them:
+
+        3만 5천   →   3만 5000   →   3·00005000   →   35000
+    """
+    multiplier, dot = f"[{''.join(patterns.MULTIPLIERS)}]", "\ufde5"
+    rewrites = [(f"([0-9]),([0-9]{{3}}{multiplier})", r"\1\2")]
+    for numerals, zeros in patterns.MULTIPLIERS.items():
+        amount = f"({OPEN}[^0-9A-Za-z{CLOSE}]{{0,2}}[0-9]+)[{numerals}]"
+        rest = f"(?:{CLOSE} ?{OPEN}([0-9]{{1,{zeros}}})({multiplier}|{CLOSE}))?"
+        rewrites.append((amount + rest, rf"\1{dot}{'0' * zeros}\2\3"))
+        rewrites.append((f"{dot}0*([0-9]{{{zeros}}})", r"\1"))
+    return rewrites
+
+
+def _unusual(character_class: str, habits: Habits) -> str:
+    """The class, without the characters that are usual in training."""
+    characters = set(characters_of(character_class)) - set(habits.symbols)
+    return letter_class(c for c in characters if patterns.script_of(c) not in habits.scripts)
+
+
+def _canonical(text: str) -> str:
+    return re.sub(f"[{MARKS}]", "\ufffd", " ".join(unicodedata.normalize("NFC", text).split()))

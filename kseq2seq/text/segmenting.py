@@ -1,0 +1,78 @@
+"""Rewrites that cut a text into lines, sentences or words. They need no model of a language.
+
+They get the text between `START` and `END`, with its protected spans marked, and leave each segment
+between those two marks. What they leave outside is a gap, which the model does not read.
+"""
+
+from kseq2seq.text.patterns import CASED, LOWER, SPACE, UPPER
+from kseq2seq.text.pipeline import CLOSE, END, MARKS, OPEN, PROTECTED, START, Rewrites
+
+_MAYBE = "\ufde5"
+_CUT = END + START
+
+_STOPS = ".!?…।؟~。！？"
+_QUOTES = '"“”„«»「」『』'
+_CASELESS = "\u0590-\u1dff\u3040-\ud7a3"
+"""Roughly, the letters of the scripts without capitals."""
+
+_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|Mme|Mlle|Nr|bzw|ca"
+_ABBREVIATION = f"[A-HJ-Za-zÀ-ÞА-я]|{_TITLES}|{_TITLES.upper()}|{_TITLES.lower()}"
+"""What a full stop may follow inside a sentence: an initial, the end of "e.g", or a title."""
+
+LINES: Rewrites = [("\n", f"{END}\n{START}")]
+
+SENTENCES: Rewrites = [
+    # A stop outside the protected spans may end a sentence, together with what closes after it.
+    (f"{PROTECTED}|[{_STOPS}]+(?:[\"'”’»)\\]」』）]| »)*", rf"\0{_MAYBE}"),
+    (f"({CLOSE}){_MAYBE}|{_MAYBE}({END})", r"\1\2"),
+    # It does so before a space, an emoji or a tag.
+    (f"{_MAYBE}([^0-9,;:{CASED}{_CASELESS}{MARKS}]|{OPEN}<)", rf"{_CUT}\1"),
+    # People also leave the space out. That is plain unless a full stop precedes a small letter.
+    (f"([!?…~。！？][」』）”]?|\\.\\.|[{_CASELESS}]\\.){_MAYBE}", rf"\1{_CUT}"),
+    (f"([{LOWER}]{{2}}\\.){_MAYBE}([{UPPER}])", rf"\1{_CUT}\2"),
+    (_MAYBE, ""),
+    # It does not after an abbreviation, after an ordinal, or where a quotation's sentence goes on.
+    (f"([^{CASED}'’&-](?:{_ABBREVIATION})\\.){_CUT}", r"\1"),
+    (f"([0-9]{CLOSE}?\\.){_CUT}( {OPEN}?[0-9{LOWER}])", r"\1\2"),
+    (f"([\"'”’»)\\]]){_CUT}( [{LOWER}{_CASELESS}])", r"\1\2"),
+    *LINES,
+]
+
+
+def words(word_characters: str, with_spaces: bool, with_lone_symbols: bool) -> Rewrites:
+    """Each run of these characters is a segment."""
+    word = f"[{word_characters}]+"
+    if with_spaces:
+        word += f"(?: +{word})*"
+    if with_lone_symbols:
+        word += f"|[^\n{SPACE}]"
+    return [
+        (f"[{START}{END}]", ""),
+        (f"({PROTECTED})|({word})", rf"\1{START}\2{END}"),
+        (START + END, ""),
+    ]
+
+
+def without_ends(characters: str) -> Rewrites:
+    """Moves spaces and these characters out of both ends of each segment."""
+    outer = f"\n{SPACE}{characters}"
+    inner = f"[^{END}]*[^{END}{outer}]"
+    return [(f"{START}([{outer}]*)({inner})?([{outer}]*){END}", rf"\1{START}\2{END}\3")]
+
+
+def without_decoration(decoration: str, stop_is_added: bool) -> Rewrites:
+    """Moves out of each segment what stands around its sentence: emoji, bullets, tags or quotes."""
+    tags = f"(?: ?{OPEN}<[^{CLOSE}]*{CLOSE} ?){{1,8}}"
+    unquoted = f"[^{_QUOTES}{END}]*"
+    rewrites = [
+        *without_ends(decoration),
+        (f"{START}({tags}|-+ )", rf"\1{START}"),
+        (f"({tags}){END}", rf"{END}\1"),
+        (f"{START}([{_QUOTES}]?)({unquoted})([{_QUOTES}]?){END}", rf"\1{START}\2{END}\3"),
+        (f"([!?])([!?]{{1,20}}){END}", rf"\1{END}\2"),
+    ]
+    if stop_is_added:  # Then any other ending may give way to a full stop.
+        ending = rf"\.{{2,20}}|[,:;]|[{decoration}]\."
+        rewrites.append((f"({ending}){END}", rf"{END}\1"))
+    # Outputs need a space between them, even if their sources had none.
+    return [*rewrites, *without_ends(decoration), (START + END, ""), (_CUT, f"{END} {START}")]

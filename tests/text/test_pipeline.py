@@ -1,0 +1,164 @@
+"""The file of cases, through the pipeline and through the SavedModel's reader of its rules."""
+
+import tomllib
+from collections import defaultdict
+from functools import cache
+
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import NUMBERS, ROOT, python, verbs
+
+import kseq2seq as ks
+from kseq2seq.export import graph_text
+from kseq2seq.inference.codec import TextCodec
+from kseq2seq.inference.observations import Observations
+from kseq2seq.text.pipeline import PLACEHOLDERS, joined
+
+CASES = tomllib.loads((ROOT / "tests" / "text" / "cases.toml").read_text("utf-8"))
+SHOWN, HIDDEN = str.maketrans(PLACEHOLDERS, "①②③④"), str.maketrans("①②③④", PLACEHOLDERS)
+
+ENGLISH = [
+    f"{opening} {word}{stop}"
+    for opening in (
+        "The cat doesn't see Tom at the",
+        "So I do see a cat",
+        "See, Tom sees no",
+        "A cat sleeps,",
+    )
+    for word, stop in zip(("why", "why too", "why now", "why so", "why not"), ".?!..", strict=True)
+]
+
+
+def copied(sources):
+    return ks.Corpus(sources, sources)
+
+
+CORPORA = {
+    "english": copied(ENGLISH),
+    "korean": ks.Corpus(["고양이가 잔다.", "왜?"], ["The cat sleeps.", "Why?"]),
+    "spellings": copied(["toraj", "mu", "bukve", "ſo", "v'", ",", "."]),
+    "sounds": ks.Corpus(["we're", "cats", "it"], ["wɪɹ", "kæts", "ɪt"]),
+    "verbs": verbs(40),
+    "digits": NUMBERS,
+    "dates": ks.Corpus([f"{day}/1/2020" for day in range(1, 9)], ["January 2020"] * 8),
+    "uncased": ks.Corpus([text[:-1].lower() for text in ENGLISH], ENGLISH),
+    "paragraphs": copied([f"{text} {text}" for text in ENGLISH]),
+    "persian": copied(["من می\u200cروم.", "او می\u200cرود."]),
+}
+
+
+@cache
+def codec(name):
+    corpus, placeholders = CORPORA[name], None
+    tokenizer = ks.CharacterTokenizer.train(corpus.targets, normalization="NFD")
+    if name in ("english", "korean"):
+        placeholders = ks.Placeholders.for_names(corpus)
+        placeholders.protect(r":\w+:")
+    if name == "spellings":
+        placeholders = ks.Placeholders.for_letters(tokenizer)
+    if name == "verbs":
+        tokenizer = ks.TaggedTokenizer.around(tokenizer, corpus.sources)
+    made = TextCodec([tokenizer], tokenizer.untagged(), placeholders, Observations())
+    made.observe(corpus)
+    return made
+
+
+def pipeline_of(name, case):
+    return codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
+
+
+def written(case, texts):
+    """What the stand-in model makes of a case's segments, some of which may be blank."""
+    outputs = iter(case.get("writes", case["reads"]))
+    return [next(outputs).translate(HIDDEN) if text else "" for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "case"), [(name, case) for name in CASES for case in CASES[name]], ids=str
+)
+def test_the_pipeline_passes_each_case(name, case):
+    pipeline = pipeline_of(name, case)
+    segments = pipeline.segments(case["source"])
+    texts = [segment.text for segment in segments]
+    assert [text.translate(SHOWN) for text in texts if text] == case["reads"]
+    outputs = map(pipeline.restore, segments, written(case, texts))
+    assert joined(segments, outputs) == case.get("output", case["source"])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_saved_models_reader_passes_each_case(name):
+    batches = defaultdict(list)
+    for case in CASES[name]:
+        batches[pipeline_of(name, case)].append(case)
+    for pipeline, cases in batches.items():
+        reader, outputs = graph_text.GraphPipeline(pipeline.rules), []
+        segments = reader.segments(tf.constant([case["source"] for case in cases]))
+        for index, case in enumerate(cases):
+            texts = [text.decode() for text in segments.text[segments.owners == index].numpy()]
+            assert [text.translate(SHOWN) for text in texts if text] == case["reads"]
+            outputs += written(case, texts)
+        found = graph_text.joined(segments, reader.restore(segments, tf.constant(outputs)))
+        expected = [case.get("output", case["source"]) for case in cases]
+        assert [text.decode() for text in found.numpy()] == expected
+
+
+PIECES = [
+    *'aB1 .,/@가é\u0301\t\n:!?~-"’(%$만ß\ufdd0\ufde1\u200d🐱漢ㅋ',
+    " cat",
+    " TOM",
+    "<b>",
+    "</b>",
+    "{x}",
+    "... ",
+]
+
+
+@cache
+def echo(name):
+    """A graph of the reader, around a model that writes what it reads."""
+    reader = graph_text.GraphPipeline(codec(name).pipeline(glossary={"a 1": "X"}).rules)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def read_and_restore(sources):
+        segments = reader.segments(sources)
+        return segments.text, graph_text.joined(segments, reader.restore(segments, segments.text))
+
+    return read_and_restore
+
+
+@pytest.mark.parametrize("name", ["english", "korean", "spellings"])
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), min_size=8))
+def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
+    pipeline = codec(name).pipeline(glossary={"a 1": "X"})
+    texts, outputs = ([text.decode() for text in part.numpy()] for part in echo(name)(sources))
+    by_source = [*map(pipeline.segments, sources)]
+    assert texts == [segment.text for segments in by_source for segment in segments]
+    for segments, output in zip(by_source, outputs, strict=True):
+        assert output == joined(segments, [pipeline.restore(each, each.text) for each in segments])
+        assert not any("\ufdd0" <= character <= "\ufdef" for character in output)
+
+
+@pytest.mark.parametrize(
+    "unit", ["-", "A-", ".", "a.", "A_", "a", "A", "1", "!", " 🐱", "<a", "{", "%1"]
+)
+def test_the_rules_are_linear_in_a_line_that_quadratic_ones_would_not_finish(unit):
+    line = f"the {unit * 30_000} cat"
+    assert ks.Placeholders.for_names(ks.Corpus([line], ["a"])).known == []
+    segments = codec("english").pipeline().segments(line)
+    assert segments[0].text.startswith("The")
+
+
+def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
+    terms = ["".join(chr(0xAC00 + (2 * n + k) % 11_000) for k in range(4)) for n in range(4000)]
+    glossary = {term: f"t{n}" for n, term in enumerate(terms)} | {"a b": "short", "a b c": "long"}
+    reader = graph_text.GraphPipeline(codec("korean").pipeline(glossary=glossary).rules)
+    segments = reader.segments(tf.constant([f"{terms[-1]}, a b c, {terms[0]}는"]))
+    assert segments.originals.numpy().tolist() == [[b"t3999", b"long", b"t0"]]
+    assert capfd.readouterr().err == ""
+
+
+def test_the_pipeline_runs_on_python_alone():
+    script = "import runpy, sys; runpy.run_path(sys.argv[1]); print('kseq2seq' in sys.modules)"
+    assert python("-S", "-c", script, ROOT / "kseq2seq/text/pipeline.py").stdout == "False\n"
