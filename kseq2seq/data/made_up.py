@@ -5,11 +5,14 @@ both replaced by one new token. Each class here is an `Augmentation` that finds 
 batch draws its own made-up pairs, so an epoch has as many steps as without them.
 """
 
+import re
 import unicodedata
-from collections import Counter
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -25,6 +28,8 @@ _ANY_LETTER = 0.3
 _PLACEHOLDER_SHARE = 0.1
 _FUNCTION_WORDS = 150
 _WORD_START = "▁"
+_NUMBER = r"(?<![<0-9A-Za-z])[0-9]+(?:[.,:][0-9]+)*(?![0-9A-Za-z])"
+_WORD = r"[^\W\d]+"
 
 
 class NewStems:
@@ -93,13 +98,7 @@ class PlaceholderWords:
 
     def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
         source, target = (ids.tolist() for ids in pair)
-        links = [
-            (token, translation)
-            for token in source
-            if (translation := self._translations.get(token, PAD)) in target
-            and self._is_one_word(token, source)
-            and self._is_one_word(translation, target)
-        ]
+        links = self._links(source, target)
         count = random.geometric(0.6)
         chosen = [links[index] for index in random.permutation(len(links))[:count]]
         for link, placeholder in zip(chosen, random.permutation(self._placeholders), strict=False):
@@ -109,6 +108,16 @@ class PlaceholderWords:
                     has_space = self._tokens[token].startswith(_WORD_START)
                     ids[place : place + 1] = [self._space] * has_space + [placeholder]
         return np.array(source, np.int32), np.array(target, np.int32)
+
+    def _links(self, source: list[int], target: list[int]) -> list[tuple[int, int]]:
+        """Each word of the source whose translation is a word of the target, with that word."""
+        return [
+            (token, translation)
+            for token in source
+            if (translation := self._translations.get(token, PAD)) in target
+            and self._is_one_word(token, source)
+            and self._is_one_word(translation, target)
+        ]
 
     def _is_one_word(self, token: int, ids: list[int]) -> bool:
         """Whether the token occurs once, as a word of its own. A Korean particle may follow it."""
@@ -124,6 +133,91 @@ class PlaceholderWords:
         """The token there; or a space, beyond the text or among its tags."""
         is_text = 0 <= place < len(ids) and ids[place] < len(self._tokens)
         return self._tokens[ids[place]] if is_text else " "
+
+
+class WrappedWords(PlaceholderWords):
+    """For subwords: placeholders beside a word and its translation, as tags and emoji stand.
+
+    So `I lost my key → J'ai perdu ma clé` may become `I lost my ① key② → J'ai perdu ma ① clé②`.
+    """
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        source, target = (ids.tolist() for ids in pair)
+        if not (links := self._links(source, target)):
+            return pair
+        link = links[random.integers(len(links))]
+        opening, closing, *_ = random.permutation(self._placeholders)
+        before = [self._space, opening]
+        after = [closing] if random.random() < 0.7 else []
+        for ids, token in zip((source, target), link, strict=True):
+            place = ids.index(token)
+            ids[place : place + 1] = [*before, token, *after]
+        return np.array(source, np.int32), np.array(target, np.int32)
+
+
+class HiddenNumbers:
+    """For subwords: a placeholder in place of each number, which is how `translate` shows them.
+
+    So `3명 있다 → There are three` may become `①명 있다 → There are ①`. Few pairs have a number, so
+    most of those are varied.
+    """
+
+    share = 0.8
+
+    def __init__(self, pairs: Sequence[IdPair], tokenizer: Tokenizer) -> None:
+        self._tokens, self._placeholders = tokenizer.vocabulary, tokenizer.placeholder_ids
+        self._space = self._tokens.index(_WORD_START)
+        self._digits = {
+            i for i, token in enumerate(self._tokens) if re.fullmatch("▁?[0-9]+", token)
+        }
+        self._spellings = self._find_spellings(pairs)
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        source = pair[0].tolist()
+        if self._digits.isdisjoint(source):
+            return pair
+        target = pair[1].tolist()
+        numbers = self._find(_NUMBER, source)
+        for number, placeholder in zip(
+            numbers, random.permutation(self._placeholders), strict=False
+        ):
+            in_target = self._find(f"{_NUMBER}|{_WORD}", target)
+            if place := in_target.get(number) or in_target.get(self._spellings.get(number, "")):
+                for ids, span in ((source, self._find(_NUMBER, source)[number]), (target, place)):
+                    has_space = self._tokens[ids[span.start]].startswith(_WORD_START)
+                    ids[span] = [self._space, placeholder] if has_space else [placeholder]
+        return np.array(source, np.int32), np.array(target, np.int32)
+
+    def _find(self, pattern: str, ids: list[int]) -> dict[str, slice]:
+        """Each match in the text that the tokens spell, and which of the tokens spell it."""
+        tokens = [self._tokens[i] if i < len(self._tokens) else " " for i in ids]  # Tags are blank.
+        ends = [*accumulate(map(len, tokens))]
+        return {
+            found[0]: slice(bisect_right(ends, found.start()), bisect_left(ends, found.end()) + 1)
+            for found in re.finditer(pattern, "".join(tokens))
+        }
+
+    def _find_spellings(self, pairs: Sequence[IdPair]) -> dict[str, str]:
+        """For each number that targets spell out, the word that goes with it most faithfully."""
+        targets_with: Counter[str] = Counter()
+        spelled_out: dict[str, list[list[str]]] = defaultdict(list)
+        for source, target in {tuple(s.tolist()): t.tolist() for s, t in pairs}.items():
+            words = [*self._find(_WORD, target)]
+            targets_with.update(words)
+            numbers = [] if self._digits.isdisjoint(source) else [*self._find(_NUMBER, [*source])]
+            if len(numbers) == 1 and not self._find(_NUMBER, target):
+                spelled_out[numbers[0]].append(words)
+        spellings = {}
+        for number, targets in spelled_out.items():
+            # Dice's coefficient is 1 if a word and the number only ever occur together.
+            dice = {
+                word: 2 * count / (len(targets) + targets_with[word])
+                for word, count in Counter(chain(*targets)).items()
+                if count >= 3
+            }
+            if max(dice.values(), default=0) > 0.1:
+                spellings[number] = max(dice, key=dice.__getitem__)
+        return spellings
 
 
 def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:

@@ -6,17 +6,18 @@ import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
-from kseq2seq.data.made_up import NewStems, PlaceholderWords
+from kseq2seq.data.made_up import HiddenNumbers, NewStems, PlaceholderWords, WrappedWords
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.inference.graphs import LENGTH_SLACK
 from kseq2seq.inference.shortlist import SMALLEST_VOCABULARY, Shortlist
+from kseq2seq.training.migrations import TODAY, OldWays
 
 if TYPE_CHECKING:
     from kseq2seq.training.fitting import TextModel
 
 
-def count_corpus(model: "TextModel", batches: Batches) -> None:
+def count_corpus(model: "TextModel", batches: Batches, old: OldWays = TODAY) -> None:
     """Gives corpus statistics to the sampled softmax, the shortlist and the augmentations."""
     pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
     if model.candidate_sampler:
@@ -27,7 +28,7 @@ def count_corpus(model: "TextModel", batches: Batches) -> None:
         lexicon = learn_lexicon(pairs)
         learned = Shortlist.learn(lexicon, model.source_tokenizer, target)
         observed.shortlist = learned.joined(observed.shortlist) if observed.shortlist else learned
-    batches.augment(_augmentations(model, pairs, lexicon))
+    batches.augment(_augmentations(model, pairs, lexicon, old))
 
 
 def note_lengths(model: "TextModel", sources: np.ndarray, targets: np.ndarray) -> None:
@@ -40,7 +41,7 @@ def note_lengths(model: "TextModel", sources: np.ndarray, targets: np.ndarray) -
 
 
 def _augmentations(
-    model: "TextModel", pairs: list[IdPair], lexicon: Lexicon | None
+    model: "TextModel", pairs: list[IdPair], lexicon: Lexicon | None, old: OldWays
 ) -> list[Augmentation]:
     """Those that the model asks for, in the order in which they are applied."""
     found: list[Augmentation] = []
@@ -48,7 +49,10 @@ def _augmentations(
     if share and isinstance(target, CharacterTokenizer):
         found.append(NewStems(pairs, target, share))
     elif share:
-        found.append(PlaceholderWords(pairs, lexicon or learn_lexicon(pairs), target, share))
+        lexicon = lexicon or learn_lexicon(pairs)
+        found.append(PlaceholderWords(pairs, lexicon, target, share))
+        if not old.teaches_only_names:
+            found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
     if model.subword_dropout:
         found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
     return found

@@ -27,6 +27,7 @@ from kseq2seq.training import run
 from kseq2seq.training.composition import only
 from kseq2seq.training.counting import count_corpus, note_lengths
 from kseq2seq.training.distributed import Replicas, outside_strategy
+from kseq2seq.training.migrations import TODAY, OldWays
 from kseq2seq.training.objective import TokenMeans
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
@@ -208,7 +209,7 @@ class TextModel(StoredModel):
             validation_data, batch_size, validation_batch_size, validation_steps
         )
         if isinstance(x, Pairs):
-            training: BatchSource = self._corpus_batches(x, batch_size)
+            training: BatchSource = self._corpus_batches(x, batch_size, _old_ways(callbacks))
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
         plan = run.FitPlan(
@@ -308,14 +309,14 @@ class TextModel(StoredModel):
             raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
         self._build_optimizer()
 
-    def _corpus_batches(self, pairs: Pairs, batch_size: int | None) -> Batches:
+    def _corpus_batches(self, pairs: Pairs, batch_size: int | None, old: OldWays) -> Batches:
         """The training batches, with their augmentations. The model notes what the pairs hold."""
         batches = self._feeder.batches(pairs, batch_size, training=True)
         if pairs.has_tags and not isinstance(self.source_tokenizer, TaggedTokenizer):
             warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
         with outside_strategy():
             self._agree_on_data(batches)
-            count_corpus(self, batches)
+            count_corpus(self, batches, old)
         self._graphs.codec.observe(pairs)
         return batches
 
@@ -382,8 +383,13 @@ def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tup
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
     size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
     valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
-    checkpoint = only(Checkpoint, tf.nest.flatten(callbacks))
-    stopped = checkpoint and stopped_run(checkpoint.directory)[0]
-    if len(valid) == len(primary) or (stopped and stopped.old_ways.splits_at_random):
+    if len(valid) == len(primary) or _old_ways(callbacks).splits_at_random:
         valid = primary.split(valid=share).valid
     return data.without(valid), valid
+
+
+def _old_ways(callbacks: Any) -> OldWays:
+    """Those of the stopped run that a checkpoint among the callbacks is about to resume."""
+    checkpoint = only(Checkpoint, tf.nest.flatten(callbacks))
+    stopped = stopped_run(checkpoint.directory)[0] if checkpoint else None
+    return stopped.old_ways if stopped else TODAY

@@ -22,11 +22,14 @@ class OldWays(NamedTuple):
     """Validation pairs were drawn without regard to their near copies in training."""
 
     keeps_rare_subwords: bool = False
+    teaches_only_names: bool = False
+    """Made-up pairs put placeholders only in the place of words."""
+
     tunes_without_new_tokens: bool = False
 
 
 TODAY = OldWays()
-WAYS_OF_FORMAT = {1: OldWays(True, True, True), 2: OldWays(True, True)}
+WAYS_OF_FORMAT = {1: OldWays(True, True, True, True), 2: OldWays(True, True, True)}
 
 
 def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Names, numbers, glossaries and paragraphs, with a trained model."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,10 +9,13 @@ from toys import ROOT, animals, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.cli.reading import read_glossary
+from kseq2seq.data.alignment import learn_lexicon
+from kseq2seq.data.batching import to_ids
+from kseq2seq.data.made_up import HiddenNumbers, WrappedWords
 from kseq2seq.recipes.building import with_new_tokens
 from kseq2seq.recipes.presets import resolve
 from kseq2seq.text.habits import Habits
-from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for
 from kseq2seq.training.counting import count_corpus
 
@@ -82,6 +87,34 @@ def test_pairs_of_one_length_leave_room_for_their_longer_variants():
     count_corpus(model, batches)
     labels = [row for _, batch in batches.take(0, None) for row in batch]
     assert np.mean([np.isin(row, tokenizer.placeholder_ids).any() for row in labels]) > 0.5
+
+
+def variants(make, corpus, pair):
+    """The texts that an augmentation makes of a pair, with ① for every placeholder."""
+    texts = [*corpus.sources, *corpus.targets]
+    tokenizer = ks.SubwordTokenizer.train(texts, placeholders=True, keep_rare=True)
+    pairs = [*zip(*(to_ids(tokenizer, x) for x in (corpus.sources, corpus.targets)), strict=True)]
+    augmentation, random = make(pairs, tokenizer), np.random.default_rng(0)
+    varied = (augmentation(tuple(to_ids(tokenizer, pair)), random) for _ in range(40))
+    spelled = ["|".join("".join(tokenizer.to_tokens(ids)) for ids in each) for each in varied]
+    return {re.sub(f"[{PLACEHOLDERS}]", "①", text).replace("▁", " ") for text in spelled}
+
+
+def test_training_hides_a_number_whether_its_target_copies_it_or_spells_it_out():
+    counted = ["cats", "dogs", "men"]
+    corpus = ks.Corpus([f"3 {x}" for x in counted], [f"trois {x[::-1]}" for x in counted])
+    pair = ["3 cats at 10:30, not 3,000", "trois stac à 10:30"]
+    assert variants(HiddenNumbers, corpus, pair) == {" ① cats at ①, not 3,000| ① stac à ①"}
+
+
+def test_training_wraps_a_word_and_its_translation_alike():
+    def make(pairs, tokenizer):
+        return WrappedWords(pairs, learn_lexicon(pairs), tokenizer)
+
+    corpus = animals(1200)
+    noun = corpus.sources[0].split()[1]
+    found = variants(make, corpus, [f"the {noun}.", f"{noun[::-1]}x."])
+    assert found == {f" the ① {noun}{end}.| ① {noun[::-1]}x{end}." for end in ("①", "")}
 
 
 def test_names_and_numbers_come_through_in_their_places(namer):
