@@ -192,9 +192,13 @@ class HiddenNumbers:
         """Each match in the text that the tokens spell, and which of the tokens spell it."""
         tokens = [self._tokens[i] if i < len(self._tokens) else " " for i in ids]  # Tags are blank.
         ends = [*accumulate(map(len, tokens))]
-        return {
+        spans = {
             found[0]: slice(bisect_right(ends, found.start()), bisect_left(ends, found.end()) + 1)
             for found in re.finditer(pattern, "".join(tokens))
+        }
+        # A token may also hold what stands beside the match, as "0." does.
+        return {
+            text: x for text, x in spans.items() if "".join(tokens[x]).strip(_WORD_START) == text
         }
 
     def _find_spellings(self, pairs: Sequence[IdPair]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Names, numbers, glossaries and paragraphs, with a trained model."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_pairs_of_one_length_leave_room_for_their_longer_variants():
 
 def variants(make, corpus, pair):
     """The texts that an augmentation makes of a pair, with ① for every placeholder."""
-    texts = [*corpus.sources, *corpus.targets]
+    texts = [*corpus.sources, *corpus.targets, *pair]
     tokenizer = ks.SubwordTokenizer.train(texts, placeholders=True, keep_rare=True)
     pairs = [*zip(*(to_ids(tokenizer, x) for x in (corpus.sources, corpus.targets)), strict=True)]
     augmentation, random = make(pairs, tokenizer), np.random.default_rng(0)
@@ -103,8 +104,8 @@ def variants(make, corpus, pair):
 def test_training_hides_a_number_whether_its_target_copies_it_or_spells_it_out():
     counted = ["cats", "dogs", "men"]
     corpus = ks.Corpus([f"3 {x}" for x in counted], [f"trois {x[::-1]}" for x in counted])
-    pair = ["3 cats at 10:30, not 3,000", "trois stac à 10:30"]
-    assert variants(HiddenNumbers, corpus, pair) == {" ① cats at ①, not 3,000| ① stac à ①"}
+    pair = ["3 cats at 10:30 not 3,000", "trois stac à 10:30"]
+    assert variants(HiddenNumbers, corpus, pair) == {" ① cats at ① not 3,000| ① stac à ①"}
 
 
 def test_training_wraps_a_word_and_its_translation_alike():
@@ -112,7 +113,8 @@ def test_training_wraps_a_word_and_its_translation_alike():
         return WrappedWords(pairs, learn_lexicon(pairs), tokenizer)
 
     corpus = animals(1200)
-    noun = corpus.sources[0].split()[1]
+    nouns = Counter(source.split()[1] for source in corpus.sources)
+    noun = nouns.most_common()[len(nouns) // 2][0]  # The commonest would count as articles.
     found = variants(make, corpus, [f"the {noun}.", f"{noun[::-1]}x."])
     assert found == {f" the ① {noun}{end}.| ① {noun[::-1]}x{end}." for end in ("①", "")}
 
