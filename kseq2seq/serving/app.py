@@ -1,11 +1,9 @@
 """The routes. Requests and answers have the shape that TensorFlow Serving gives them."""
 
 import asyncio
-import math
 import queue
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request
@@ -15,15 +13,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from kseq2seq.common import checks
-from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.inference.translator import Translator
-from kseq2seq.search.options import SearchOptions
+from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
-from kseq2seq.serving.reading import MAX_TEXTS, read_texts, refuse_foreign
+from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_texts, refuse_foreign
 
-_SHOWN_OUTPUTS = 3
-_CUT = "The length limit cut the output short. Split the text, or serve with a higher --max-length."
 _ONLY_ITSELF = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
@@ -43,11 +38,11 @@ def make_app(
     machine, requests for any other host and from any other origin are refused.
     """
     checks.reject_if_given("the server gives the best output.", n_best=options.get("n_best"))
-    predicting, explaining = (partial(f, model, options) for f in (_predictions, _explanations))
+    predicting, explaining = (partial(f, model, options) for f in (_predictions, page.explanations))
     for work in (predicting, explaining):
         work([""])
     scheduler = Scheduler()
-    page = Path(__file__).with_name("page.html").read_text("utf-8")
+    html = page.render(model, name, options.get("split_sentences"), MAX_CHARACTERS)
 
     async def check_address(request: Request) -> None:
         if own_hosts:
@@ -74,7 +69,7 @@ def make_app(
 
     @app.get("/")
     async def show_page() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": _ONLY_ITSELF})
+        return HTMLResponse(html, headers={"Content-Security-Policy": _ONLY_ITSELF})
 
     @app.get("/v1/models/{name}")
     @app.get("/v1/models/{name}/versions/{version}")
@@ -125,26 +120,3 @@ async def _results(
 def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
     found = model.search(texts, verbose=False, **options)
     return [{"text": best.text, "score": best.score} for [best] in found]
-
-
-def _explanations(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
-    """For the page: each text's best few outputs with their attention, and its notices."""
-    chosen = SearchOptions.of(options)
-    if not chosen.mbr_samples:
-        options = options | {"n_best": min(_SHOWN_OUTPUTS, chosen.beam_size)}
-    found = model.search(texts, return_attention=model.has_attention, verbose=False, **options)
-    explanations = []
-    for text, hypotheses in zip(texts, found, strict=True):
-        notices = model.notices([text], split_sentences=chosen.split_sentences)
-        if not hypotheses[0].finished:
-            notices.append(_CUT)
-        explanations.append({"outputs": [*map(_shown, hypotheses)], "notices": notices})
-    return explanations
-
-
-def _shown(hypothesis: Hypothesis) -> dict[str, Any]:
-    confidence, weights = hypothesis.confidence, hypothesis.attention
-    return {name: getattr(hypothesis, name) for name in ("text", "tokens", "source_tokens")} | {
-        "confidence": None if math.isnan(confidence) else confidence,  # JSON has no NaN.
-        "attention": None if weights is None else weights.astype(float).round(2).tolist(),
-    }

@@ -64,7 +64,7 @@ async def read_texts(request: Request, most: int) -> tuple[list[str], bool]:
             message = (
                 f"Instance {number} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
             )
-            raise HTTPException(413, f"{message} Split it into sentences.")
+            raise HTTPException(413, f"{message} Send it in parts.")
     return texts, is_columnar
 
 

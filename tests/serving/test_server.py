@@ -4,11 +4,8 @@ import asyncio
 import http.client
 import json
 import logging
-import math
-import os
 import queue
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -23,6 +20,7 @@ import pytest
 import uvicorn
 from toys import FEW, numbers
 
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.serving.batcher import Batcher, Scheduler
 from kseq2seq.serving.server import serve
 
@@ -98,12 +96,7 @@ class StandIn:
         if len(texts[0]) > 1000:
             self.begun.put("".join(text[0] for text in texts))
             assert self.may_end.acquire(timeout=60)
-        return [[self.hypothesis(text)] for text in texts]
-
-    def hypothesis(self, text):
-        details = {"tokens": [], "source_tokens": None, "attention": None, "score": -1.0}
-        confidence = 0.5 if text else math.nan
-        return SimpleNamespace(text=text, confidence=confidence, finished=text != "cut", **details)
+        return [[Hypothesis(text, [], -1.0, 0.0, [], True)] for text in texts]
 
     def notices(self, texts, **_):
         return []
@@ -121,6 +114,7 @@ def echo(monkeypatch):
             started.put((self, sockets[0].getsockname()[1]))
 
     monkeypatch.setattr(uvicorn, "Server", Server)
+    monkeypatch.setattr("kseq2seq.serving.page.render", lambda *_: "")
     monkeypatch.setattr("kseq2seq.serving.server.STOPPING_SECONDS", 0.01)
     arguments = (lambda: model, "trained", "127.0.0.1", 0)
     allowed = {"allow_origin": ["https://Friend.example/"]}
@@ -181,15 +175,6 @@ def test_tensorflow_servings_forms_work_or_the_field_is_named(echo):
     ]:
         status, answer = call(echo, path, body)
         assert (status, message in answer["error"]) == (expected, True), answer
-
-
-def test_explain_has_no_confidence_for_a_blank_and_says_when_an_output_is_cut(echo):
-    blank, cut = (
-        call(echo, "/explain", {"instances": [text]})[1]["explanations"][0] for text in ("", "cut")
-    )
-    assert (blank["outputs"][0]["confidence"], blank["notices"]) == (None, [])
-    assert cut["outputs"][0]["confidence"] == 0.5
-    assert "length limit cut the output" in cut["notices"][0]
 
 
 def test_other_sites_are_refused_unless_they_are_allowed(echo):
@@ -343,29 +328,35 @@ def test_32_clients_for_a_minute_get_right_answers_in_level_memory(server, train
 
 
 @pytest.mark.slow
-def test_the_page_in_a_browser(server):
-    from playwright.sync_api import expect, sync_playwright
+def test_the_page_in_a_browser_with_the_real_server(server, phone):
+    from playwright.sync_api import expect
 
     home, requested = f"http://127.0.0.1:{server.port}/", []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium")
-        ).new_page()
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(home)
-        page.fill("#source", "1 2 3")
-        page.keyboard.press("Enter")
-        expect(page.locator("#outputs bdi").first).to_have_text("3 2 1")
-        expect(page.locator("th[scope=row]")).to_have_text(["3", "2", "1", "</s>"])
-        second = page.locator("#outputs bdi").nth(1)
-        second.click()
-        expect(page.locator("th[scope=row]")).to_have_text([*second.inner_text().split(), "</s>"])
+    phone.on("request", lambda request: requested.append(request.url))
+    phone.goto(home)
+    phone.fill("#source", "1 2 3\n\n4 5")
+    phone.keyboard.press("Enter")
+    rows = phone.locator("th[scope=row]")
+    expect(rows).to_have_text(["3", "2", "1", "(end)"])
+    assert phone.inner_text("#translation") == "3 2 1\n\n5 4"
+    phone.click("#translation span >> nth=1")
+    expect(rows).to_have_text(["5", "4", "(end)"])
+    second = phone.locator("#outputs bdi").nth(1)
+    second.click()
+    expect(rows).to_have_text([*second.inner_text().split(), "(end)"])
 
-        page.fill("#source", "1 <img/src=x>")
-        page.click("form button")
-        expect(page.locator("#message")).to_contain_text("<img/src=x>")
-        page.fill("#source", "1" * 3000)
-        page.click("form button")
-        expect(page.locator("#message")).to_contain_text("the limit is 2,000")
-        assert page.locator("img").count() == 0
+    phone.click("#copy")
+    phone.fill("#source", "")
+    phone.keyboard.press("Control+V")
+    expect(phone.locator("#source")).to_have_value("3 2 1\n\n5 4")
+
+    for text, place, said in [
+        ("1 <img/src=x>", "#warnings", "training never showed"),
+        ("1 " * 900, "#key", "too long to show"),
+        ("1" * 3000, "#message", "Send up to 2,000"),
+        (" ", "#message", "Type a text"),
+    ]:
+        phone.fill("#source", text)
+        phone.keyboard.press("Enter")
+        expect(phone.locator(place)).to_contain_text(said, timeout=60_000)
     assert all(url.startswith(home) for url in requested)

@@ -1,0 +1,137 @@
+"""What the server's page says of a model, what it is sent, and how a browser shows that."""
+
+import json
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from toys import animals, tiny_model
+
+import kseq2seq as ks
+from kseq2seq.inference.shortlist import Shortlist
+from kseq2seq.serving import page
+
+
+def purpose(model, split_sentences=None):
+    html = page.render(model, "run", split_sentences, 2000)
+    return " ".join(re.search('(?s)id="purpose">(.*?)</p>', html)[1].split())
+
+
+def test_the_page_says_what_the_model_is_for_and_shows_no_training_text(namer, inflector):
+    assert purpose(namer) == "This model reads text in Latin script, sentence by sentence."
+    assert purpose(namer, split_sentences=False) == "This model reads text in Latin script."
+    assert purpose(inflector).endswith("word by word, and writes the form that your tags ask for.")
+    html = page.render(namer, "<b>", None, 2000)
+    assert "<b>" not in html
+    assert not any(target.split()[0] in html for target in animals(50).targets)
+
+
+def test_the_shortlist_tells_the_sides_of_a_shared_vocabulary_apart():
+    model = tiny_model(tokenizer=ks.WordTokenizer(["고양이", "cat"]))
+    translations = np.zeros([6, 2], int)
+    translations[4] = 4, 5
+    model.observed.shortlist = Shortlist(np.array([3, 5]), translations)
+    assert re.search("in Hangul script.* writes in Latin script", purpose(model))
+
+
+def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
+    texts = ["1 2 3\n4 x", "", "1 2 3\n" * 30]
+    two, blank, many = json.loads(json.dumps(page.explanations(trained, {}, texts)))
+    assert [segment["source"] for segment in two["segments"]] == ["1 2 3", "4 x"]
+    first, second = (segment["outputs"] for segment in two["segments"])
+    assert two["outputs"][0]["text"] == f"3 2 1\n{second[0]['text']}"
+    assert (len(first), first[0]["flags"], second[0]["flags"]) == (3, [], ["unseen"])
+    assert np.shape(first[0]["attention"]) == (4, 4)
+    assert np.shape(two["outputs"][0]["attention"])[1] == 7
+    assert (blank["outputs"][0]["confidence"], blank["segments"], blank["notices"]) == (
+        None,
+        [],
+        [],
+    )
+    assert many["outputs"][0]["attention"] is None
+    assert many["segments"][29]["outputs"][0]["attention"] is not None
+
+    [cut] = page.explanations(trained, {"max_length": 2}, ["1 2 3"])
+    assert "cut" in cut["outputs"][0]["flags"]
+    assert "length limit cut the output" in cut["notices"][0]
+
+
+@pytest.fixture
+def mocked(phone, inflector):
+    """The page of a model with tags, whose requests wait for the test to answer them."""
+    html, waiting = page.render(inflector, "run", None, 2000), []
+    phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
+    phone.route("**/explain", lambda route: waiting.append(route))
+    phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
+
+    def send(text):
+        phone.fill("#source", text)
+        phone.fill("#tags", "V;PST")
+        phone.keyboard.press("Enter")
+        for _ in range(1000):
+            if waiting:
+                return waiting.pop()
+            phone.wait_for_timeout(10)
+        pytest.fail("The page sent no request.")
+
+    return SimpleNamespace(tab=phone, send=send)
+
+
+def answer(text, tokens, source_tokens):
+    attention = np.full([len(tokens), len(source_tokens)], 0.02).tolist()
+    output = {"text": text, "tokens": tokens, "source_tokens": source_tokens}
+    output |= {"attention": attention, "confidence": 0.5, "flags": []}
+    segments = [{"source": text, "outputs": [output]}]
+    return {"explanations": [{"outputs": [output], "segments": segments, "notices": []}]}
+
+
+@pytest.mark.slow
+def test_labels_are_readable_and_stay_in_view_on_a_phone(mocked):
+    from playwright.sync_api import expect
+
+    tab, cat = mocked.tab, [f"<0x{byte:02X}>" for byte in "🐱".encode()]
+    source_tokens = ["▁", *cat, *cat, "<unk>", " ", *["▁word"] * 30, "</s>"]
+    mocked.send("word " * 60).fulfill(json=answer("<img src=x>", ["▁", "Jo"], source_tokens))
+    columns = ["🐱", "🐱", "(unknown)", "␣", *["word"] * 30, "(end)"]
+    expect(tab.locator("th[scope=col]")).to_have_text(columns)
+    expect(tab.locator("td").first).to_have_attribute("title", "0.10")  # The sum of five tokens.
+    expect(tab.locator("#key")).to_contain_text("␣ is a space. Scroll the table")
+    assert (tab.inner_text("#translation"), tab.locator("img").count()) == ("<img src=x>", 0)
+
+    label = tab.locator("th[scope=row]")
+    before = label.bounding_box()
+    assert tab.locator("#alignment").evaluate("e => (e.scrollLeft = 500, e.scrollLeft)") == 500
+    assert label.bounding_box() == before
+    assert tab.evaluate("() => document.documentElement.scrollWidth") == 375
+    assert tab.locator("#source").evaluate("e => e.scrollHeight <= e.clientHeight")
+
+
+@pytest.mark.slow
+def test_an_old_result_never_stands_under_a_new_text_and_errors_are_told_apart(mocked):
+    from playwright.sync_api import expect
+
+    tab = mocked.tab
+    result, message = tab.locator("#result"), tab.locator("#message")
+    first = mocked.send("first")
+    assert first.request.post_data_json == {"instances": ["first\tV;PST"]}
+    first.fulfill(json=answer("one", ["one"], ["first"]))
+    expect(result).to_be_visible()
+    tab.fill("#source", "second")
+    expect(result).to_have_class("stale")
+    overtaken = mocked.send("second")
+    expect(result).to_be_hidden()
+    expect(message).to_have_text("Translating…")
+    mocked.send("third").fulfill(json=answer("three", ["three"], ["third"]))
+    overtaken.fulfill(json=answer("two", ["two"], ["second"]))
+    expect(tab.locator("#translation")).to_have_text("three")
+
+    for status, said in {400: "break it up", 500: "error 500", 503: "busy"}.items():
+        mocked.send("a").fulfill(status=status, body="Not JSON")
+        expect(message).to_contain_text(said)
+    mocked.send("a").abort()
+    expect(message).to_contain_text("does not answer")
+    for tags, said in {"": "Give the tags", "V; FUT": "does not know the tag “FUT”"}.items():
+        tab.fill("#tags", tags)
+        tab.keyboard.press("Enter")
+        expect(message).to_contain_text(said)
