@@ -25,6 +25,7 @@ def evaluate(
     tokenize: str = "13a",
     outputs: FilePath | None = None,
     report: FilePath | None = None,
+    name: str = "a model",
     **options: Any,
 ) -> dict[str, Any]:
     """Every metric of a model on a corpus. Equal sources are scored once, against all targets.
@@ -45,6 +46,7 @@ def evaluate(
             or by default for a model that writes characters; otherwise what spaces separate.
         outputs: A `.tsv`, `.csv` or `.jsonl` file for each pair's output, scores and flags.
         report: An `.html` file for one page on the mistakes, which needs no other file.
+        name: What that page calls the model.
         **options: Search options.
     """
     corpus = scoring.checked_corpus(corpus, model)
@@ -64,7 +66,7 @@ def evaluate(
     scorers, leading = metrics_for(tokenize, model.target_tokenizer), leading_metric(corpus)
     scorers = {leading: scorers[leading]} | scorers
     judgement = judge(texts, corpus, model.training_pairs, scorers, leading)
-    results = {name: metric(texts, references) for name, metric in scorers.items()}
+    results = {key: metric(texts, references) for key, metric in scorers.items()}
     log_probs = [p for s in model.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
     is_split = options.get("split_sentences")
     notices = [
@@ -77,12 +79,12 @@ def evaluate(
     summary = {
         "pairs": len(corpus),
         "sources": len(sources),
-        **{name: result.score for name, result in results.items()},
+        **{key: result.score for key, result in results.items()},
         "perplexity": math.exp(-np.mean(log_probs)),
         "leading metric": leading,
         "baselines": judgement.baselines,
         "parts": judgement.parts,
-        "signatures": {name: result.signature for name, result in results.items()},
+        "signatures": {key: result.signature for key, result in results.items()},
         "notices": [*filter(None, notices)],
     }
     rows = scoring.scored(corpus, hypotheses, results) if outputs or report else []
@@ -90,7 +92,7 @@ def evaluate(
         write_outputs(outputs, corpus, rows)
     if report:
         writes_symbols = not isinstance(model.target_tokenizer, SubwordTokenizer)
-        write_page(report, corpus.origin, summary, rows, scorers["chrf"], writes_symbols)
+        write_page(report, name, corpus.origin, summary, rows, scorers["chrf"], writes_symbols)
     return summary
 
 

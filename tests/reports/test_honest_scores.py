@@ -159,7 +159,7 @@ def test_train_evaluate_and_the_report_show_the_baselines(run, write, tmp_path, 
     assert not any("other way" in notice for notice in report["notices"])
     page = (tmp_path / "a.html").read_text("utf-8")
     assert "no better than copying" in page
-    assert "Looking the source up" in page
+    assert "<th>Lookup</th>" in page
     assert "nan" not in page.replace("confidence", "")
 
 

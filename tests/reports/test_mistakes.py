@@ -83,10 +83,11 @@ def test_the_page_marks_differences_and_is_only_text(trained, tmp_path):
     corpus = ks.Corpus(
         [*HOSTILE, "1 2 3", "4 2 3"], [*HOSTILE, "3 7 1", "3 7 4"], origin="<img src=x>"
     )
-    summary = ks.evaluate(trained, corpus, report=tmp_path / "report.html")
+    summary = ks.evaluate(trained, corpus, report=tmp_path / "report.html", name="<img> run")
     page = Page(tmp_path / "report.html")
     assert not page.tags & {"script", "img", "link"}
     assert not page.attributes & {"src", "href"}
+    assert "Evaluation of <img> run" in page.text
     assert HOSTILE[1] in page.text
     assert f"{summary['chrf']:.2f}" in page.text
     assert {("ins", "7"), ("del", "2")} <= set(page.marked)
