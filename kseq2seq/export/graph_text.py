@@ -1,6 +1,6 @@
 """`text/pipeline.py` again, in TensorFlow's operations, so that a SavedModel obeys its rules.
 
-Each function here mirrors the one of the same name there, for a whole batch at once.
+The stages have the names that they have there, and work on a whole batch at once.
 `tests/text/cases.toml` holds both to the same results.
 """
 
@@ -10,10 +10,17 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow_text import normalize_utf8
 
+from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tags import cut_off_tags
 from kseq2seq.data.tokenizers import as_strings
 from kseq2seq.text.pipeline import CLOSE, END, OPEN, PLACEHOLDERS, PROTECTED, START, Rewrites, Rules
 
+MAX_SEGMENTS = 1024
+"""The most sentences or words in one text. All those of a call are searched as one batch."""
+
+TOO_LONG = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
+_TOO_MANY = f"A text has more than the limit of {MAX_SEGMENTS} sentences or words. Split it."
+_MOST_CHARACTERS = 16 * MAX_LENGTH  # No subword has more than 16.
 _CUT = "\ufde0"
 
 
@@ -46,6 +53,7 @@ class GraphPipeline:
         """The text of each source as one segment, which is cleaned and no more."""
         return tf.strings.join(self._cleaned(sources))
 
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def segments(self, sources: tf.Tensor) -> Segments:
         """The segments of `[batch]` sources. Each has at least one."""
         rules, (texts, tags) = self.rules, self._cleaned(sources)
@@ -56,7 +64,12 @@ class GraphPipeline:
         owners, first_gaps = marked.value_rowids(), _unmarked(pieces[:, :1].values)
         is_first = tf.not_equal(owners, tf.pad(owners[:-1], [[1, 0]], constant_values=-1))
 
-        recased, case = self._recased(marked.values)
+        # What follows pads the segments to one length, so a text past a limit is refused first.
+        fit = tf.reduce_max(tf.strings.length(marked.values, "UTF8_CHAR")) <= _MOST_CHARACTERS
+        values = checked(
+            marked.values, tf.reduce_max(marked.row_lengths()) <= MAX_SEGMENTS, _TOO_MANY
+        )
+        recased, case = self._recased(checked(values, fit, TOO_LONG))
         text, originals = self._hidden(recased)
         is_read = _holds(text, rules.readable)
         if not rules.has_placeholders:
@@ -77,6 +90,7 @@ class GraphPipeline:
             after=tf.where(is_read, gaps, _unmarked(marked.values) + gaps),
         )
 
+    @tf.function(autograph=False)
     def restore(self, segments: Segments, outputs: tf.Tensor) -> tf.Tensor:
         """`[segments]` outputs with their sources' case and protected spans, and no added stop."""
         rules, originals = self.rules, segments.originals
@@ -165,6 +179,12 @@ def rewrite(rewrites: Rewrites, texts: tf.Tensor) -> tf.Tensor:
     for pattern, replacement in rewrites:
         texts = tf.strings.regex_replace(texts, pattern, replacement)
     return texts
+
+
+def checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """The value, which the graph hands on only if the condition holds."""
+    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
+        return tf.identity(value)
 
 
 def _cut(texts: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:

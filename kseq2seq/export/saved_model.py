@@ -8,15 +8,12 @@ import tensorflow as tf
 
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
-from kseq2seq.export.graph_text import GraphPipeline, Segments, joined
+from kseq2seq.export.graph_text import TOO_LONG, GraphPipeline, Segments, checked, joined
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
 
 Tensors = dict[str, tf.Tensor]
-
-MAX_SEGMENTS = 1024
-"""The most sentences or words in one text. All those of a call are searched as one batch."""
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 _CONSTRAINTS = Constraints(
@@ -110,13 +107,10 @@ def _segments(pipeline: GraphPipeline, texts: tf.Tensor, constraints: Constraint
         message = (
             "`prefixes`, `required` and `banned` cannot see the terms of this export's `glossary`."
         )
-        texts = _checked(texts, tf.reduce_all(is_free), message)
+        texts = checked(texts, tf.reduce_all(is_free), message)
     segments = pipeline.segments(tf.where(is_free, texts, ""))
     wholes = tf.where(is_free, "", pipeline.whole(texts))
-    counts = tf.math.segment_sum(tf.ones_like(segments.owners), segments.owners)
-    message = f"A text has more than the limit of {MAX_SEGMENTS} sentences or words. Split it."
-    read = segments.text + tf.gather(wholes, segments.owners)
-    return segments._replace(text=_checked(read, tf.reduce_max(counts) <= MAX_SEGMENTS, message))
+    return segments._replace(text=segments.text + tf.gather(wholes, segments.owners))
 
 
 def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
@@ -125,17 +119,9 @@ def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
 
 def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
     ids = tokenizer.tokenize(texts)
-    message = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
-    ends = _checked(
-        tf.fill([ids.nrows(), 1], EOS), tf.reduce_all(ids.row_lengths() <= MAX_LENGTH), message
-    )
+    fit = tf.reduce_all(ids.row_lengths() <= MAX_LENGTH)
+    ends = checked(tf.fill([ids.nrows(), 1], EOS), fit, TOO_LONG)
     return tf.concat([ids, ends], axis=1).to_tensor(PAD)
-
-
-def _checked(value: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
-    """The value, which the graph hands on only if the condition holds."""
-    with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
-        return tf.identity(value)
 
 
 def _merged(exported: Constraints, callers: Constraints, count: tf.Tensor) -> Constraints:
@@ -147,7 +133,7 @@ def _merged(exported: Constraints, callers: Constraints, count: tf.Tensor) -> Co
         sizes = tf.reduce_sum(sizes, axis=1)
         fits = tf.equal(tf.size(sizes), count) & tf.reduce_all(sizes <= limit)
         message = f"`{name}` needs one row for each text, of at most {limit} characters."
-        rows = _checked(rows, fits, message)
+        rows = checked(rows, fits, message)
         if name not in merged:
             merged[name] = rows
         elif name == "prefixes":

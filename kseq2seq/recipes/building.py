@@ -67,7 +67,7 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     config["source_tokenizer"] = keras.saving.serialize_keras_object(source)
     config["target_tokenizer"] = None if is_shared else keras.saving.serialize_keras_object(target)
     if model.placeholders and isinstance(target, CharacterTokenizer):
-        config["placeholders"] = Placeholders.for_letters(target).get_config()
+        config["placeholders"]["spans"] = Placeholders.for_letters(target).spans
     elif model.placeholders:
         untagged = Corpus(texts, corpus.targets)
         config["placeholders"] = model.placeholders.also_knowing(untagged).get_config()

@@ -69,16 +69,22 @@ class Habits:
         pairs = [pair for pair in zip(sources, targets, strict=True) if all(pair)]
         distinct = [*dict.fromkeys(source for source, _ in pairs)]
         wordless = [(source, target) for source, target in pairs if not _has_letter(source)]
-        unit = "word" if are_words and 2 * len(wordless) < len(pairs) else _unit(distinct)
+        reads_wordless = sum(source != target for source, target in wordless) > 0.02 * len(pairs)
+        # A dictionary with many phrases teaches those as wholes.
+        has_phrases = _share([" " in source for source in distinct]) >= FEW
+        is_word = are_words and not has_phrases and 2 * len(wordless) < len(pairs)
+        unit = "word" if is_word else _unit(distinct)
         # A list of running words also holds lone punctuation, which is no part of any word.
         texts = [text for text in distinct if unit != "word" or any(map(str.isalnum, text))]
         counts = Counter(character for text in texts for character in set(text))
         shares = {character: count / len(texts) for character, count in counts.items()}
+        # A model of sentences learns nothing of a symbol that it meets once or twice.
+        least = 0 if is_word or reads_wordless else min(COMMON / max(1, len(texts)), 0.005)
         habits = cls(
             unit=unit,
-            **_characters(shares, least=min(COMMON / max(1, len(texts)), 0.005), unit=unit),
+            **_characters(shares, least, unit),
             rewritten=tuple(kind for kind in KINDS if _are_rewritten(KINDS[kind], pairs)),
-            reads_wordless=sum(source != target for source, target in wordless) > 0.02 * len(pairs),
+            reads_wordless=reads_wordless,
             writes_sounds=writes_sounds,
         )
         if unit == "word":
@@ -103,21 +109,23 @@ class Habits:
             shares = {c: share for c, share in shares.items() if c not in _ENDS_WORDS}
         habits = cls(
             unit=unit,
-            **_characters(shares, least=0 if reads_wordless else 0.005, unit=unit),
+            **_characters(shares, 0.005 if passes_names else 0, unit),
             rewritten=() if passes_names else ("identifiers", "numbers"),
             reads_wordless=reads_wordless,
             capitals="first" if any(map(str.isupper, alphabet[:40])) else "none",
         )
         if not passes_names:
             return habits
-        stop = " ." if "▁." in rank else "." if "." in alphabet[:40] else ""
+        stop = " ." if "▁." in tokens[:100] else "." if "." in alphabet[:40] else ""
         words = [token for token in tokens if re.fullmatch(f"▁{CASED_WORD}", token)]
         if any(script_of(c) not in ("", "LATIN", "GREEK", "CYRILLIC") for c in alphabet[:40]):
             return replace(habits, stop=stop)  # The cased words may be the target's.
         # A name is much commoner with its capital than without. Other words open sentences too.
         names = [word for word in words if 4 * rank[word] < rank.get(word.lower(), 4 * len(rank))]
         usual = {word.lower(): word.lower() for word in words} | {n.lower(): n for n in names}
-        return replace(habits, stop=stop, words=tuple(word[1:] for word in usual.values()))
+        opening = "upper" if _share([word[1].isupper() for word in words]) > FEW else ""
+        words = [word.removeprefix("▁") for word in usual.values()]
+        return replace(habits, stop=stop, opening=opening, words=tuple(words))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Habits":

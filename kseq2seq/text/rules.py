@@ -98,15 +98,15 @@ def _cleaning(habits: Habits, letters: str) -> Rewrites:
 
 
 def _segmenting(habits: Habits, letters: str, has_tags: bool, split: bool | None) -> Rewrites:
-    if habits.unit == "word" and split is not False:
+    # Tags describe a whole source, even one of several words.
+    if habits.unit == "word" and split is not False and not has_tags:
         characters = f"0-9{letters}{letter_class(habits.symbols)}"
-        # Tags describe a whole source, even one of several words.
-        return segmenting.words(characters, has_tags, with_lone_symbols=habits.reads_wordless)
+        return segmenting.words(characters, with_lone_symbols=habits.reads_wordless)
     cuts = {"sentence": segmenting.SENTENCES, "line": segmenting.LINES}.get(habits.unit, [])
     if split is not None:
         cuts = segmenting.SENTENCES if split else []
     decoration = _unusual(patterns.DECORATION, habits)
-    if habits.unit == "word" or not any(map(str.isalpha, "".join(habits.scripts))):
+    if habits.unit == "word" or not habits.scripts:
         return [*cuts, *segmenting.without_ends(decoration)]
     return [*cuts, *segmenting.without_decoration(decoration, bool(habits.stop))]
 

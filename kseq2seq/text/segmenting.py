@@ -39,11 +39,9 @@ SENTENCES: Rewrites = [
 ]
 
 
-def words(word_characters: str, with_spaces: bool, with_lone_symbols: bool) -> Rewrites:
+def words(word_characters: str, with_lone_symbols: bool) -> Rewrites:
     """Each run of these characters is a segment."""
     word = f"[{word_characters}]+"
-    if with_spaces:
-        word += f"(?: +{word})*"
     if with_lone_symbols:
         word += f"|[^\n{SPACE}]"
     return [

@@ -42,6 +42,8 @@ CORPORA = {
     "sounds": ks.Corpus(["we're", "cats", "it"], ["wɪɹ", "kæts", "ɪt"]),
     "verbs": verbs(40),
     "digits": NUMBERS,
+    "emoji": ks.Corpus([chr(0x1F400 + n) for n in range(250)], ["animal"] * 250),
+    "phrases": copied(["ice", "cream", "tea", "cake", "iced tea"]),
     "dates": ks.Corpus([f"{day}/1/2020" for day in range(1, 9)], ["January 2020"] * 8),
     "uncased": ks.Corpus([text[:-1].lower() for text in ENGLISH], ENGLISH),
     "paragraphs": copied([f"{text} {text}" for text in ENGLISH]),

@@ -90,6 +90,13 @@ def test_pairs_of_one_length_leave_room_for_their_longer_variants():
     assert np.mean([np.isin(row, tokenizer.placeholder_ids).any() for row in labels]) > 0.5
 
 
+def test_fine_tuning_keeps_a_rule_and_stops_hiding_the_letters_that_it_teaches(inflector_folder):
+    model = ks.load(inflector_folder)
+    model.placeholders.protect("<3")
+    tuned = with_new_tokens(model, ks.Corpus(["løben\tV"], ["løbt"]))
+    assert hidden(tuned.placeholders, "løb<3eþ") == ["<3", "þ"]
+
+
 def variants(make, corpus, pair):
     """The texts that an augmentation makes of a pair, with ① for every placeholder."""
     texts = [*corpus.sources, *corpus.targets, *pair]
