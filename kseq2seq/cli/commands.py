@@ -74,8 +74,9 @@ def translate(args: Namespace) -> None:
 def evaluate(args: Namespace) -> None:
     """Score a model's outputs against the targets."""
     corpus, options = read_pairs(args.pairs, args), _search_options(args)
-    files = {"outputs": args.outputs, "report": args.report}
-    report = reports.evaluate(_load(args), corpus, tokenize=args.tokenize, **files, **options)
+    options |= {"outputs": args.outputs, "report": args.report, "tokenize": args.tokenize}
+    name = " + ".join(Path(os.path.abspath(path)).name for path in args.models)
+    report = reports.evaluate(_load(args), corpus, name=name, **options)
     report["notices"] += filter(None, [direction_notice(corpus, args.models[0])])
     if args.json:
         print(json.dumps(report))
