@@ -165,7 +165,7 @@ class GraphPipeline:
         pieces, is_hidden = _cut(rewrite(rules.protect, marked), PROTECTED)
         placeholders = tf.gather(list(PLACEHOLDERS), _numbered(is_hidden) % len(PLACEHOLDERS))
         originals = tf.ragged.boolean_mask(_unmarked(pieces), is_hidden).to_tensor("")
-        return _join(tf.where(is_hidden, placeholders, pieces)), originals
+        return _unmarked(_join(tf.where(is_hidden, placeholders, pieces))), originals
 
 
 def joined(segments: Segments, outputs: tf.Tensor) -> tf.Tensor:

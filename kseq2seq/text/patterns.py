@@ -106,13 +106,13 @@ _AMOUNT = (
     f"(?:[%‰℃℉{_CURRENCY}]|°[CF]?)?"
 )
 
-TAG = f"</?[A-Za-z][^<>{MARKS}]*>"
+TAG = f"</?[A-Za-z][^<>\n{MARKS}]*>"
 PRINTF = r"%(?:\(\w+\)|[0-9]+\$)?[-+#]?[0-9]*(?:\.[0-9]+)?l{0,2}[sdiufgxr@]"
 
 KINDS = {
     "addresses": ADDRESS + r"|\B[@#]\w+",
     "markup": f"{TAG}|&(?:amp|lt|gt|nbsp|#[0-9]+);",
-    "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
+    "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
     "file names": r"\b\w[\w-]{1,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",
     "identifiers": r"\b[A-Za-z]+(?:_+[0-9A-Za-z]+)+",
     "numbers": f"{_AMOUNT}(?: ?[~–] ?{_AMOUNT})?",

@@ -223,7 +223,7 @@ class Pipeline:
         marked = unicodedata.normalize(rules.normalization, marked)  # type: ignore[arg-type]
         if rules.spans:
             marked = _map_matches(f"{PROTECTED}|{rules.spans}", protect_if_name, marked)
-        return _map_matches(PROTECTED, hide, rewrite(rules.protect, marked)), originals
+        return _unmarked(_map_matches(PROTECTED, hide, rewrite(rules.protect, marked))), originals
 
 
 def joined(segments: Iterable[Segment], outputs: Iterable[str]) -> str:

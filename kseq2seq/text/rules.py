@@ -22,6 +22,8 @@ from kseq2seq.text.placeholders import Placeholders
 _NEVER = OPEN + CLOSE
 """A pattern that no text matches."""
 
+_SPARE_MARK = "\ufde5"
+
 _UNUSUAL_CASE = {"none": f"[{UPPER}].*", "first": f"[{UPPER}]{{2}}[^{patterns.LOWER}]*"}
 _JOINED_NAME = f"[{UPPER}][{CASED}]{{0,30}}(?:['’&-][{UPPER}][{CASED}]*)+"
 _INITIALS = r"\b(?:[A-Z]\.)+[A-Z]\b"
@@ -126,10 +128,15 @@ def _protecting(habits: Habits, letters: str, names: Placeholders) -> Rewrites:
     # If the targets are in an alphabet that the sources are not, they have no 만 either.
     if any(re.search(names.signs, letter) for letter in "aαя"):
         rewrites += _in_digits()
+    member = f"[^{MARKS}]*"
     return [
         *rewrites,
         # Neighbours share a placeholder, as a first name and a last name do.
         (f"{CLOSE}([ '’&+./-]?|\\. ){OPEN}", r"\1"),
+        # So does a list of three or more. A single comma may part two clauses, and is left alone.
+        (f"{CLOSE}, {OPEN}", _SPARE_MARK),
+        (f"({OPEN}{member}){_SPARE_MARK}({member}{CLOSE})", rf"\1{CLOSE}, {OPEN}\2"),
+        (_SPARE_MARK, ", "),
         # A word after an opening tag is read as a word, and not as the end of one.
         (f"({OPEN}(?:<[A-Za-z][^<>{MARKS}]*>|[(\\[]){CLOSE})([{letters}])", r"\1 \2"),
     ]
@@ -143,7 +150,7 @@ def _in_digits() -> list[tuple[str, str]]:
 
         3만 5천   →   3만 5000   →   3·00005000   →   35000
     """
-    multiplier, dot = f"[{''.join(patterns.MULTIPLIERS)}]", "\ufde5"
+    multiplier, dot = f"[{''.join(patterns.MULTIPLIERS)}]", _SPARE_MARK
     rewrites = [(f"([0-9]),([0-9]{{3}}{multiplier})", r"\1\2")]
     for numerals, zeros in patterns.MULTIPLIERS.items():
         amount = f"({OPEN}[^0-9A-Za-z{CLOSE}]{{0,2}}[0-9]+)[{numerals}]"

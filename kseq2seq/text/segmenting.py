@@ -15,6 +15,9 @@ _QUOTES = '"“”„«»「」『』'
 _CASELESS = "\u0590-\u1dff\u3040-\ud7a3"
 """Roughly, the letters of the scripts without capitals."""
 
+_EMOJI = "☀-➿\U0001f000-\U0001faff\u200d\ufe0f"
+_KOREAN_ENDINGS = "다요어아야해네까래니봐줘자죠워파"
+
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|Mme|Mlle|Nr|bzw|ca"
 _ABBREVIATION = f"[A-HJ-Za-zÀ-ÞА-я]|{_TITLES}|{_TITLES.upper()}|{_TITLES.lower()}"
 """What a full stop may follow inside a sentence: an initial, the end of "e.g", or a title."""
@@ -24,6 +27,10 @@ LINES: Rewrites = [("\n", f"{END}\n{START}")]
 SENTENCES: Rewrites = [
     # A stop outside the protected spans may end a sentence, together with what closes after it.
     (f"{PROTECTED}|[{_STOPS}]+(?:[\"'”’»)\\]」』）]| »)*", rf"\0{_MAYBE}"),
+    # So may ㅋㅋ, or an emoji after a Korean verb or before a capital.
+    (f"{PROTECTED}|[ㄱ-ㅣ]{{2,}}|[{_KOREAN_ENDINGS}] ?[{_EMOJI}]+", rf"\0{_MAYBE}"),
+    (f"({PROTECTED})|([{_EMOJI}])( [{UPPER}])", rf"\1\2{_MAYBE}\3"),
+    (f"{_MAYBE}+", _MAYBE),
     (f"({CLOSE}){_MAYBE}|{_MAYBE}({END})", r"\1\2"),
     # It does so before a space, an emoji or a tag.
     (f"{_MAYBE}([^0-9,;:{CASED}{_CASELESS}{MARKS}]|{OPEN}<)", rf"{_CUT}\1"),

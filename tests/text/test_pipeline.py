@@ -156,7 +156,7 @@ def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
     terms = ["".join(chr(0xAC00 + (2 * n + k) % 11_000) for k in range(4)) for n in range(4000)]
     glossary = {term: f"t{n}" for n, term in enumerate(terms)} | {"a b": "short", "a b c": "long"}
     reader = graph_text.GraphPipeline(codec("korean").pipeline(glossary=glossary).rules)
-    segments = reader.segments(tf.constant([f"{terms[-1]}, a b c, {terms[0]}는"]))
+    segments = reader.segments(tf.constant([f"{terms[-1]}와 a b c와 {terms[0]}는"]))
     assert segments.originals.numpy().tolist() == [[b"t3999", b"long", b"t0"]]
     assert capfd.readouterr().err == ""
 
