@@ -1,8 +1,9 @@
 r"""Classes of characters, and the kinds of text that a model passes through.
 
 Python's `re` and TensorFlow's RE2 both read these patterns, so they use no look-around and no
-`\p{…}`. A repetition that may come to nothing has a bound or begins at `\b`, or `re` would take
-quadratic time on a long line of dashes.
+`\p{…}`. `re` tries a pattern at every position, so one that scans far ahead and then fails takes
+quadratic time on a long line. Here each such scan has a bound, begins only where a word does, or
+ends where the next would begin.
 """
 
 import re
@@ -113,11 +114,12 @@ KINDS = {
     "addresses": ADDRESS + r"|\B[@#]\w+",
     "markup": f"{TAG}|&(?:amp|lt|gt|nbsp|#[0-9]+);",
     "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
-    "file names": r"\b\w[\w-]{1,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",
+    "file names": r"\b\w[\w-]{0,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",
     "identifiers": r"\b[A-Za-z]+(?:_+[0-9A-Za-z]+)+",
     "numbers": f"{_AMOUNT}(?: ?[~–] ?{_AMOUNT})?",
 }
 """What every model passes through, unless its training pairs rewrite that kind.
 
-A new kind is one more line here. Where two kinds match at one place, the earlier wins.
+A new kind is one more line here. Where two kinds match at one place, the earlier wins. A match
+should hold no line break and none of the `MARKS`, which stand around a segment or a glossary's term.
 """
