@@ -36,6 +36,12 @@ def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:
     """The state in a checkpoint of this format, as today's `RunState` holds it."""
     if state["settings"].get("sampled_softmax", 0) is None:  # A fine-tuned model that copies.
         state["settings"]["sampled_softmax"] = 0
+    if version < 3:  # Validation's `split_sentences` was off by default, and now follows the model.
+        state["settings"] = {
+            name: value
+            for name, value in state["settings"].items()
+            if value or not name.endswith(".split_sentences")
+        }
     return {"began_in": version} | state
 
 
