@@ -24,6 +24,9 @@ class Position(NamedTuple):
     room: tf.Tensor
     """`[rows]`: how many tokens may still follow the one that is being chosen."""
 
+    reserved: tf.Tensor
+    """`[rows]`: how many tokens, from this one on, the output must still spend on placeholders."""
+
     shortlists: tf.Tensor | None = None
     """In a fast search, `[rows, tokens]`: the id that each column of the log probabilities has."""
 
@@ -45,7 +48,7 @@ class Position(NamedTuple):
 
 
 class LogitsProcessor(Protocol):
-    """One constraint."""
+    """One constraint. If it needs tokens kept for it, it also has `reserved(state, last)`."""
 
     def initial_state(self, batch: tf.Tensor) -> Nest:
         """What it remembers of each row, `[batch, ...]`. Search moves it along with the beams."""
@@ -79,7 +82,11 @@ def constrain(
     ) -> tuple[tf.Tensor, ConstrainedState]:
         log_probs, model_state = step(ids, state.model, context)
         history = tf.concat([state.history, ids[:, None]], axis=1)
-        position = Position(last=ids, written=history[:, 1:], room=state.room - 1)
+        reserved = tf.zeros_like(ids)
+        for processor, own_state in zip(processors, state.processors, strict=True):
+            if hasattr(processor, "reserved"):
+                reserved += processor.reserved(own_state, ids)
+        position = Position(ids, history[:, 1:], room=state.room - 1, reserved=reserved)
         if isinstance(context, Shortlisted):
             rows, batch = tf.size(ids), tf.shape(context.tokens)[0]
             inputs = tf.range(rows) // (rows // batch)

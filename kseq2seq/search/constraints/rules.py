@@ -67,11 +67,11 @@ class WellFormedOutput:
 
         # Most rows share one set of bans, which a single addition applies. The others are in a
         # stricter case, inside a character, or too near the limit to begin every character.
-        mildest = tf.reduce_min(case)
-        others = tf.where((case > mildest) | (character > 0) | (position.room < 3))[:, 0]
+        mildest, spare = tf.reduce_min(case), position.room - position.reserved
+        others = tf.where((case > mildest) | (character > 0) | (spare < 3))[:, 0]
 
         def stricter() -> tf.Tensor:
-            room = tf.maximum(tf.gather(position.room, others), 0)[:, None]
+            room = tf.maximum(tf.gather(spare, others), 0)[:, None]
             breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room
             bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
             bans |= tf.gather(breaks, self.loose_bytes, axis=1)
@@ -119,10 +119,17 @@ class EachPlaceholderOnce:
     def initial_state(self, batch: tf.Tensor) -> tf.Tensor:
         return self.counts
 
+    def reserved(self, missing: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+        """`[rows]`: how many placeholders have yet to be written after the token `last`."""
+        return tf.reduce_sum(self._after(missing, last), axis=1)
+
+    def _after(self, missing: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+        return missing - tf.cast(tf.equal(last[:, None], self.ids), tf.int32)
+
     def __call__(
         self, log_probs: tf.Tensor, missing: tf.Tensor, position: Position
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        missing -= tf.cast(tf.equal(position.last[:, None], self.ids), tf.int32)
+        missing = self._after(missing, position.last)
         total = tf.reduce_sum(missing, axis=1)
         is_banned = tf.concat([missing <= 0, total[:, None] > 0], axis=1)
         ids = tf.broadcast_to([*self.ids, self.end_id], tf.shape(is_banned))
