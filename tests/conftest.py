@@ -1,12 +1,15 @@
 import fcntl
 import gc
 import os
+from functools import partial
 
 import keras
 import pytest
 import tensorflow as tf
 from hypothesis import settings
-from toys import NUMBERS, animals, tiny_model, verbs
+from released import FORMAT_1
+from tensorflow.python.framework import ops
+from toys import EXPORT_OPTIONS, NUMBERS, animals, in_one_thread, tiny_model, verbs
 
 import kseq2seq as ks
 from kseq2seq.cli import main
@@ -17,6 +20,35 @@ collect_ignore = ["export/serve_alone.py"]
 gc.set_threshold(100_000, 50, 100)  # Tracing makes many objects, and few of them are garbage.
 tf.debugging.disable_traceback_filtering()  # It wraps every operation that is traced.
 tf.config.threading.set_intra_op_parallelism_threads(1)  # The models are too small to share out.
+# TensorFlow drops every kernel that it has prepared whenever its seed is set, so each test would
+# prepare the shared models' graphs anew. No random number here comes from that seed.
+tf.random.set_seed = lambda seed: None
+# Nothing here reads the Python stack that TensorFlow would store with each operation of a graph.
+ops._create_c_op = partial(ops._create_c_op, extract_traceback=False)
+
+# Most graphs here run a few times, so optimizing them takes longer than it saves. The fixture
+# `users_defaults` turns Grappler back on, and the processes of `toys.python` have none of this.
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _freed_graphs():
+    """A model's graphs take tens of megabytes, and only a full collection frees them."""
+    gc.freeze()  # What has lived so far stays to the end, and need not be looked through again.
+    yield
+    gc.collect()
+
+
+@pytest.fixture
+def users_defaults():
+    """Grappler optimizes the graphs that this test runs, as it does a user's."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 
 
 @pytest.fixture(autouse=True)
@@ -26,17 +58,23 @@ def _seeded_float32():
     keras.config.set_dtype_policy("float32")
 
 
+def shared(tmp_path_factory, name, write):
+    """A path that `write` fills once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    path = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    path.parent.mkdir(exist_ok=True)
+    with open(path.parent / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            keras.utils.set_random_seed(0)
+            write(path)
+    return path
+
+
 def shared_model(tmp_path_factory, name, make):
     """The file of a model that is trained once for all workers."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
-    folder.mkdir(exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "model.keras").exists():
-            keras.utils.set_random_seed(0)
-            make().save(folder / "model.keras")
-    return folder / "model.keras"
+    with in_one_thread():
+        return shared(tmp_path_factory, f"{name}/model.keras", lambda path: make().save(path))
 
 
 @pytest.fixture(scope="session")
@@ -99,6 +137,16 @@ def inflector_folder(tmp_path_factory):
 def inflector(inflector_folder):
     """Do not change it."""
     return ks.load(inflector_folder)
+
+
+@pytest.fixture(scope="session")
+def subwords_export(tmp_path_factory):
+    """The SavedModel of format_1/subwords.keras, with `toys.EXPORT_OPTIONS`."""
+
+    def write(path):
+        ks.load(FORMAT_1 / "subwords.keras").export(path, verbose=False, **EXPORT_OPTIONS)
+
+    return shared(tmp_path_factory, "subwords/serving", write)
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ import re
 import runpy
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from toys import ROOT, numbers
+from toys import ROOT, in_one_thread, numbers
 
 import kseq2seq as ks
 
@@ -38,7 +39,10 @@ def test_the_code_of_a_page_runs_and_prints_what_it_says(page, files, request, c
     code, names = code_of(page), {}
     if 'load("model.keras")' in code:
         shutil.copy(request.getfixturevalue("trained_file"), "model.keras")
-    exec(code, names)
+    if page.name in ("README.md", "export.md"):
+        request.getfixturevalue("users_defaults")
+    with in_one_thread() if page.name == "guide.md" else nullcontext():  # It trains for long.
+        exec(code, names)
     printed = capsys.readouterr().out
     assert all(claim in printed for claim in re.findall(r"^print.*# ([(\[].*)", code, re.MULTILINE))
     if page.name == "guide.md":

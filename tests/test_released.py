@@ -101,10 +101,9 @@ def test_every_flag_and_choice_exists(command, capsys):
         assert set(choices) <= set(now[flag]), flag
 
 
-def test_every_export_signature_exists(tmp_path):
+def test_every_export_signature_exists(subwords_export, tmp_path):
     model, lite = ks.load(FORMAT_1 / "subwords.keras"), SURFACE["litert"]
-    model.export(tmp_path / "served")
-    assert signatures(tmp_path / "served").items() >= SURFACE["saved_model"].items()
+    assert signatures(subwords_export).items() >= SURFACE["saved_model"].items()
     model.export(tmp_path / "lite", "litert")
     assert {path.name for path in (tmp_path / "lite").iterdir()} >= set(lite["files"])
     found = Interpreter(str(tmp_path / "lite" / "model.tflite")).get_signature_list()

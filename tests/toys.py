@@ -101,12 +101,24 @@ PLAINEST_SETTINGS = {
 }
 
 
-def compiled(optimizer=None, seed=0, **options):
-    """A seeded model for tests of training: the quickest to trace, and without XLA."""
+EXPORT_OPTIONS = {"banned": ["e"], "beam_size": 2}
+"""What the fixture `subwords_export` was exported with."""
+
+
+def compiled(optimizer=None, seed=0, eager=False, **options):
+    """A seeded model for tests of training: the quickest to trace, and without XLA.
+
+    Up to about four steps, it is quicker still to take them eagerly.
+    """
     keras.utils.set_random_seed(seed)
     model = tiny_model(**PLAINEST | options)
-    model.compile(optimizer, jit_compile=False)
+    model.compile(optimizer, jit_compile=False, run_eagerly=eager)
     return model
+
+
+def in_one_thread():
+    """A context that halves the time of a tiny model's steps. Trace and run a graph in the same."""
+    return tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR")
 
 
 def stop_after(steps):
@@ -134,9 +146,10 @@ def assert_same_weights(one, other, tolerance=0.0):
 
 
 def python(*arguments, env=None, check=True, **options):
-    """Runs a fresh Python."""
+    """Runs a fresh Python, with none of the settings that speed the tests up."""
     command = [sys.executable, *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"} | (env or {})
+    environment.pop("XLA_FLAGS", None)
     done = subprocess.run(
         command, env=environment, capture_output=True, encoding="utf-8", **options
     )

@@ -39,8 +39,14 @@ def fit(model, folder, *callbacks, data=FEW, epochs=3, **options):
 
 
 def scripted(*scores):
+    """Logs these scores as `val_bleu`, without the cost of a search."""
     remaining = iter(scores)
-    return ks.MetricCallback(FEW.select([0]), lambda *_: next(remaining), name="bleu")
+
+    class Scripted(ks.MetricCallback):
+        def on_epoch_end(self, epoch, logs=None):
+            logs[self.key] = float(next(remaining))
+
+    return Scripted(FEW, "bleu")
 
 
 def snapshot(folder):

@@ -8,7 +8,6 @@ import sys
 import time
 
 import pytest
-import tensorflow as tf
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
@@ -92,9 +91,13 @@ def test_inspect(run, write):
         assert fact in report
 
 
-def test_translate_evaluate_score_plot_and_export(run, write, trained, trained_file, tmp_path):
+@pytest.mark.usefixtures("users_defaults")
+def test_translate_evaluate_score_and_plot(
+    run, write, trained, trained_file, tmp_path, monkeypatch
+):
     texts = write("texts", "1 2 3\n\n4\r5\n")
     assert run("translate", trained_file.parent, "--beam-size", "2", texts) == "3 2 1\n\n5 4\n"
+    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)  # It keeps its graphs.
     lines = run("translate", trained_file, texts, "--n-best", "2").splitlines()
     assert [len(json.loads(line)["hypotheses"]) for line in lines] == [2, 1, 2]
 
@@ -111,19 +114,17 @@ def test_translate_evaluate_score_plot_and_export(run, write, trained, trained_f
 
     assert run("plot", trained_file, "1 2", "--out", tmp_path / "plot.png") == "2 1\n"
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
-    run("export", trained_file, tmp_path / "serving", "--max-length", "2")
-    served = tf.saved_model.load(tmp_path / "serving")
-    assert served.serve(["1 2 3"])["text"].numpy() == [b"3 2"]
 
 
-def test_several_models_and_a_glossary(run, write, trained_file):
+def test_several_models_and_a_glossary(run, write, trained, trained_file):
     models, texts = [trained_file, trained_file.parent], write("texts", "1 2 3\n")
     wording = ["--prefixes", "7", "--required", "8", "--required", "9", "--banned", "2"]
     words = run("translate", *models, *wording, texts).split()
     assert words[0] == "7"
     assert {"2", "8", "9"} & set(words) == {"8", "9"}
     sides = texts, write("targets", "3 2 1\n")
-    assert run("score", *models, *sides) == run("score", trained_file, *sides)
+    expected = trained.score(["1 2 3"], ["3 2 1"])[0].log_prob
+    assert float(run("score", *models, *sides)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_mistake_gives_one_message(run, write, trained_file, tmp_path):
@@ -137,7 +138,7 @@ def test_a_mistake_gives_one_message(run, write, trained_file, tmp_path):
         (["inspect", write("k.tsv", "가\t나\n", "cp949")], "--encoding"),
         (["translate", pairs], "not a .keras model"),
         (["translate", trained_file, pairs, "--beam-size", "0"], "--beam-size must be"),
-        (["translate", trained_file, write("long", "1\n" + "1 " * 2000)], "line 2: longer"),
+        (["translate", trained_file, write("long", "1\n" + "1 " * 2000)], "line 2: a sentence"),
         (["plot", trained_file, "", "--out", tmp_path / "a.png"], "blank"),
         (["export", trained_file, pairs], "Cannot make the folder"),
     ]:
@@ -180,8 +181,9 @@ def test_twenty_kills_change_nothing(write, tmp_path):
     assert histories[0] == histories[1]
 
 
-def test_translate_names_the_lines_with_unseen_tokens(write, trained_file, capsys):
-    assert main(["translate", str(trained_file), str(write("texts", "1\n2 x\n"))]) == 0
+def test_translate_names_the_lines_with_unseen_tokens(write, trained, capsys, monkeypatch):
+    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)
+    assert main(["translate", "model.keras", str(write("texts", "1\n2 x\n"))]) == 0
     assert "never seen 'x' (line 2)" in capsys.readouterr().err
 
 

@@ -48,7 +48,11 @@ def test_train_refuses_a_folder_whose_files_it_would_replace(name, write, tmp_pa
     [
         ("model.keras", lambda model, path: model.save(path)),
         ("model.keras", lambda model, path: ks.Ensemble([model]).save(path)),
-        ("serving/saved_model.pb", lambda model, path: model.export(path.parent)),
+        pytest.param(
+            "serving/saved_model.pb",
+            lambda model, path: model.export(path.parent),
+            marks=pytest.mark.slow,
+        ),
         ("lite/text.json", lambda model, path: model.export(path.parent, "litert")),
     ],
     ids=["save", "ensemble", "saved model", "litert"],
@@ -166,7 +170,7 @@ def test_an_address_does_not_become_a_local_folder(tmp_path, monkeypatch):
 
 
 def test_a_truncated_best_model_of_a_finished_run_is_named(tmp_path):
-    model = compiled("sgd")
+    model = compiled("sgd", eager=True)
     model.fit(FEW, callbacks=[ks.Checkpoint(tmp_path)], verbose=0)
     (tmp_path / "model.keras").write_bytes((FORMAT_1 / "subwords.keras").read_bytes()[:999])
     with pytest.raises(ValueError, match=r"model\.keras is truncated"):

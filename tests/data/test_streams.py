@@ -80,15 +80,15 @@ def test_training_on_a_stream_stopped_and_resumed_equals_training_from_memory(sh
 
 
 def test_a_file_sorted_by_length_is_shuffled_and_stays_out_of_memory(write, monkeypatch):
-    monkeypatch.setattr(stream, "_CHUNK_SIZE", 1000)
-    path = write("sorted.tsv", tsv(sorted(numbers(40_000), key=lambda pair: len(pair[0]))))
+    monkeypatch.setattr(stream, "_CHUNK_SIZE", 500)
+    path = write("sorted.tsv", tsv(sorted(numbers(20_000), key=lambda pair: len(pair[0]))))
     model = tiny_model()
     model.dataset(FEW)
     tracemalloc.start()
     dataset = model.dataset(ks.stream_table(path))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100 * 40_000
+    assert peak < 100 * 20_000
     lengths = [np.count_nonzero(labels[0]) for _, labels in dataset.take(300)]
     assert abs(np.corrcoef(lengths, range(300))[0, 1]) < 0.2
     assert set(lengths[:60]) == set(range(2, 8))

@@ -1,4 +1,3 @@
-import json
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,7 +40,9 @@ def test_steps_give_the_models_own_log_probabilities(options, tmp_path):
     )
 
 
-@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "policy", [pytest.param("mixed_float16", marks=pytest.mark.slow), "mixed_bfloat16"]
+)
 def test_a_model_of_mixed_precision_exports(policy, tmp_path):
     keras.config.set_dtype_policy(policy)
     model = tiny_model(encoder=PLAINEST["encoder"])
@@ -67,7 +68,9 @@ def test_int8_is_smaller_and_still_right(trained, trained_file, tmp_path):
         assert list(pool.map(runtime(tmp_path / "float").translate, FEW.sources * 5)) == outputs * 5
 
 
-@pytest.mark.parametrize("name", json.loads((ROOT / "tests/format_1/expected.json").read_text()))
+@pytest.mark.parametrize(
+    "name", ["subwords.keras", pytest.param("lookups.keras", marks=pytest.mark.slow)]
+)
 def test_the_folder_runs_without_tensorflow(name, tmp_path):
     model, texts = ks.load(ROOT / "tests" / "format_1" / name), ["하나", "", "둘  🦜", "One"]
     model.export(tmp_path, "litert")

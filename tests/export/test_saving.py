@@ -8,9 +8,10 @@ from importlib.metadata import version
 import keras
 import pytest
 import tensorflow as tf
-from toys import FEW, ROOT, assert_same_weights, compiled, python
+from toys import EXPORT_OPTIONS, FEW, ROOT, assert_same_weights, compiled, python
 
 import kseq2seq as ks
+from kseq2seq.cli import main
 
 GUARD = ROOT / "tests" / "format_1"
 
@@ -63,28 +64,27 @@ def test_a_truncated_or_missing_file_is_named(trained_file, write):
         ks.load("nowhere")
 
 
-def test_the_saved_model_runs_without_kseq2seq(tmp_path):
+def test_the_saved_model_runs_without_kseq2seq(subwords_export):
     model, texts = ks.load(GUARD / "subwords.keras"), ["하나", "", "둘 🦜"]
-    model.export(tmp_path, beam_size=3, max_length=9)
     script = f"""
 import json, sys
 sys.modules["kseq2seq"] = None
 import tensorflow as tf, tensorflow_text
-served = tf.saved_model.load({str(tmp_path)!r})
+served = tf.saved_model.load({str(subwords_export)!r})
 result = served.signatures["serving_default"](text=tf.constant({texts!a}))
 print(json.dumps([[t.decode() for t in result["text"].numpy()], result["score"].numpy().tolist()]))
 """
     outputs, scores = json.loads(python("-c", script).stdout)
-    expected = [best for [best] in model.search(texts, beam_size=3, max_length=9)]
+    expected = [best for [best] in model.search(texts, **EXPORT_OPTIONS)]
     assert outputs == [best.text for best in expected]
     assert scores == pytest.approx([best.score for best in expected], abs=1e-4)
-    assert b"_XlaMustCompile" not in (tmp_path / "saved_model.pb").read_bytes()
+    assert b"_XlaMustCompile" not in (subwords_export / "saved_model.pb").read_bytes()
 
 
 @pytest.fixture(scope="module")
-def served(trained, tmp_path_factory):
+def served(trained_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    trained.export(folder, n_best=3)
+    assert main(["export", str(trained_file), str(folder), "--n-best=3"]) == 0
     return tf.saved_model.load(folder)
 
 

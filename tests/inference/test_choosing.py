@@ -61,16 +61,20 @@ def test_the_sample_most_like_the_others_is_chosen(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(graphs, "choose_by_mbr", watched)
         model._graphs.search(
-            ks.SearchOptions(mbr_samples=9), graphs.SearchInputs((tf.constant([[5, 6, 3]]),))
+            ks.SearchOptions(mbr_samples=9),
+            graphs.SearchInputs((tf.constant([[5, 6, 3]]),), max_length=6),
         )
     gains = [np.mean([sacrebleu.sentence_chrf(h, [r]).score for r in drawn]) for h in drawn]
     texts = ["3 4 5 6", "1 2"]
-    found = [best for [best] in model.search(texts, mbr_samples=9)]
+    found = [best for [best] in model.search(texts, mbr_samples=9, max_length=6)]
     assert len(set(drawn)) > 3
     assert (found[1].text, found[1].score) == (drawn[np.argmax(gains)], pytest.approx(max(gains)))
-    assert served(model, tmp_path, texts, mbr_samples=9) == [best.text for best in found]
+    assert served(model, tmp_path, texts, mbr_samples=9, max_length=6) == [
+        best.text for best in found
+    ]
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_a_model_with_itself_equals_it(trained):
     [alone], [twice] = (
         m.search(["1 2 3"], n_best=4) for m in (trained, ks.Ensemble([trained] * 2))

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import FEW, ROOT, favour, tiny_model
+from toys import EXPORT_OPTIONS, FEW, PLAINEST, ROOT, favour, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.search.constraints.matcher import PhraseMatcher
@@ -40,7 +40,7 @@ def test_an_automaton_finds_what_python_finds(phrase, ids):
 def abc():
     """An untrained model, and all its outputs of up to four tokens."""
     keras.utils.set_random_seed(1)
-    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b", "ab"]))
+    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b", "ab"]), **PLAINEST)
     return model, model.search(["a b"], exhaustive=True, n_best=200, max_length=4)[0]
 
 
@@ -69,7 +69,7 @@ def test_a_wide_beam_equals_filtering_every_sequence(abc, prefix, required, bann
         assert [h.score for h in found] == pytest.approx([h.score for h in expected], abs=1e-4)
 
 
-@pytest.mark.parametrize("beam_size", [1, 3])
+@pytest.mark.parametrize("beam_size", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_they_are_always_obeyed_whatever_the_neighbours(trained, beam_size):
     draw = random.Random(0)
     prefixes = [" ".join(draw.choices("012", k=draw.randrange(4))) for _ in FEW]
@@ -105,7 +105,7 @@ def test_samples_obey_too(trained):
 def test_no_other_split_into_subwords_evades_a_ban():
     tokenizer = ks.SubwordTokenizer.train(["ab ab abc"], keep_rare=True)
     likely = dict.fromkeys(["▁ab", "▁", "a", "b", "ab", "<0x61>", "<0x62>", "<0x20>"], 12)
-    model = favour(tiny_model(tokenizer=tokenizer), **likely)
+    model = favour(tiny_model(tokenizer=tokenizer, **PLAINEST), **likely)
 
     def outputs(banned):
         return [h.text for h in model.search(["a"], n_best=300, max_length=4, banned=banned)[0]]
@@ -117,7 +117,8 @@ def test_no_other_split_into_subwords_evades_a_ban():
 
 
 def test_hangul_is_matched_by_the_syllable_also_when_it_is_split_into_letters():
-    model = tiny_model(tokenizer=ks.CharacterTokenizer.train(["간 나"], normalization="NFD"))
+    tokenizer = ks.CharacterTokenizer.train(["간 나"], normalization="NFD")
+    model = tiny_model(tokenizer=tokenizer, **PLAINEST)
 
     def outputs(**options):
         return {
@@ -132,27 +133,27 @@ def test_hangul_is_matched_by_the_syllable_also_when_it_is_split_into_letters():
     assert {text[:2] for text in outputs(prefixes="가 ")} == {"가", "가 "}
 
 
-def test_an_export_has_its_own_constraints_and_takes_a_callers(tmp_path):
+def test_an_export_has_its_own_constraints_and_takes_a_callers(subwords_export):
     model = ks.load(ROOT / "tests" / "format_1" / "subwords.keras")
-    model.export(tmp_path, banned=["e"], beam_size=2)
-    served, texts = tf.saved_model.load(tmp_path), ["하나", "둘"]
+    served, texts = tf.saved_model.load(subwords_export), ["하나", "둘"]
     own = {"prefixes": ["x", ""], "required": [["🦜"], [""]]}
 
     def decoded(result):
         return [text.decode() for text in result["text"].numpy()]
 
-    assert decoded(served.serve(texts)) == model.translate(texts, banned=["e"], beam_size=2)
     tensors = {name: tf.constant(rows) for name, rows in own.items()}
     guided = served.signatures["guided"](
         text=tf.constant(texts), banned=tf.constant([[""], ["o"]]), **tensors
     )
-    assert decoded(guided) == model.translate(texts, banned=[["e"], ["e", "o"]], beam_size=2, **own)
+    assert decoded(guided) == model.translate(
+        texts, **EXPORT_OPTIONS | own | {"banned": [["e"], ["e", "o"]]}
+    )
     assert "🦜" in decoded(guided)[0]
     none = np.zeros([2, 0], object)
     assert decoded(served.guided(texts, ["", ""], none, none)) == decoded(served.serve(texts))
     with pytest.raises(tf.errors.InvalidArgumentError, match="`prefixes` needs one row"):
         served.guided(texts, [""], none, none)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="costs more than the limit"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="would cost more .* than the limit"):
         served.guided(texts[:1], [""], [["🦜" * 100]], none[:1])
 
 

@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import digits, favour, numbers, tiny_model
+from toys import PLAINEST, digits, favour, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.common import progress
@@ -37,7 +37,7 @@ def test_hypotheses_agree_with_score_and_with_stepping(trained):
 
 
 def test_the_cap_is_for_each_sentence_and_cuts_nothing_off():
-    model = favour(tiny_model(), **{"</s>": -50})
+    model = favour(tiny_model(**PLAINEST), **{"</s>": -50})
     texts = ["1", "1 2 3 4 5 6 7 8 9"]
     [[short], [long]] = model.search(texts)
     assert (len(short.tokens), len(long.tokens), short.finished) == (12, 20, False)
@@ -47,7 +47,7 @@ def test_the_cap_is_for_each_sentence_and_cuts_nothing_off():
 
 
 def test_output_is_always_one_visible_line():
-    model = tiny_model(tokenizer=ks.SubwordTokenizer.train(["a b c"]))
+    model = tiny_model(tokenizer=ks.SubwordTokenizer.train(["a b c"]), **PLAINEST)
     tokens = ["</s>", "▁", "<0x0A>", "<0x20>", "<unk>", "<pad>", "<s>"]
     for likeliest in tokens:  # One model, since tracing its searches is most of the work.
         favour(model, **dict.fromkeys(tokens, 0) | {"</s>": 20} | {likeliest: 30})
@@ -59,7 +59,7 @@ def test_output_is_always_one_visible_line():
 
 
 def test_a_wide_beam_equals_exhaustive_search():
-    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b", "c"]))
+    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b", "c"]), **PLAINEST)
     options = {"n_best": 6, "max_length": 4, "min_length": 3, "no_repeat_ngram_size": 2}
     wide = model.search(["a b", "c"], beam_size=100, **options)
     exact = model.search(["a b", "c"], exhaustive=True, **options)
@@ -74,7 +74,7 @@ def test_exactly_the_repeated_ngrams_are_blocked(size):
         ngrams = [tuple(tokens[i : i + size]) for i in range(len(tokens) - size + 1)]
         return len(set(ngrams)) < len(ngrams)
 
-    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b"]))
+    model = tiny_model(tokenizer=ks.WordTokenizer(["a", "b"]), **PLAINEST)
     options = {"exhaustive": True, "n_best": 100, "max_length": 5}
     [every] = model.search(["a"], **options)
     [blocked] = model.search(["a"], no_repeat_ngram_size=size, **options)
@@ -82,7 +82,7 @@ def test_exactly_the_repeated_ngrams_are_blocked(size):
 
 
 def test_min_length_counts_eos():
-    model = favour(tiny_model(), **{"</s>": 30})
+    model = favour(tiny_model(**PLAINEST), **{"</s>": 30})
     assert len(model.search(["1"], min_length=15)[0][0].tokens) == 15
 
 

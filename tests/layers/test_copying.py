@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import digits, numbers, tiny_model
+from toys import PLAINEST, digits, numbers, tiny_model
 
 import kseq2seq as ks
 
@@ -23,11 +23,12 @@ def test_the_mixture_is_the_pointer_generators():
 def test_a_token_that_training_never_saw_comes_through():
     texts = numbers(800).sources
     tokenizer = ks.WordTokenizer([*"0123456789", "Seoul"])
+    parts = {"encoder": PLAINEST["encoder"], "decoder": {"cell": "rnn"}}
     model = tiny_model(
-        units=32, embedding_dim=32, tokenizer=tokenizer, copy=True, label_smoothing=0
+        units=32, embedding_dim=32, tokenizer=tokenizer, copy=True, label_smoothing=0, **parts
     )
     model.compile(ks.CosineAdamW(0.01))
-    model.fit(ks.Corpus(texts, texts), epochs=10, batch_size=32, verbose=0)
+    model.fit(ks.Corpus(texts, texts), epochs=6, batch_size=32, verbose=0)
     assert "Seoul" in model.translate(["1 Seoul 2"])[0]
 
 

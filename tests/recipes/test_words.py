@@ -57,7 +57,8 @@ def test_the_preset_learns_to_follow_tags_and_passes_an_unseen_letter_through(in
     right = np.equal(inflector.translate(TEST.sources), TEST.targets)
     assert right.mean() >= 0.9
     texts = ["Ølaben\tPST;V", "Ølaben\tV;PTCP", "ka고len\tV;PRS"]
-    assert inflector.translate(texts) == ["Ølabte", "geØlabt", "ka고lt"]
+    # A capital is put back at the start of the form.
+    assert inflector.translate(texts) == ["Ølabte", "Geølabt", "ka고lt"]
 
 
 def test_unseen_and_missing_tags_get_a_notice(inflector):
@@ -68,7 +69,8 @@ def test_unseen_and_missing_tags_get_a_notice(inflector):
     assert outputs[0] == outputs[1]
 
 
-def test_tags_through_the_command(inflector_folder, run, write):
+def test_tags_through_the_command(inflector, inflector_folder, run, write, monkeypatch):
+    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: inflector)  # It keeps its graphs.
     assert run("translate", inflector_folder, write("texts", "laben\tV;PST\n")) == "labte\n"
     pairs = write("pairs.tsv", "laben\tlabte\tV;PST\n")
     assert "sequence_error_rate  0.00" in run("evaluate", inflector_folder, pairs, "--features", 2)

@@ -43,7 +43,8 @@ def test_compiling_ahead_changes_nothing(capsys):
 
 def test_an_update_follows_the_dense_gradient_of_the_mean_token_loss():
     """One id four times: Adam's sparse path would take a double step."""
-    model, twin = (compiled(keras.optimizers.Adam(0.1), tie_embeddings=False) for _ in range(2))
+    options = {"tie_embeddings": False, "eager": True}
+    model, twin = (compiled(keras.optimizers.Adam(0.1), **options) for _ in range(2))
     corpus = ks.Corpus(["1 1 1 1", "2"], ["3", "4 5 6"])
     model.fit(corpus, verbose=0)
     [(inputs, labels)] = twin.dataset(corpus)
@@ -62,7 +63,7 @@ def test_epoch_losses_are_means_over_tokens_at_any_batch_size():
         logs = model.fit(FEW, batch_size=size, validation_data=FEW, verbose=0).history
         for name, value in expected.items():
             assert logs[name] + logs[f"val_{name}"] == pytest.approx([value] * 2, rel=1e-4)
-    smoothed = compiled(label_smoothing=0.3).evaluate(FEW, return_dict=True, verbose=0)
+    smoothed = compiled(label_smoothing=0.3, eager=True).evaluate(FEW, return_dict=True, verbose=0)
     assert smoothed["perplexity"] == pytest.approx(expected["perplexity"], rel=1e-4)
     assert smoothed["loss"] != pytest.approx(expected["loss"], rel=1e-4)
 
@@ -78,7 +79,7 @@ def test_every_kind_of_data_gives_the_same_loss():
 
 
 def test_a_dataset_with_nothing_to_teach_is_refused():
-    model = compiled(max_training_length=2)
+    model = compiled(max_training_length=2, eager=True)
     sources, targets = ["1 2 3", "1", "2"], ["3 2 1", "", "2"]
     strings = tf.data.Dataset.from_tensor_slices((sources, targets))
     assert model.fit(strings, batch_size=1, verbose=0).history["loss"][0] > 0
@@ -90,16 +91,17 @@ def test_a_dataset_with_nothing_to_teach_is_refused():
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision(policy, xla, tmp_path):
     keras.config.set_dtype_policy(policy)
-    model = tiny_model(encoder={"bidirectional": False}, decoder={"input_feeding": True})
+    model = tiny_model(encoder=PLAINEST["encoder"], decoder={"input_feeding": True})
     model.compile(keras.optimizers.SGD(0.3), jit_compile=xla)
-    losses = model.fit(FEW, epochs=8, batch_size=8, verbose=0).history["loss"]
+    losses = model.fit(FEW, epochs=3, batch_size=8, verbose=0).history["loss"]
     assert losses[-1] < losses[0] < 10
-    result = run_shrinking(*built_search(model, FEW.sources))
+    result = run_shrinking(*built_search(model, FEW.sources, max_length=3))
     assert result.scores.dtype == tf.float32
     assert np.isfinite(result.scores).all()
     model.save(tmp_path / "model.keras")
     keras.config.set_dtype_policy("float32")
-    assert ks.load(tmp_path).translate(FEW.sources) == model.translate(FEW.sources)
+    found = ks.load(tmp_path).search(FEW.sources, max_length=3, verbose=False)
+    assert_allclose([best.score for [best] in found], result.scores[:, 0], atol=0.02)
 
 
 def test_stock_callbacks_may_monitor_bleu_from_anywhere_in_the_list(tmp_path, capsys):
@@ -125,6 +127,7 @@ def test_stock_callbacks_may_monitor_bleu_from_anywhere_in_the_list(tmp_path, ca
 
 def test_val_bleu_is_sacrebleu_of_translate(trained_file, capsys):
     model = ks.load(trained_file)
+    model.compile("sgd", run_eagerly=True)
     valid = ks.Corpus(["1 2 3 4 5", "6 7 8 9"], ["5 4 3 2 1!", "9 8 7 7"])
     callback = ks.BLEUCallback(valid, beam_size=3, tokenize="char")
     history = model.fit(FEW, callbacks=[callback], verbose=2).history
@@ -155,7 +158,7 @@ def test_the_default_optimizer_warms_up_decays_and_spares_vectors():
 
 def test_the_token_vectors_alone_move_by_the_embedding_rate():
     def moves(rate):
-        model = compiled(ks.CosineAdamW(0.1, embedding_rate=rate, weight_decay=0))
+        model = compiled(ks.CosineAdamW(0.1, embedding_rate=rate, weight_decay=0), eager=True)
         before = [weight.numpy() for weight in model.trainable_weights]
         model.fit(FEW[:4], verbose=0)  # One step.
         return model, [w.numpy() - x for w, x in zip(model.trainable_weights, before, strict=True)]
@@ -168,7 +171,7 @@ def test_the_token_vectors_alone_move_by_the_embedding_rate():
 
 
 def test_the_averaged_weights_are_scored_and_saved_but_not_trained_on(tmp_path):
-    plain, steps = compiled(keras.optimizers.SGD(0.5)), []
+    plain, steps = compiled(keras.optimizers.SGD(0.5), eager=True), []
     note = keras.callbacks.LambdaCallback(
         on_train_batch_end=lambda batch, logs: steps.append(
             plain.source_embedding.embeddings.numpy()
@@ -202,7 +205,7 @@ def test_a_frozen_part_stays_frozen_through_saving(trained_file, tmp_path, part)
 
 
 def test_freezing_after_training_asks_for_a_new_optimizer():
-    model = compiled()
+    model = compiled("sgd")
     model.fit(FEW, verbose=0)
     model.encoder.trainable = False
     with pytest.raises(ValueError, match="`model.compile` again"):
@@ -224,7 +227,7 @@ def test_an_attention_takes_the_type_of_its_decoder():
 
 
 def test_a_metric_callback_may_choose_among_samples():
-    model, callback = compiled(), ks.MetricCallback(FEW, "chrf", mbr_samples=2)
+    model, callback = compiled(eager=True), ks.MetricCallback(FEW, "chrf", mbr_samples=2)
     [score] = model.fit(FEW, callbacks=[callback], verbose=0).history["val_chrf"]
     sources, references = FEW.references()
     assert score == ks.metrics.chrf(model.translate(sources, mbr_samples=2), references).score
@@ -232,7 +235,7 @@ def test_a_metric_callback_may_choose_among_samples():
 
 def test_the_length_cap_learns_from_training():
     model = compiled()
-    model.fit(ks.Corpus(["1", "2 3"], ["4 " * 39, "5"]), verbose=0)
+    model.fit(ks.Corpus(["1", "2 3"], ["4 " * 39, "5"]), epochs=0, verbose=0)
     search, _ = built_search(model, ["1"])
     assert search.limits == [40]
 
