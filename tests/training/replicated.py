@@ -1,5 +1,6 @@
 """One short run, on two devices or as one of two workers: `replicated.py KIND FOLDER XLA`."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -35,6 +36,11 @@ def train(folder, xla=False, seed=0, stops=True):
 
 if __name__ == "__main__":
     kind, folder, xla = sys.argv[1:]
+    if xla == "False":  # As in conftest.py. The slow case, with XLA, keeps a user's settings.
+        gc.disable()
+        tf.debugging.disable_traceback_filtering()
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     if kind == "devices":
         [cpu] = tf.config.list_physical_devices("CPU")
         tf.config.set_logical_device_configuration(
