@@ -169,9 +169,10 @@ class Bans:
         """−∞ for each token that may not come next if `room` more can follow, and otherwise 0."""
         strictness = 0 if prefix.is_visible else 1 if room else 2
         missing, is_pressed = frozenset(prefix.missing), len(prefix.missing) > room
-        key = strictness, prefix.character, min(room, 3), missing, is_pressed
+        spare = min(max(room - len(prefix.missing), 0), 3)  # For the rest of a character's bytes.
+        key = strictness, prefix.character, spare, missing, is_pressed
         if key not in self.penalties_of:
-            breaks = self.tables["room_needed"][prefix.character] > min(room, 3)
+            breaks = self.tables["room_needed"][prefix.character] > spare
             bans = self.tables["bans"][strictness] | breaks[self.tables["loose_bytes"]]
             is_missing = np.isin(np.arange(len(bans)), [*missing])
             bans[self.placeholders] |= ~is_missing[self.placeholders]

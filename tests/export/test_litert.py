@@ -112,6 +112,16 @@ def test_loose_bytes_obey_the_same_rules(tmp_path):
     assert runtime(tmp_path).translate(["a", "b a b"]) == model.translate(["a", "b a b"])
 
 
+@pytest.mark.slow
+def test_loose_bytes_leave_room_for_the_placeholders(namer_file, tmp_path):
+    model = favour(ks.load(namer_file), **{"<0xEA>": 40, "</s>": -40})
+    model.export(tmp_path, "litert")
+    texts = [f"the Kim {'a ' * count}B52." for count in range(3)]
+    with pytest.warns(UserWarning, match="length limit"):
+        outputs = runtime(tmp_path).translate(texts, beam_size=1)
+    assert outputs == model.translate(texts, beam_size=1, verbose=False)
+
+
 def test_what_cannot_apply_is_named(tmp_path):
     model = tiny_model()
     with pytest.raises(ValueError, match="`beam_size` does not apply"):
