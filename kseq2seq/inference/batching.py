@@ -144,7 +144,11 @@ class SearchBatch:
             lengths = lengths_of(to_ids(self._codec.target_tokenizer, list(required.flat)))
             required_tokens = lengths.reshape(required.shape).sum(axis=1).max()
         banned_phrases = 0 if banned is None else self._codec.spelling.forms * banned.shape[1]
-        return cost.step_cost(self.options, required_tokens, banned_phrases)
+        highest = cost.step_cost(self.options, required_tokens, banned_phrases)
+        # The graph refuses this too, but only after it has built large tables for the phrases.
+        if highest * required_tokens > cost.MAX_COST:
+            raise ValueError(cost.TOO_COSTLY)
+        return highest
 
 
 @contextlib.contextmanager

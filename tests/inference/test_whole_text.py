@@ -98,16 +98,23 @@ def test_a_new_temperature_needs_no_new_trace_and_a_tiny_one_is_greedy(trained):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("가", {"required": ["🦜" * 60]}),
         ("가", {"required": list("abcdefghij"), "beam_size": 1000}),
         ("가 " * 300, {"mbr_samples": 512}),
     ],
-    ids=["a long phrase", "many phrases", "many long samples"],
+    ids=["many phrases", "many long samples"],
 )
 def test_a_search_that_costs_too_much_is_refused(text, options):
     model = model_of(ks.SubwordTokenizer, "NFC")
     with pytest.raises(ValueError, match="the limit of 1,000,000. Lower `beam_size`"):
         model.translate([text], **options)
+
+
+def test_a_phrase_that_is_far_too_long_is_refused_before_any_graph_is_traced():
+    model = model_of(ks.SubwordTokenizer, "NFC")
+    misses = model._graphs._trace.cache_info().misses
+    with pytest.raises(ValueError, match="the limit of 1,000,000"):
+        model.translate("가", required=["🦜" * 200], beam_size=4)
+    assert model._graphs._trace.cache_info().misses == misses
 
 
 def test_a_vocabulary_of_one_case_reads_the_other_and_says_so():
