@@ -121,5 +121,5 @@ KINDS = {
 """What every model passes through, unless its training pairs rewrite that kind.
 
 A new kind is one more line here. Where two kinds match at one place, the earlier wins. A match
-should hold no line break and none of the `MARKS`, which stand around a segment or a glossary's term.
+should hold no line break, and none of the `MARKS` that stand around segments and protected spans.
 """

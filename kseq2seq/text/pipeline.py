@@ -248,7 +248,8 @@ def with_originals(tokens: Iterable[str], originals: Sequence[str], in_order: bo
 def rewrite(rewrites: Rewrites, text: str) -> str:
     """The text after each of the rewrites in turn."""
     for pattern, replacement in rewrites:
-        text = _compiled(pattern).sub(_template(replacement), text)
+        if (compiled := _compiled(pattern)).search(text):  # Most do not, and this is quicker.
+            text = compiled.sub(_template(replacement), text)
     return text
 
 

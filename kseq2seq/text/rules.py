@@ -115,18 +115,26 @@ def _segmenting(habits: Habits, letters: str, has_tags: bool, split: bool | None
 
 def _spans(names: Placeholders) -> str:
     """Where a capital is the sign of a name, O'Brien, Jean-Luc, AT&T and U.S are one span each."""
-    is_capital_a_sign = re.search(names.signs, "A") and not re.search(names.signs, "!")
-    return f"{_JOINED_NAME}|{_INITIALS}|{names.spans}" if is_capital_a_sign else names.spans
+    if _is_sign("A", names):
+        return f"{_JOINED_NAME}|{_INITIALS}|{names.spans}"
+    return names.spans
+
+
+def _is_sign(letter: str, names: Placeholders) -> bool:
+    """Whether the letter marks a name. Placeholders for unseen letters know no names."""
+    return bool(re.search(names.signs, letter)) and not re.search(names.signs, "!")
 
 
 def _protecting(habits: Habits, letters: str, names: Placeholders) -> Rewrites:
     """Protects what the model has never seen, and gives each protected span its last form."""
     rewrites: list[Sequence[str]] = []
-    if names.normalization == "NFC" and habits.unit != "word" and not habits.reads_wordless:
+    if habits.unit == "word":  # All that is protected lies between the words.
+        return rewrites
+    if names.normalization == "NFC" and not habits.reads_wordless:
         symbols = letter_class(habits.symbols + patterns.PUNCTUATION)
         rewrites += patterns.protecting(f"[^\n 0-9{letters}{symbols}{MARKS}]+")
     # If the targets are in an alphabet that the sources are not, they have no 만 either.
-    if any(re.search(names.signs, letter) for letter in "aαя"):
+    if any(_is_sign(letter, names) for letter in "aαя"):
         rewrites += _in_digits()
     member = f"[^{MARKS}]*"
     return [
