@@ -92,12 +92,14 @@ for kind, disturb in {
 # Each source that has a number gets others in its place, and so does the common name.
 NUMBERS = [*map(str, range(1, 13)), "20", "100", "1,299.50", "-17", "$47", "₩5,000", "20%", "17~19"]
 with_number = [source for source in sources if len(re.findall("[0-9]+", source)) == 1]
-with_name = [source for source in sources if source.count(args.name) == 1]
+name = f"{args.name}(?![a-z])"  # Not the beginning of "Tomorrow".
+with_name = [source for source in sources if len(re.findall(name, source)) == 1]
 ITEMS = {
-    "Numbers": (with_number * 20 + with_name, f"[0-9]+|{args.name}", NUMBERS),
-    "Joined names": (with_name, args.name, ["O'Brien", "Jean-Luc", "AT&T", "McKay-D'Arcy"]),
-    "File names": (with_name, args.name, ["example.org", "report_final.pdf", "src/main.py"]),
-    "Format strings": (with_name, args.name, ["%s", "%1$s", "{name}", "{{user.name}}", "%(who)s"]),
+    "Numbers": (with_number * 20 + with_name, f"[0-9]+|{name}", NUMBERS),
+    "Names and codes": (with_name, name, ["Okafor", "iPhone", "AB-12/X", "https://a.org/b?c=1"]),
+    "Joined names": (with_name, name, ["O'Brien", "Jean-Luc", "AT&T", "McKay-D'Arcy"]),
+    "File names": (with_name, name, ["example.org", "report_final.pdf", "src/main.py"]),
+    "Format strings": (with_name, name, ["%s", "%1$s", "{name}", "{{user.name}}", "%(who)s"]),
 }
 for kind, (texts, place, choices) in ITEMS.items():
     items = [draw.choice(choices) for _ in texts]
