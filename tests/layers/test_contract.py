@@ -123,6 +123,7 @@ def assert_exports(model, folder):
     assert_allclose(found["score"], [best.score for best in expected], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_attentions_that_run_inside_the_loop_export_in_one_ensemble(tmp_path):
     """One export for all, since most of an export's time goes to tracing the search."""
     models = [

@@ -54,7 +54,8 @@ def finish(worker, status=0):
     return out, err
 
 
-@pytest.mark.parametrize("xla", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("xla", [False, True])
 def test_two_devices_and_two_workers_equal_one_device(start_workers, tmp_path, xla):
     folder = tmp_path / "workers"
     workers = start_workers(*[[SCRIPT, "workers", folder, xla]] * 2)
