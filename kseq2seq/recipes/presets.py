@@ -100,7 +100,7 @@ def _for_many_pairs(size: int, has_vectors: bool) -> Chosen:
 
 
 def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Given) -> Chosen:
-    """A large vocabulary, since even a rare word's token has a useful pretrained embedding.
+    """A large vocabulary, since an uncommon word's token has a useful pretrained embedding.
 
     Subword dropout then trains the smaller pieces, in which unseen words are spelled.
     """
