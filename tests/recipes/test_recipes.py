@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import signal
-import time
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -144,19 +144,18 @@ def test_an_evaluator_task_is_refused(monkeypatch, capsys):
 
 
 def test_a_signal_is_acknowledged_while_the_step_still_compiles(tmp_path, capfd):
-    model, heard = compiled("sgd"), []
+    model, may_end, has_ended = compiled("sgd"), threading.Event(), threading.Event()
     model.jit_compile = True
     model.make_train_function()
 
     def compile_slowly(batch):
         os.kill(os.getpid(), signal.SIGTERM)
-        for _ in range(3000):
-            heard.append(capfd.readouterr().err)
-            if "Stopping" in "".join(heard):
-                return
-            time.sleep(0.01)
+        may_end.wait(30)
+        has_ended.set()
 
     model.train_function.step = SimpleNamespace(get_concrete_function=lambda: compile_slowly)
     with pytest.raises(SystemExit, match="143"):
         model.fit(FEW, callbacks=[ks.Checkpoint(tmp_path)], verbose=0)
-    assert "Stopping" in "".join(heard)
+    assert not has_ended.is_set()
+    may_end.set()
+    assert "Stopping" in capfd.readouterr().err
