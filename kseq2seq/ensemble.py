@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 
+from kseq2seq.backward import BackwardSeq2Seq
 from kseq2seq.common import checks
 from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.tags import TaggedTokenizer
@@ -24,13 +25,17 @@ class Ensemble(Translator, Exporter, StoredModel):
     It translates, searches, samples, scores, saves and exports like one model. Attention,
     coverage and the text's rules are the first model's, and `encode` joins all the models' vectors.
 
+    An ensemble from `train` may also hold backward models. They rank the beam's outputs, and have
+    no other part.
+
     Args:
         models: Trained models with one target vocabulary. All else may differ.
     """
 
     def __init__(self, models: Iterable[Seq2Seq], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        listed = list(models) if isinstance(models, Iterable) else []
+        given = list(models) if isinstance(models, Iterable) else []
+        listed = [model for each in given for model in getattr(each, "ensembled", [each])]
         if not listed:
             raise ValueError("`models` must be a list of one or more Seq2Seq models.")
         for index, model in enumerate(listed):
@@ -41,17 +46,19 @@ class Ensemble(Translator, Exporter, StoredModel):
                     f"Only one of models 1 and {index + 1} has tags, or placeholders, so they read "
                     "a source differently. Train all the models with the same."
                 )
+        if isinstance(listed[0], BackwardSeq2Seq):
+            raise ValueError("`models` must begin with a forward model, since those search.")
         self.ensembled = listed  # Keras stores the weights under this name, which sorts early.
         self.source_tokenizer = listed[0].source_tokenizer
         self.target_tokenizer = listed[0].target_tokenizer
+        self.observed = listed[0].observed
+        backward = [model for model in listed if isinstance(model, BackwardSeq2Seq)]
+        forward = [model for model in listed if not isinstance(model, BackwardSeq2Seq)]
+        tokenizers = [model.source_tokenizer for model in forward + backward]
         self._graphs = InferenceGraphs(
-            [EnsembleMember(model.core, model.length_ratio, model.observed) for model in listed],
-            TextCodec(
-                [model.source_tokenizer for model in listed],
-                self.target_tokenizer,
-                listed[0].placeholders,
-                listed[0].observed,
-            ),
+            [*map(_as_member, forward)],
+            TextCodec(tokenizers, self.target_tokenizer, listed[0].placeholders, self.observed),
+            rankers=[*map(_as_member, backward)],
         )
         self.built = True
 
@@ -73,6 +80,10 @@ class Ensemble(Translator, Exporter, StoredModel):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Ensemble":
         return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+
+
+def _as_member(model: Seq2Seq) -> EnsembleMember:
+    return EnsembleMember(model.core, model.length_ratio, model.observed)
 
 
 def _reads(model: Seq2Seq) -> tuple[bool, bool]:

@@ -9,7 +9,7 @@ LEVELS = [
     ["cli"],
     ["serving", "reports"],
     ["recipes"],
-    ["model", "ensemble"],
+    ["model", "backward", "ensemble"],
     ["training"],
     ["callbacks"],
     ["export"],

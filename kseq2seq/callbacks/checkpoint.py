@@ -18,7 +18,7 @@ from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.storage import MODEL_FILE, PAIRS_FILE, read_config
 from kseq2seq.common.writing import local_path, replacing
-from kseq2seq.data.corpus import Corpus, as_json_lines
+from kseq2seq.data.corpus import write_json_lines
 
 HISTORY_FILE = "history.csv"
 
@@ -91,6 +91,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.patience = None if patience is None else checks.integer("patience", patience)
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
+        self._model_file, self._keeps_last = self.directory / MODEL_FILE, False
 
     def choose_monitor(
         self, callbacks: list[keras.callbacks.Callback], has_validation: bool, frequency: object
@@ -109,7 +110,7 @@ class Checkpoint(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
         if self.model.replicas.is_chief:
-            self._write_pairs(PAIRS_FILE, self.model.training_pairs)
+            write_json_lines(self.directory / PAIRS_FILE, self.model.training_pairs)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_epoch_whole = batch + 1 == self.params["steps"]
@@ -129,8 +130,8 @@ class Checkpoint(keras.callbacks.Callback):
         """Gives the model the best weights, and the history of the whole run."""
         self.model.replicas.wait_for_all()  # The chief has finished writing.
         if self.state.best_epoch is not None:
-            read_config(self.directory / MODEL_FILE)  # It explains a damaged file.
-            self.model.load_weights(self.directory / MODEL_FILE)
+            read_config(self._model_file)  # It explains a damaged file.
+            self.model.load_weights(self._model_file)
         self.model.history = self.whole_history()
 
     def has_diverged(self) -> bool:
@@ -149,10 +150,11 @@ class Checkpoint(keras.callbacks.Callback):
                 return
             raise ValueError(f"`monitor` is {monitor!r}; the logs hold only {[*scores]}.")
         best = next((row for row in state.history if row["epoch"] == state.best_epoch), None)
-        if score is None or self._rank(scores) > (self._rank(best) if best else (-math.inf, 0)):
+        is_kept_anyway = score is None or self._keeps_last
+        if is_kept_anyway or self._rank(scores) > (self._rank(best) if best else (-math.inf, 0)):
             state.best, state.best_epoch, state.waited = score, epoch + 1, 0
             if self.model.replicas.is_chief:
-                self.model.save(self.directory / MODEL_FILE)
+                self.model.save(self._model_file)
         else:
             state.waited += 1
         state.stopped_early = state.waited >= (self.patience or math.inf)
@@ -183,11 +185,6 @@ class Checkpoint(keras.callbacks.Callback):
             scores = {name: value for name, value in row.items() if name != "epoch"}
             history.on_epoch_end(row["epoch"] - 1, scores)
         return history
-
-    def _write_pairs(self, name: str, pairs: Corpus) -> None:
-        with replacing(self.directory / name) as scratch:
-            scratch.touch(0o600)  # The user's own file may be closed to other accounts.
-            scratch.write_text(as_json_lines(pairs), encoding="utf-8")
 
     def _write_history(self) -> None:
         names = list(dict.fromkeys(name for row in self.state.history for name in row))

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from kseq2seq import metrics
@@ -37,6 +38,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     train = command(commands.train, add_pairs, _training)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")
     train.add_argument("--stream", action="store_true", help="keep the pairs out of memory")
+    train.add_argument(
+        "--extra-pairs", nargs="+", metavar="PAIRS", help="a dictionary, or another domain's pairs"
+    )
+    train.add_argument(
+        "--target-text", metavar="FILE", help="text or a word list in the target's language"
+    )
     train.add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
     train.add_argument(
         "--every-minutes", type=float, default=5, metavar="N", help="time between checkpoints"
@@ -47,6 +54,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     translate.add_argument(
         "--confidence", action="store_true", help="add a column of confidence, and one of flags"
     )
+
+    command(commands.correct, _folder, add_pairs)
 
     evaluate = command(commands.evaluate, _model, add_pairs, _search, _scoring)
     evaluate.add_argument(
@@ -65,7 +74,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     export = command(commands.export, _model, _search)
     export.add_argument("directory", metavar="DIR")
     export.add_argument("--format", default="tf_saved_model", choices=FORMATS)
-    export.add_argument("--int8", action="store_true", help="for litert, weights in eight bits")
+    export.add_argument(
+        "--int8", action="store_true", help="for litert, onnx and web: eight-bit weights"
+    )
 
     serve = command(commands.serve, _model, _search)
     serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
@@ -79,7 +90,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
 
     args, extra = parser.parse_known_args(argv)
-    unknown = [word for word in extra if word.startswith("--") or "models" not in args]
+    unknown = [word for word in extra if word.startswith("--") or "model_paths" not in args]
     if unknown := unknown or _share_out(args, extra):
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return args
@@ -99,25 +110,31 @@ def with_flags(message: str, args: argparse.Namespace) -> str:
 
 def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
     """argparse cannot tell where the models end; their names can. Returns what is left over."""
-    if "models" not in args:
+    if "model_paths" not in args:
         return []
     name = next((name for name in ("pairs", "file", "text", "directory") if name in args), None)
     if name is None:
-        args.models += extra
+        args.model_paths += extra
         return []
     given = getattr(args, name)
-    words = args.models + (given if name == "pairs" else [] if given is None else [given]) + extra
+    words = (
+        args.model_paths + (given if name == "pairs" else [] if given is None else [given]) + extra
+    )
     count, most = 1, len(words) - (name != "file")
     while count < most and (words[count].endswith(".keras") or os.path.isdir(words[count])):
         count += 1
-    args.models, rest = words[:count], words[count:]
+    args.model_paths, rest = words[:count], words[count:]
     setattr(args, name, rest if name == "pairs" else next(iter(rest), None))
     return [] if name == "pairs" else rest[1:]
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
     meaning = "a .keras file or a training folder; several make an ensemble"
-    parser.add_argument("models", nargs="+", metavar="MODEL", help=meaning)
+    parser.add_argument("model_paths", nargs="+", metavar="MODEL", help=meaning)
+
+
+def _folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="RUN", help="a training folder")
 
 
 def _two_models(parser: argparse.ArgumentParser) -> None:
@@ -141,7 +158,12 @@ def _training(parser: argparse.ArgumentParser) -> None:
 
 
 def _search(parser: argparse.ArgumentParser) -> None:
-    _add_fields(parser.add_argument_group("search"), SearchOptions)
+    group = parser.add_argument_group("search; a model may have its own defaults")
+    _add_fields(group, SearchOptions)
+    meaning = "use neither a training folder's corrections nor its pairs"
+    group.add_argument(
+        "--no-memory", action="store_false", dest="memory", default=None, help=meaning
+    )
 
 
 def _add_fields(group: argparse._ArgumentGroup, dataclass: type[Settings | SearchOptions]) -> None:
@@ -151,7 +173,7 @@ def _add_fields(group: argparse._ArgumentGroup, dataclass: type[Settings | Searc
             how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         elif kind is list:
             how, meaning = {"action": "append", "metavar": "TEXT"}, f"{meaning}; repeat for more"
-        elif kind is dict:
+        elif kind in (dict, Path):
             how, meaning = {"metavar": "FILE"}, f"{meaning}, as a table of two columns"
         elif isinstance(kind, type):
             how = {"type": kind, "metavar": {int: "N", float: "X", str: "TEXT"}[kind]}

@@ -20,13 +20,17 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.common.storage import load
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
+from kseq2seq.data.readers.table import read_entries
 from kseq2seq.data.tags import check_tags
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.inference.batching import TooLong
+from kseq2seq.inference.memory import MAX_PAIRS
 from kseq2seq.inference.notices import cut_notice
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes import training
-from kseq2seq.recipes.presets import Settings
+from kseq2seq.recipes.corrections import add_corrections
+from kseq2seq.recipes.settings import Settings
+from kseq2seq.recipes.target_text import read_target_text
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
 
@@ -49,6 +53,10 @@ def train(args: Namespace) -> None:
     with redirect_stdout(sys.stderr), cluster():
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), _training_arguments(args)
+            if args.extra_pairs:
+                arguments["extra_pairs"] = read_pairs(args.extra_pairs, args)
+            if args.target_text:
+                arguments["target_text"] = read_target_text(args.target_text, args.encoding)
         training.train(
             pairs, args.out, init_from=args.init_from, every_minutes=args.every_minutes, **arguments
         )
@@ -71,13 +79,22 @@ def translate(args: Namespace) -> None:
         done += len(lines)
 
 
+def correct(args: Namespace) -> None:
+    """Add pairs to a training folder's corrections, which outrank the model. Nothing is trained."""
+    pairs = read_pairs(args.pairs, args, has_only_entries=True)
+    file = add_corrections(Path(args.folder), pairs)
+    _note(*pairs.notes, direction_notice(pairs, args.folder))
+    source, target = pairs[0]
+    print(f"Added {len(pairs):,} to {file}, beginning with {source!r:.70} → {target!r:.70}.")
+
+
 def evaluate(args: Namespace) -> None:
     """Score a model's outputs against the targets."""
     corpus, options = read_pairs(args.pairs, args), _search_options(args)
     options |= {"outputs": args.outputs, "report": args.report, "tokenize": args.tokenize}
-    name = " + ".join(Path(os.path.abspath(path)).name for path in args.models)
+    name = " + ".join(Path(os.path.abspath(path)).name for path in args.model_paths)
     report = reports.evaluate(_load(args), corpus, name=name, **options)
-    report["notices"] += filter(None, [direction_notice(corpus, args.models[0])])
+    report["notices"] += filter(None, [direction_notice(corpus, args.model_paths[0])])
     if args.json:
         print(json.dumps(report))
         return
@@ -125,7 +142,7 @@ def score(args: Namespace) -> None:
     corpus, model = read_pairs(args.pairs, args), _load(args)
     check_tags(model.source_tokenizer, corpus)
     checked_ids(model.source_tokenizer, corpus.sources, corpus)
-    _note(*corpus.notes, direction_notice(corpus, args.models[0]))
+    _note(*corpus.notes, direction_notice(corpus, args.model_paths[0]))
     for result in model.score(corpus.sources, corpus.targets):
         print(f"{result.log_prob:.4f}")
 
@@ -144,7 +161,7 @@ def plot(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Write a SavedModel, text in and text out; or a model for LiteRT."""
+    """Write a SavedModel, text in and text out; a folder for LiteRT or ONNX; or a web page."""
     options = _search_options(args)
     _load(args).export(args.directory, args.format, verbose=False, int8=args.int8, **options)
     print(args.directory)
@@ -152,7 +169,7 @@ def export(args: Namespace) -> None:
 
 def serve(args: Namespace) -> None:
     """Answer requests over HTTP, and show a page for trying the model."""
-    name = Path(os.path.abspath(args.models[0])).stem
+    name = Path(os.path.abspath(args.model_paths[0])).stem
     options = _search_options(args) | {"allow_origin": args.allow_origin}
     server.serve(partial(_load, args), name, args.host, args.port, **options)
 
@@ -160,8 +177,11 @@ def serve(args: Namespace) -> None:
 def _search_options(args: Namespace) -> dict[str, Any]:
     """They are checked now, before a model is loaded."""
     options = _given(args, SearchOptions)
+    encoding = getattr(args, "encoding", "utf-8")
     if args.glossary is not None:
-        options["glossary"] = read_glossary(args.glossary, getattr(args, "encoding", "utf-8"))
+        options["glossary"] = read_glossary(args.glossary, encoding)
+    if args.memory:
+        options["memory"] = read_entries(args.memory, encoding, most=MAX_PAIRS + 1)
     SearchOptions.of(options)
     return options
 
@@ -185,7 +205,7 @@ def _write_outputs(
 
 
 def _load(args: Namespace) -> Any:
-    models = [load(path) for path in args.models]
+    models = [load(path) for path in args.model_paths]
     return Ensemble(models) if len(models) > 1 else models[0]
 
 

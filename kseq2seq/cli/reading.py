@@ -8,7 +8,7 @@ from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_parallel
-from kseq2seq.data.readers.table import read_table
+from kseq2seq.data.readers.table import read_entries, read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
 from kseq2seq.recipes.folder import VALID_FILE, read_record
 
@@ -48,8 +48,10 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
     add_encoding(group)
 
 
-def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False) -> Any:
-    """The corpus or stream in `paths`, which are PAIRS or those of --valid, as the flags say."""
+def read_pairs(
+    paths: list[str], args: argparse.Namespace, stream: bool = False, has_only_entries: bool = False
+) -> Any:
+    """The corpus or stream in `paths`, which are PAIRS or those of a flag, as the flags say."""
     layout = {
         name: getattr(args, name)
         for name in ("columns", "features", "delimiter", "header", "quoting")
@@ -69,17 +71,14 @@ def read_pairs(paths: list[str], args: argparse.Namespace, stream: bool = False)
             layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
         if args.delimiter:
             layout["delimiter"] = args.delimiter.replace(r"\t", "\t")
-        corpus = (stream_table if stream else read_table)(
-            paths[0], encoding=args.encoding, **layout
-        )
+        read: Any = stream_table if stream else read_entries if has_only_entries else read_table
+        corpus = read(paths[0], encoding=args.encoding, **layout)
     return corpus.swap() if args.swap else corpus
 
 
 def read_glossary(path: str, encoding: str) -> dict[str, str]:
-    """A table of terms and their translations. A first row that may be an entry is kept as one."""
-    table, glossary = read_table(path, encoding=encoding), dict[str, str]()
-    if table.reading["header"] and table.notes:
-        table = read_table(path, encoding=encoding, header=False)
+    """A table of terms and their translations."""
+    table, glossary = read_entries(path, encoding), dict[str, str]()
     for line, (term, translation) in zip(table.lines, table, strict=True):
         if bool(term) != bool(translation):
             raise ValueError(

@@ -16,13 +16,15 @@ class Hypothesis:
         tokens: Its tokens, with a last `</s>` if it is finished. A name that a placeholder stood
             for is one token.
         score: `log_prob` / length^α, plus any coverage penalty; or, with `mbr_samples`, the mean
-            chrF against the samples. Hypotheses are ranked by it.
+            chrF against the samples. Backward models and a word list change it too. Hypotheses
+            are ranked by it.
         log_prob: The model's own log probability of the tokens, summed.
         token_log_probs: The same for each token.
         finished: False if `max_length` cut it.
         attention: On request, `[target, source]` weights, in the order of the source's words.
         source_tokens: On request, the tokens of the source, with a last `</s>`.
-        flags: Signs that it is wrong: any of `unseen`, `number`, `cut` and `dropped`.
+        flags: Signs that it is wrong: any of `unseen`, `number`, `cut` and `dropped`. The flag
+            `memory` marks an answer that the user has written down. Its tokens count as certain.
         segments: The sentences or words that were translated, each with its own hypotheses. This
             one joins their nth best. Its tokens are all theirs, and its score is their mean.
     """

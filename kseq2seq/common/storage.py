@@ -12,7 +12,7 @@ import keras
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, is_remote, replacing
 
-MODEL_FILE, PAIRS_FILE = "model.keras", "trained_on.jsonl"
+MODEL_FILE, PAIRS_FILE, WORD_LIST_FILE = "model.keras", "trained_on.jsonl", "word_list.json"
 
 _UNZIPPED_MODEL = OutputKind(
     "an unzipped model", b'"kseq2seq', ("config.json", "metadata.json", "model.weights.h5")
@@ -64,7 +64,8 @@ def _write_safely(
 def load(path: FilePath) -> Any:
     """Opens a `.keras` file, zipped or not, or the best model of a training folder.
 
-    From a folder, the model also knows its `training_pairs`.
+    From a folder, the model also has the folder's `training_pairs`, corrections and word list. It
+    answers those pairs and corrections as they are written.
     """
     is_unzipped = Path(path, "config.json").is_file() and not Path(path, MODEL_FILE).exists()
     file = Path(path, MODEL_FILE) if Path(path).is_dir() and not is_unzipped else Path(path)
@@ -81,8 +82,8 @@ def load(path: FilePath) -> Any:
             f"{file} uses the class {missing[1]}, which is not kseq2seq's. Open it from Python, "
             "after the code that defines the class and registers it with Keras."
         ) from None
-    if file != Path(path) and hasattr(model, "observed"):  # An ensemble has no training folder.
-        model.observed.find_pairs_in(Path(path, PAIRS_FILE))
+    if file != Path(path) and hasattr(model, "observed"):
+        model.observed.open_folder(Path(path))
     return model
 
 

@@ -5,12 +5,14 @@ import json
 import math
 import random
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from kseq2seq.common import checks
+from kseq2seq.common.writing import replacing
+from kseq2seq.text.patterns import canonical
 
 NumberedPair = tuple[int, str, str]
 """A pair's line, source and target."""
@@ -210,15 +212,21 @@ def gather(
     return corpus
 
 
-def as_json_lines(corpus: Corpus) -> str:
-    """The pairs as a training folder keeps them."""
+def write_json_lines(file: Path, corpus: Corpus) -> None:
+    """Writes the pairs as a training folder keeps them."""
     rows = ({"source": source, "target": target} for source, target in corpus)
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    with replacing(file) as scratch:
+        scratch.touch(0o600)  # The user's own file may be closed to other accounts.
+        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        scratch.write_text(text, encoding="utf-8")
 
 
-def canonical(text: str) -> str:
-    """The form in which two texts count as equal: NFC, with single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+def from_json_lines(file: Path) -> Corpus:
+    """The reverse of `write_json_lines`."""
+    with file.open("rb") as lines:
+        rows = [json.loads(line) for line in lines]
+    sources, targets = ([row[side] for row in rows] for side in ("source", "target"))
+    return Corpus(sources, targets, origin=str(file))
 
 
 def _plain_texts(name: str, values: Any) -> list[str]:

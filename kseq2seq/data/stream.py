@@ -94,8 +94,8 @@ Pairs = Corpus | Stream
 class Mixture(Stream):
     """Several corpora to train on together. `fit` and `train` take it in place of a `Corpus`.
 
-    Validation pairs are split off the primary corpus alone, and `train` takes the settings and the
-    vocabularies from it alone.
+    Validation pairs are split off the primary corpus alone, and `train` takes the settings from it
+    alone. The vocabularies are learned from all the corpora.
 
     >>> sentences, words = Corpus(["Hi."], ["안녕."]), Corpus(["cat", "dog"], ["고양이", "개"])
     >>> len(Mixture(sentences, words, weights=[2, 0.5]))

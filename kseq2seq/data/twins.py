@@ -9,7 +9,8 @@ import random
 from collections.abc import Hashable
 from statistics import median
 
-from kseq2seq.data.corpus import Corpus, canonical, take_groups
+from kseq2seq.data.corpus import Corpus, take_groups
+from kseq2seq.text.patterns import canonical
 
 _LARGEST_GROUP = 4
 """A larger group of twins stays in training. It is a frequent word, which the model must learn."""

@@ -10,7 +10,6 @@ from kseq2seq.common.writing import OutputKind, local_path, replacing
 from kseq2seq.export.litert import write_litert
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.search.options import SearchOptions
 
 FORMATS = {
     "tf_saved_model": OutputKind(
@@ -28,7 +27,7 @@ FORMATS = {
     ),
 }
 
-_TEXT_OPTIONS = ("glossary", "split_sentences")
+_TEXT_OPTIONS = ("glossary", "memory", "split_sentences")
 
 
 class Exporter:
@@ -69,6 +68,6 @@ class Exporter:
             checks.reject_if_on("it needs `format=litert`.", int8=int8)
             write = write_saved_model
         with replacing(path, FORMATS[format]) as scratch:
-            write(self._graphs, scratch, SearchOptions.of(options))
+            write(self._graphs, scratch, self._graphs.options(options))
         if verbose is not False:
             print(f"Exported the model to {filepath}")

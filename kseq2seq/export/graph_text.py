@@ -39,6 +39,7 @@ class Segments(NamedTuple):
     has_added_stop: tf.Tensor
     before: tf.Tensor
     after: tf.Tensor
+    answer: tf.Tensor
 
 
 class GraphPipeline:
@@ -46,8 +47,9 @@ class GraphPipeline:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        entries = rules.glossary, rules.usual_case, {span: span for span in rules.known}
-        self.tables = self._glossary, self._usual_case, self._known = [*map(_table, entries)]
+        known = {span: span for span in rules.known}
+        self.tables = [*map(_table, [rules.memory, rules.glossary, rules.usual_case, known])]
+        self._memory, self._glossary, self._usual_case, self._known = self.tables
 
     def whole(self, sources: tf.Tensor) -> tf.Tensor:
         """The text of each source as one segment, which is cleaned and no more."""
@@ -55,13 +57,18 @@ class GraphPipeline:
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def segments(self, sources: tf.Tensor) -> Segments:
-        """The segments of `[batch]` sources. Each has at least one."""
+        """The segments of `[batch]` sources. Each has at least one.
+
+        Where the memory has the answer, there is no text for the model.
+        """
         rules, (texts, tags) = self.rules, self._cleaned(sources)
-        marked = self._with_terms(rewrite(rules.segment, START + texts + END))
+        whole_answers = self._memory.lookup(texts + tags)
+        texts = tf.where(tf.equal(whole_answers, ""), texts, "")
+        marked = rewrite(rules.segment, START + texts + END)
         marked = tf.where(_holds(marked, START), marked, marked + START + END)
         pieces = tf.strings.split(tf.strings.regex_replace(marked, END, START), START)
-        marked, gaps = pieces[:, 1::2], _unmarked(pieces[:, 2::2].values)
-        owners, first_gaps = marked.value_rowids(), _unmarked(pieces[:, :1].values)
+        marked, owners = pieces[:, 1::2], pieces[:, 1::2].value_rowids()
+        first_gaps, gaps = pieces[:, :1].values, pieces[:, 2::2].values
         is_first = tf.not_equal(owners, tf.pad(owners[:-1], [[1, 0]], constant_values=-1))
 
         # What follows pads the segments to one length, so a text past a limit is refused first.
@@ -69,25 +76,31 @@ class GraphPipeline:
         values = checked(
             marked.values, tf.reduce_max(marked.row_lengths()) <= MAX_SEGMENTS, _TOO_MANY
         )
-        recased, case = self._recased(checked(values, fit, TOO_LONG))
+        values, tags = checked(values, fit, TOO_LONG), tf.gather(tags, owners)
+        with_terms = self._with_terms(values)
+        recased, case = self._recased(with_terms)
         text, originals = self._hidden(recased)
-        is_read = _holds(text, rules.readable)
+        answers = tf.gather(whole_answers, owners)
+        if rules.memory:
+            own_answers = self._answer(_unmarked(values), _unmarked(recased), case, tags)
+            answers = _or_else(answers, own_answers)
+        is_unknown = tf.equal(answers, "")
+        is_read = _holds(text, rules.readable) & is_unknown
         if not rules.has_placeholders:
             text, originals = _unmarked(recased), originals[:, :0]
-        if rules.opening:
-            text = _map_matches("^.", _upper if rules.opening == "upper" else _lower, text)
-        has_added_stop = _holds(text, rules.unfinished) & bool(rules.stop)
-        text = tf.where(has_added_stop, text + rules.stop, text) + tf.gather(tags, owners)
+        text, has_added_stop = self._as_sentence(text)
         is_ordered = _count(tf.not_equal(originals, "")) >= len(PLACEHOLDERS)
+        first_gaps, gaps = (_unmarked(self._with_terms(each)) for each in (first_gaps, gaps))
         return Segments(
             owners=owners,
-            text=tf.where(is_read, text, ""),
+            text=tf.where(is_read, text + tags, ""),
             originals=originals,
             is_ordered=is_ordered | tf.reduce_any(_holds(originals, rules.ordered), axis=1),
             case=case,
             has_added_stop=has_added_stop,
             before=tf.where(is_first, tf.gather(first_gaps, owners), ""),
-            after=tf.where(is_read, gaps, _unmarked(marked.values) + gaps),
+            after=tf.where(is_unknown & ~is_read, _unmarked(with_terms) + gaps, gaps),
+            answer=answers,
         )
 
     @tf.function(autograph=False)
@@ -108,6 +121,21 @@ class GraphPipeline:
             tf.reduce_any(is_placeholder, 1), normalize_utf8(restored, "NFC"), outputs
         )
         return self._in_case(outputs, segments.case) if rules.recases_originals else outputs
+
+    def _answer(
+        self, sources: tf.Tensor, recased: tf.Tensor, case: tf.Tensor, tags: tf.Tensor
+    ) -> tf.Tensor:
+        texts, has_added_stop = self._as_sentence(recased)
+        found = self._memory.lookup(texts + tags)
+        found = tf.where(has_added_stop, rewrite(self.rules.remove_stop, found), found)
+        return _or_else(self._memory.lookup(sources + tags), self._in_case(found, case))
+
+    def _as_sentence(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        rules = self.rules
+        if rules.opening:
+            texts = _map_matches("^.", _upper if rules.opening == "upper" else _lower, texts)
+        needs_stop = _holds(texts, rules.unfinished) & bool(rules.stop)
+        return tf.where(needs_stop, texts + rules.stop, texts), needs_stop
 
     def _in_case(self, outputs: tf.Tensor, case: tf.Tensor) -> tf.Tensor:
         titles = _map_matches(self.rules.initials or OPEN, _upper, outputs)
@@ -170,7 +198,8 @@ class GraphPipeline:
 
 def joined(segments: Segments, outputs: tf.Tensor) -> tf.Tensor:
     """For each text, the restored outputs of its segments, with the gaps between them."""
-    pieces = segments.before + tf.where(tf.equal(segments.text, ""), "", outputs) + segments.after
+    outputs = tf.where(tf.equal(segments.text, ""), segments.answer, outputs)
+    pieces = segments.before + outputs + segments.after
     return tf.strings.unsorted_segment_join(pieces, segments.owners, segments.owners[-1] + 1)
 
 

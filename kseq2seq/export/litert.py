@@ -24,14 +24,14 @@ Tensors = dict[str, tf.Tensor]
 
 def write_litert(graphs: InferenceGraphs, folder: Path, options: SearchOptions, int8: bool) -> None:
     """Writes the files that docs/export.md lists."""
-    if len(graphs.members) > 1:
+    if len(graphs.members) > 1 or graphs.rankers:
         raise ValueError("`format=litert` does not apply to an Ensemble. Export one model.")
     [(network, length_ratio, _)] = graphs.members
     [source_tokenizer], target_tokenizer = (
         graphs.codec.source_tokenizers,
         graphs.codec.target_tokenizer,
     )
-    rules = graphs.codec.exported_rules(options.split_sentences, options.glossary)
+    rules = graphs.codec.exported_rules(options)
     with tempfile.TemporaryDirectory() as saved_model:
         module = tf.Module()
         module.weights_ = [weight.value for weight in network.weights]

@@ -25,7 +25,7 @@ _CONSTRAINTS = Constraints(
 
 def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
-    pipeline = GraphPipeline(graphs.codec.exported_rules(options.split_sentences, options.glossary))
+    pipeline = GraphPipeline(graphs.codec.exported_rules(options))
     graphs.codec.check(options.constraints(None))
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
@@ -152,7 +152,7 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
 def _resources(graphs: InferenceGraphs) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
     tokenizers = [graphs.codec.target_tokenizer, *graphs.codec.source_tokenizers]
-    weights = [
-        w for member in graphs.members for w in (*member.network.weights, member.length_ratio)
-    ]
-    return [each.resource for each in tokenizers] + [weight.value for weight in weights]
+    members = [*graphs.members, *graphs.rankers]
+    weights = [w.value for each in members for w in (*each.network.weights, each.length_ratio)]
+    word_tables = graphs.word_bonus.tables if graphs.word_bonus else []
+    return [each.resource for each in tokenizers] + weights + word_tables

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_words, is_unspaced
 from kseq2seq.data.tags import text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.data.twins import have_twins
+from kseq2seq.text.patterns import canonical
 
 NAMES = {"copy": "copying the source", "lookup": "looking the source up in the training pairs"}
 

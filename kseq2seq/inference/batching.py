@@ -14,9 +14,9 @@ from kseq2seq.common import checks
 from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
 from kseq2seq.inference.codec import TextCodec, as_tensor
-from kseq2seq.inference.graphs import SearchInputs
+from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
 from kseq2seq.search import cost
-from kseq2seq.search.options import Constraints, SearchOptions
+from kseq2seq.search.options import Constraints
 from kseq2seq.search.step import SearchResult
 from kseq2seq.text.pipeline import Segment
 
@@ -84,10 +84,18 @@ class SearchBatch:
         max_batch_size: The most rows to search at once. It is lower for costlier options.
     """
 
-    def __init__(self, codec: TextCodec, texts: list[str], keywords: dict[str, Any]) -> None:
-        self._codec, self._keywords, self._given = codec, keywords, SearchOptions.of(keywords)
+    def __init__(
+        self,
+        graphs: InferenceGraphs,
+        texts: list[str],
+        keywords: dict[str, Any],
+        skips_answered: bool = False,
+    ) -> None:
+        """With `skips_answered`, a segment that the memory answers is not given to the model."""
+        codec = self._codec = graphs.codec
+        self._keywords, self._given = keywords, graphs.options(keywords)
         self.options = self._given.traced()
-        self.pipeline = codec.pipeline(self._given.split_sentences, self._given.glossary)
+        self.pipeline = codec.pipeline_for(self._given, with_training_pairs=True)
         constraints = self._given.constraints(len(texts))
         codec.check(constraints)
         are_constrained = np.zeros(len(texts), bool)
@@ -98,6 +106,8 @@ class SearchBatch:
             [self.pipeline.whole(text)] if is_constrained else self.pipeline.segments(text)
             for text, is_constrained in zip(texts, are_constrained, strict=True)
         ]
+        if skips_answered:
+            segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]
         self.sources = Sources(codec, segments)
         self._constraints = constraints.map(lambda table: table[self.sources.owners])
         self._is_constrained = are_constrained[self.sources.owners]

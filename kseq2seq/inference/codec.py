@@ -1,6 +1,7 @@
 """A model's way from texts to ids and back: its text pipeline, and then its tokenizers."""
 
 import unicodedata
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -12,11 +13,12 @@ import tensorflow as tf
 from kseq2seq.common import checks
 from kseq2seq.data.batching import pad_with_eos
 from kseq2seq.data.spelling import Spelling
-from kseq2seq.data.stream import Pairs
+from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
+from kseq2seq.inference.memory import Memory
 from kseq2seq.inference.observations import Observations
-from kseq2seq.search.options import Constraints
+from kseq2seq.search.options import Constraints, SearchOptions
 from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import Pipeline, Rules
 from kseq2seq.text.placeholders import Placeholders
@@ -54,6 +56,7 @@ class TextCodec:
         self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
         self.placeholders, self._observed = placeholders, observed
         self._pipelines = lru_cache(maxsize=8)(self._new_pipeline)
+        self._memory = Memory()
         self.has_tags = isinstance(source_tokenizers[0], TaggedTokenizer)
 
     @cached_property
@@ -68,9 +71,10 @@ class TextCodec:
         return self._observed.habits or self._guessed_habits
 
     def observe(self, pairs: Pairs) -> None:
-        """For `fit`: remembers the training pairs, and counts their habits."""
+        """For `fit`: remembers the training pairs, and counts the primary corpus's habits."""
+        (primary, _), *_ = parts_of(pairs)
         self._observed.remember(pairs)
-        self._observed.learn_habits(pairs, self.source_tokenizers[0], self.habits)
+        self._observed.learn_habits(primary, self.source_tokenizers[0], self.habits)
 
     def pipeline(
         self, split_sentences: bool | None = None, glossary: Mapping[str, str] | None = None
@@ -81,12 +85,25 @@ class TextCodec:
             split_sentences, (*(glossary or {}).items(),), self.habits, protected
         )
 
-    def exported_rules(
-        self, split_sentences: bool | None, glossary: Mapping[str, str] | None
-    ) -> Rules:
-        """The pipeline's rules, with only those known words that a saved model would hold."""
-        rules = self.pipeline(split_sentences, glossary).rules
-        return rules._replace(known=self.placeholders.known if self.placeholders else [])
+    def pipeline_for(self, options: SearchOptions, with_training_pairs: bool) -> Pipeline:
+        """The pipeline for a search, with the memory that its options allow."""
+        pipeline = self.pipeline(options.split_sentences, options.glossary)
+        if options.memory is False:
+            return pipeline
+        folder, layers = self._observed.folder, []
+        if folder:
+            layers.append(self._memory.of_corrections(folder, pipeline))
+        if options.memory is not None:
+            layers.append(self._memory.of_option(options.memory, pipeline))
+        if folder and with_training_pairs and not options.shapes_outputs:
+            layers.append(self._memory.of_training(self._observed.pairs, pipeline))
+        return pipeline.with_memory(ChainMap(*layers))
+
+    def exported_rules(self, options: SearchOptions) -> Rules:
+        """The pipeline's rules, without the training pairs or any known word that is private."""
+        rules = self.pipeline_for(options, with_training_pairs=False).rules
+        known = self.placeholders.known if self.placeholders else []
+        return rules._replace(known=known, memory=dict(rules.memory))
 
     def unseen_characters(self, text: str) -> set[str]:
         """The characters of a text that are in no token, in either case."""

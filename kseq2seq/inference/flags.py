@@ -1,4 +1,4 @@
-"""Signs that an output is wrong, which need no reference."""
+"""Signs of whether an output is right, which need no reference."""
 
 import re
 
@@ -8,6 +8,7 @@ from kseq2seq.inference.codec import TextCodec
 from kseq2seq.text.pipeline import Segment
 
 MEANINGS = {
+    "memory": "The output is a correction or a known pair, as written, and not the model's.",
     "unseen": "The source has a character that training never showed, and it did not come through.",
     "cut": "The length limit ended the output.",
     "number": "A number of the source is not in the output in digits.",
@@ -21,7 +22,7 @@ _LITTLE_ATTENTION = 0.35
 def flags_of(
     codec: TextCodec, segment: Segment, output: str, finished: bool, coverage: np.ndarray | None
 ) -> list[str]:
-    """Which of `MEANINGS` hold. `coverage` is the attention that each token of the text got."""
+    """The flags of a model's output. `coverage` is the attention that each source token got."""
     text = segment.text.partition("\t")[0] if codec.has_tags else segment.text
     keeps_numbers = "numbers" not in codec.habits.rewritten
     are_raised = {

@@ -5,6 +5,7 @@ and length.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from kseq2seq.data.batching import shift_right
 from kseq2seq.data.tokenizers import EOS, SOS
 from kseq2seq.inference.codec import ConstraintIds, TextCodec
 from kseq2seq.inference.observations import Observations
+from kseq2seq.inference.ranking import WordBonus, backward_log_probs, ranked_again
 from kseq2seq.inference.shortlist import lists_for
 from kseq2seq.layers.decoder import DecoderState, Repeats
 from kseq2seq.layers.losses import token_losses
@@ -36,6 +38,7 @@ from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
 from kseq2seq.search.sampling import Sampler, sample
 from kseq2seq.search.shrinking import run_shrinking
 from kseq2seq.search.step import Nest, SearchResult, Shortlisted, Step
+from kseq2seq.text.word_list import WordList
 
 LENGTH_SLACK = 10
 """An output may have this many tokens more than the source's length times the length ratio."""
@@ -44,7 +47,7 @@ _MBR_SAMPLER = Sampler(top_k=10, top_p=0.8)
 """It cuts off the long tail of unlikely tokens that label smoothing gives a model."""
 
 SourceIds = tuple[tf.Tensor, ...]
-"""A batch of sources as each member reads them: `[batch, source]` ids, with eos and padding."""
+"""A batch of sources as each member, and then each ranker, reads them: `[batch, source]` ids."""
 
 
 class EnsembleMember(NamedTuple):
@@ -77,26 +80,78 @@ class InferenceGraphs:
     """Decodes with one model, or with the mean of several models' probabilities.
 
     Args:
-        members: The models.
-        codec: Their tokenizers. The graphs ask it what the target's tokens spell.
+        members: The models that search together.
+        codec: The tokenizers. The graphs ask it what the target's tokens spell.
+        rankers: Backward models, which rank what the members find. Their source tokenizers follow
+            the members' in the codec.
     """
 
-    def __init__(self, members: Sequence[EnsembleMember], codec: TextCodec) -> None:
-        self.members, self.codec = members, codec
+    def __init__(
+        self,
+        members: Sequence[EnsembleMember],
+        codec: TextCodec,
+        rankers: Sequence[EnsembleMember] = (),
+    ) -> None:
+        self.members, self.codec, self.rankers = members, codec, rankers
         self._trace = lru_cache(maxsize=16)(_trace)
+        self._word_bonus: WordBonus | None = None
+
+    @property
+    def word_list(self) -> WordList | None:
+        """The first member's, if its training folder has one."""
+        return self.members[0].observed.word_list
+
+    @property
+    def word_bonus(self) -> WordBonus | None:
+        """The word list as tables, which are made once."""
+        if self.word_list is not (self._word_bonus and self._word_bonus.word_list):
+            self._word_bonus = self.word_list and WordBonus(self.word_list)
+        return self._word_bonus
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """What `train` has measured, unless that was with other models or another word list."""
+        scores, count = self.members[0].observed.scores, len(self.members) + len(self.rankers)
+        is_own = scores and (scores["models"], scores["word list"]) == (count, bool(self.word_list))
+        return scores if is_own else None
+
+    def options(self, keywords: dict[str, Any]) -> SearchOptions:
+        """A caller's options. The others have the defaults that the first member keeps."""
+        return SearchOptions.of(keywords, **self.members[0].observed.search_defaults)
 
     def run(self, method: Callable[..., Any], settings: tuple[Any, ...], *tensors: Nest) -> Any:
         """`method(*settings, *tensors)` as a graph, which is traced once for these settings."""
         tensors = _map_given(tf.convert_to_tensor, tensors)
         specs = _map_given(lambda x: tf.TensorSpec([None] * x.shape.rank, x.dtype), tensors)
-        # A graph holds the shortlists as constants, so it is traced again if `fit` changes them.
-        shortlists = tuple(member.observed.shortlist for member in self.members)
-        return self._trace(method, settings, specs, shortlists)(*tensors)
+        # A graph holds these as constants, so it is traced again if they change.
+        constants = self.word_bonus, *(member.observed.shortlist for member in self.members)
+        return self._trace(method, settings, specs, constants)(*tensors)
 
     def search(self, options: SearchOptions, inputs: SearchInputs) -> SearchResult:
         """Beam search, or the choice among samples."""
-        if not options.mbr_samples:
+        if options.mbr_samples:
+            return self._choose_among_samples(options, inputs)
+        if options.beam_size == 1 or not (self.rankers or self.word_list):
             return run_shrinking(*self.build_search(options, inputs))
+        whole_beam = replace(options, n_best=options.beam_size)
+        found = run_shrinking(*self.build_search(whole_beam, inputs))
+        return self._ranked_again(found, options, inputs.sources)
+
+    def _ranked_again(
+        self, found: SearchResult, options: SearchOptions, sources: SourceIds
+    ) -> SearchResult:
+        count, tokenizers = len(self.members), self.codec.source_tokenizers
+        backward = [
+            backward_log_probs(ranker.network, ids, found.ids, tokenizer.untagged().vocabulary_size)
+            for ranker, ids, tokenizer in zip(
+                self.rankers, sources[count:], tokenizers[count:], strict=True
+            )
+        ]
+        bonus = self.word_bonus
+        bonuses = bonus(self.codec.hypothesis_texts(found.ids)) if bonus else 0.0
+        return ranked_again(found, count, backward, bonuses, options.length_penalty, options.n_best)
+
+    def _choose_among_samples(self, options: SearchOptions, inputs: SearchInputs) -> SearchResult:
         # Every input draws with the same numbers, so its neighbours change nothing.
         noise = tf.random.stateless_uniform([1, options.mbr_samples, MAX_OUTPUT_LENGTH], [0, 0])
         noise = tf.tile(noise, [tf.shape(inputs.sources[0])[0], 1, 1])
@@ -119,7 +174,7 @@ class InferenceGraphs:
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
         """By teacher forcing, each label's log probability, and the first member's attention."""
         log_probs, attentions = [], []
-        for member, ids in zip(self.members, sources, strict=True):
+        for member, ids in zip(self.members, sources, strict=False):
             logits, attention = member.network(ids, shift_right(labels))
             log_probs.append(-token_losses(labels, logits).cross_entropy)
             attentions.append(attention)
@@ -129,7 +184,7 @@ class InferenceGraphs:
         """The context vectors, those of several members side by side."""
         states = [
             member.network.encode(ids).encoder_state
-            for member, ids in zip(self.members, sources, strict=True)
+            for member, ids in zip(self.members, sources, strict=False)
         ]
         return tf.cast(tf.concat(states, axis=-1), tf.float32)
 
@@ -138,6 +193,7 @@ class InferenceGraphs:
     ) -> tuple[BeamSearch, ConstrainedState]:
         """Encodes the sources, and gives a search with all its constraints, and its first state."""
         self.require_attention(coverage_penalty=bool(options.coverage_penalty))
+        inputs = inputs._replace(sources=inputs.sources[: len(self.members)])
         shortlists = self._shortlists(inputs) if options.fast else None
         step, state, context = self._start(
             inputs.sources, shortlists, bool(options.coverage_penalty)

@@ -10,27 +10,30 @@ from typing import Any
 
 import numpy as np
 
+from kseq2seq.common.storage import PAIRS_FILE, WORD_LIST_FILE
 from kseq2seq.data.batching import to_ids
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.corpus import Corpus, from_json_lines
 from kseq2seq.data.kinds import are_single_words, classify, has_phonetic_letters
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.inference.shortlist import Shortlist
 from kseq2seq.text.habits import FEW, Habits
+from kseq2seq.text.word_list import WordList
 
 _MOST_PAIRS = 100_000
 """Of a larger corpus, a sample of this size is remembered."""
 
 _COUNTED_PAIRS = 30_000
 _HASH_BYTES = 6
+_PLAIN_FIELDS = ("paragraph_share", "search_defaults", "scores")
 
 
 @dataclass
 class Observations:
     """`fit` fills these in. A model of format 1, or one fitted on a dataset, has none.
 
-    Only the first three go into a model's file, since that file is handed to others.
+    Only what `get_config` lists goes into a model's file, since that file is handed to others.
     """
 
     shortlist: Shortlist | None = None
@@ -39,6 +42,17 @@ class Observations:
 
     paragraph_share: float | None = None
     """What format 2 held in place of habits: the share of the sources that were paragraphs."""
+
+    search_defaults: dict[str, float] = field(default_factory=dict)
+    """The search options that `train` has chosen on the validation pairs."""
+
+    scores: dict[str, Any] | None = None
+    """The last validation score of `train`, and those of the baselines."""
+
+    folder: Path | None = None
+    """The training folder that the model was opened from. It holds the user's corrections."""
+
+    word_list: WordList | None = None
 
     source_hashes: frozenset[bytes] = frozenset()
     """What a file of format 2 held in place of the pairs: a short hash of each source's ids."""
@@ -49,11 +63,11 @@ class Observations:
     def pairs(self) -> Corpus:
         """The pairs that the model is known to have trained on. They may be none."""
         if isinstance(self._pairs, Path):
-            rows = []
+            pairs = Corpus([], [])
             # The file is missing in older folders, and only its owner may read it.
-            with suppress(FileNotFoundError, PermissionError), self._pairs.open("rb") as file:
-                rows = [json.loads(line) for line in file]
-            self._pairs = Corpus([row["source"] for row in rows], [row["target"] for row in rows])
+            with suppress(FileNotFoundError, PermissionError):
+                pairs = from_json_lines(self._pairs)
+            self._pairs = pairs
         return self._pairs
 
     @property
@@ -61,16 +75,25 @@ class Observations:
         """Whether the model has been fitted on a corpus."""
         return self.habits is not None or self.paragraph_share is not None
 
-    def find_pairs_in(self, file: Path) -> None:
-        """Takes the pairs from a training folder's file, which is read when they are needed."""
-        self._pairs = file.absolute()
+    def open_folder(self, folder: Path) -> None:
+        """Takes what a training folder adds to its model. The pairs are read when needed."""
+        self.folder, self._pairs = folder.absolute(), folder.absolute() / PAIRS_FILE
+        if (file := folder / WORD_LIST_FILE).exists():
+            try:
+                self.word_list = WordList(**json.loads(file.read_bytes()))
+            except (ValueError, TypeError):
+                raise ValueError(
+                    f"{file} is damaged. Restore it, or delete it to do without the word list."
+                ) from None
+
+    def close_folder(self) -> None:
+        """For `fit`: what was written down or measured for the old weights no longer speaks."""
+        self.folder = self.word_list = self.scores = None
 
     def remember(self, pairs: Pairs) -> None:
-        """Adds the pairs of one more `fit`."""
-        sample, known = pairs.sample(_MOST_PAIRS).filled(), set(self.pairs)
-        self._pairs = self.pairs + sample.select(
-            i for i, pair in enumerate(sample) if pair not in known
-        )
+        """Adds the pairs of one more `fit`. They replace any earlier pairs of the same sources."""
+        sample = pairs.sample(_MOST_PAIRS).filled()
+        self._pairs = self.pairs.without(sample) + sample
 
     def learn_habits(self, pairs: Pairs, tokenizer: Tokenizer, until_now: Habits) -> None:
         """Counts the habits of one more `fit`'s pairs, as the source's tokenizer reads them."""
@@ -111,13 +134,14 @@ class Observations:
         """What a model's file holds."""
         shortlist = self.shortlist and self.shortlist.get_config()
         habits = self.habits and asdict(self.habits)
-        return {"shortlist": shortlist, "habits": habits, "paragraph_share": self.paragraph_share}
+        plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        return {"shortlist": shortlist, "habits": habits, **plain}
 
     def restore(self, config: dict[str, Any]) -> None:
         """The reverse of `get_config`."""
         self.shortlist = config["shortlist"] and Shortlist.from_config(config["shortlist"])
         self.habits = Habits.from_config(config["habits"]) if config.get("habits") else None
-        self.paragraph_share = config["paragraph_share"]
+        vars(self).update({name: config[name] for name in _PLAIN_FIELDS if name in config})
         joined = base64.b64decode(config.get("fingerprints", ""))
         starts = range(0, len(joined), _HASH_BYTES)
         self.source_hashes = frozenset(joined[start : start + _HASH_BYTES] for start in starts)

@@ -3,6 +3,7 @@
 import random
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import wraps
 from itertools import cycle
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, Translated, combined
-from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
+from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import EOS, UNK, SubwordTokenizer, Tokenizer
 from kseq2seq.inference.batching import (
@@ -78,7 +79,7 @@ class Translator:
             checks.reject_if_given(
                 "`translate` gives one output; use `search`.", n_best=options["n_best"]
             )
-        batch = self._search_batch(texts, options, verbose)
+        batch = self._search_batch(texts, options, verbose, skips_answered=True)
         found = self._find(batch, batch_size, verbose)
         return self._joined_texts(batch, [best[0].ids for best in found], verbose)
 
@@ -104,6 +105,7 @@ class Translator:
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples", "fast")}
             checks.reject_if_on("exhaustive search scores every sequence.", **given)
+            options = _without_memory(options, "exhaustive search shows the model's own scores.")
         batch = self._search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
         described = self._describe(batch, found, return_attention, batch_size)
@@ -134,6 +136,7 @@ class Translator:
         """
         refuse_ranking(options, "sampling ranks nothing.")
         checks.reject_if_given("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
+        options = _without_memory(options, "a sample is the model's own.")
         temperature = checks.positive("temperature", temperature)
         sampler = Sampler(top_k, 1.0 if top_p is None else top_p)
         seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
@@ -197,6 +200,7 @@ class Translator:
         checks.reject_if_on(
             "the steps show one search.", split_sentences=options.get("split_sentences")
         )
+        options = _without_memory(options, "the steps show the model's own search.")
         texts = [checks.instance("text", text, str, "'Hello.'")]
         batch = self._search_batch(texts, options | {"split_sentences": False})
         with refusing_costly_searches():
@@ -248,21 +252,25 @@ class Translator:
         """The pairs that it is known to have trained on: up to 100,000 of each `fit`.
 
         A training folder keeps them, and a `.keras` file does not. So a model that was opened from
-        a file has none.
+        a file has none. One that was opened from the folder answers them as they are written.
         """
         return self._graphs.members[0].observed.pairs
 
     def has_trained_on(self, sources: list[str]) -> list[bool]:
         """Which sources are among the `training_pairs`, as the model reads them."""
-        members = zip(self._graphs.members, self._graphs.codec.source_tokenizers, strict=True)
+        members = zip(self._graphs.members, self._graphs.codec.source_tokenizers, strict=False)
         seen = [member.observed.has_seen(sources, tokenizer) for member, tokenizer in members]
         return np.any(seen, axis=0).tolist()
 
     def _search_batch(
-        self, texts: Iterable[str], options: dict[str, Any], verbose: bool = False
+        self,
+        texts: Iterable[str],
+        options: dict[str, Any],
+        verbose: bool = False,
+        skips_answered: bool = False,
     ) -> SearchBatch:
         texts = checks.texts("texts", texts)
-        batch = SearchBatch(self._graphs.codec, texts, options)
+        batch = SearchBatch(self._graphs, texts, options, skips_answered)
         is_split = options.get("split_sentences")
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
             warnings.warn(notice, stacklevel=5)
@@ -311,6 +319,7 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
         codec, sources = self._graphs.codec, batch.sources
+        found = self._with_answers(sources.segments, found)
         rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
         labels = [output.ids for output in outputs]
@@ -321,7 +330,9 @@ class Translator:
             rows, outputs, codec.to_texts(labels), scored, strict=True
         ):
             segment, ids = sources.segments[row], sources.ids[0][row]
-            text, finished = batch.pipeline.restore(segment, text), _is_finished(output.ids)
+            is_answer = bool(segment.answer) and not described[row]
+            text = batch.pipeline.restore(segment._replace(answer=""), text)
+            finished = _is_finished(output.ids)
             read = with_originals(
                 self.source_tokenizer.to_tokens([*ids, EOS]), segment.originals, True
             )
@@ -337,8 +348,21 @@ class Translator:
                 source_tokens=read if attention else None,
                 flags=flags_of(codec, segment, text, finished, coverage),
             )
-            described[row].append(hypothesis)
-        return described
+            if is_answer:
+                hypothesis = _as_answer(hypothesis, segment.answer)
+            if is_answer or not segment.answer or text not in (segment.answer, ""):
+                described[row].append(hypothesis)
+        return [best[: batch.options.n_best] for best in described]
+
+    def _with_answers(
+        self, segments: list[Segment], found: list[list[Output]]
+    ) -> list[list[Output]]:
+        """The memory's answer goes before the model's outputs, so that it gets attention too."""
+        rows = [row for row, segment in enumerate(segments) if segment.answer]
+        answers, found = to_ids(self.target_tokenizer, [segments[r].answer for r in rows]), [*found]
+        for row, ids in zip(rows, answers, strict=True):
+            found[row] = [Output(np.append(ids[:MAX_LENGTH], EOS), 0.0), *found[row]]
+        return found
 
     def _score_ids(
         self,
@@ -390,6 +414,17 @@ class Translator:
         return [np.append(row, EOS) for row in rows]
 
 
+def _without_memory(options: dict[str, Any], reason: str) -> dict[str, Any]:
+    checks.reject_if_on(reason, memory=options.get("memory"))
+    return options | {"memory": False}
+
+
+def _as_answer(hypothesis: Hypothesis, answer: str) -> Hypothesis:
+    """What the user has written down is certain, whatever the model makes of it."""
+    certain = [0.0] * len(hypothesis.tokens)
+    return replace(hypothesis, text=answer, log_prob=0.0, token_log_probs=certain, flags=["memory"])
+
+
 def _is_finished(ids: np.ndarray) -> bool:
     return not len(ids) or bool(ids[-1] == EOS)
 
@@ -397,7 +432,7 @@ def _is_finished(ids: np.ndarray) -> bool:
 def _hypotheses_of_text(segments: list[Segment], found: list[list[Hypothesis]]) -> list[Hypothesis]:
     """The nth joins the nth hypothesis of each segment, or its last if it has fewer."""
     pairs = zip(segments, found, strict=True)
-    translated = [Translated(segment.source, own) for segment, own in pairs if segment.text]
+    translated = [Translated(each.source, own) for each, own in pairs if each.text or each.answer]
     hypotheses = []
     for rank in range(max(map(len, found))):
         parts = [own[min(rank, len(own) - 1)] for own in found]

@@ -1,4 +1,4 @@
-"""`minutes`: a model and a schedule that fit a budget of time.
+"""`minutes`: the models and the schedules that fit a budget of time.
 
 The plan is made once and stored as ordinary settings, so a resumed run repeats it. The learning
 rate follows the steps and not the clock, so it always decays fully.
@@ -7,7 +7,6 @@ rate follows the steps and not the clock, so it always decays fully.
 import math
 import time
 import warnings
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -16,7 +15,6 @@ import tensorflow as tf
 
 from kseq2seq.data.batching import Batches, lengths_of, to_ids
 from kseq2seq.data.feeding import Feeder
-from kseq2seq.data.stream import parts_of
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
 from kseq2seq.recipes.presets import SMALL_CORPUS, USUAL_EPOCHS
@@ -28,65 +26,122 @@ _EFFICIENCY = 0.3
 """A run does about this share of the arithmetic that large matrix products would do in its time."""
 
 _VALIDATION_SHARE = 0.1
+_FINISHING_SHARE = 0.05
+_MOST_MODELS = 8
+
+# The stages share the budget by their work. The first model's work is 1, as is a reverse model's.
+WORK_WITH_TEXT = 2
+WORK_OF_BACK_TRANSLATING = 0.3
 
 
-def sized_for_budget(plan: Plan, given: Given, minutes: float) -> Plan:
+def total_work(models: int, back_translates: bool) -> float:
+    """The work of all the stages that train this many models."""
+    return 2 + WORK_OF_BACK_TRANSLATING + models * WORK_WITH_TEXT if back_translates else models
+
+
+def sized_for_budget(plan: Plan, given: Given, back_translates: bool) -> Plan:
     """The plan with the widths and the dropout that suit the budget, unless they are given.
 
     If the budget allows r times the preset's computation, the model gets √r times as many weights,
-    so its widths change by ⁴√r. The rest of the budget goes into the number of steps.
+    so its widths change by ⁴√r. The rest of the budget goes into the number of steps. But a budget
+    that allows a second model is better spent on that.
     """
-    chosen = plan.settings
-    ratio = 60 * minutes * _EFFICIENCY * _operations_per_second() / _operations(plan)
+    chosen, seconds = plan.settings, 60 * (plan.settings.minutes or 0)
+    work = seconds * _EFFICIENCY * _operations_per_second() / _operations(plan)
+    if "models" not in given and work >= total_work(2, back_translates):
+        return plan
+    ratio = work / total_work(int(given.get("models") or 1), back_translates)
     scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.sample) >= SMALL_CORPUS else 1)
     changes: dict[str, Any] = {
         "units": 32 * max(1, round(chosen.units * scale / 32)),
         "embedding_dim": 32 * max(1, round(chosen.embedding_dim * scale / 32)),
         "dropout": round(float(np.clip(chosen.dropout + 0.05 * math.log2(ratio), 0.05, 0.45)), 2),
     }
-    changes = {name: value for name, value in changes.items() if name not in given}
-    return plan._replace(settings=replace(chosen, **changes))
+    return plan.changed(**{name: value for name, value in changes.items() if name not in given})
 
 
-def timed_for_budget(plan: Plan, model: Seq2Seq, minutes: float, began: float) -> Plan:
-    """The plan with as many steps as fit into `minutes`, from the `time.monotonic()` `began`."""
-    if model.replicas.has_workers:
-        raise ValueError(
-            "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
-        )
-    chosen, started = plan.settings, time.monotonic()
-    with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
-        feeder = Feeder(*plan.tokenizers, model.max_training_length)
-        batches = feeder.batches(plan.train, chosen.batch_size, training=True)
-    batches.shuffle(chosen.seed)
-    count_corpus(model, batches)  # It turns the augmentations on, which take time in each step.
-    choose_xla(model, batches, steps=0)
-    model.make_train_function()
-    model.train_function.step.get_concrete_function()
-    # `fit` makes and counts the batches again, and it also traces validation and search.
-    deadline = began + 60 * minutes - 1.5 * (time.monotonic() - started)
+class Budget:
+    """Gives each stage a deadline. Time that one leaves over goes to the next.
 
-    def schedule() -> tuple[int, int]:
-        step = _seconds_per_step(model, batches, seconds=np.clip(minutes, 2, 10))
-        # Validating a batch and searching it costs about a step. Saving and plotting cost a second.
-        validation = 1 + step * len(plan.valid) / chosen.batch_size
-        left = deadline - time.monotonic()
-        epochs = int(np.clip(_VALIDATION_SHARE * left / validation, 1, USUAL_EPOCHS))
-        return epochs, max(1, int((left / epochs - validation) / step))
+    Args:
+        plan: The run's plan, which has the minutes and the number of models.
+        back_translates: Whether the run has the stages for that.
+        began: When the run began, by `time.monotonic`.
+    """
 
-    epochs, steps = schedule()
-    was_compiled = model.jit_compile
-    choose_xla(model, batches, epochs * steps)
-    if model.jit_compile != was_compiled:
-        # XLA's steps are faster. Keep at least as many, or `fit` would turn XLA off again.
-        epochs, steps = max((epochs, steps), schedule(), key=math.prod)
-    if epochs * steps < len(batches):
-        warnings.warn(
-            f"After the preparation, the budget leaves time for only {epochs * steps:,} of the "
-            f"{len(batches):,} steps that one pass over the pairs takes. Allow more minutes.",
-            stacklevel=3,
-        )
-    return plan._replace(settings=replace(chosen, epochs=epochs, steps_per_epoch=steps))
+    def __init__(self, plan: Plan, back_translates: bool, began: float) -> None:
+        self._seconds = 60 * (plan.settings.minutes or 0) * (1 - _FINISHING_SHARE)
+        self._models, self._back_translates = plan.settings.models, back_translates
+        self._deadline = began
+
+    def allot(self, work: float) -> None:
+        """Moves the deadline by this work's share of the budget."""
+        self._deadline += self._share(work)
+
+    def restart(self) -> None:
+        """After a stage that had begun before: the stages that are left keep their own shares."""
+        self._deadline = time.monotonic()
+
+    def timed(self, plan: Plan, model: Seq2Seq, work: float, may_add_models: bool = False) -> Plan:
+        """The plan with as many steps as fit into this work's share of the budget.
+
+        With `may_add_models`, it has as many models as can each take the preset's steps.
+        """
+        if model.replicas.has_workers:
+            raise ValueError(
+                "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
+            )
+        chosen, started = plan.settings, time.monotonic()
+        with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
+            feeder = Feeder(*plan.tokenizers, model.max_training_length)
+            batches = feeder.batches(plan.train, chosen.batch_size, training=True)
+        batches.shuffle(chosen.seed)
+        count_corpus(model, batches)  # It turns on the augmentations, which take time in each step.
+        choose_xla(model, batches, steps=0)
+        model.make_train_function()
+        model.train_function.step.get_concrete_function()
+        # `fit` makes and counts the batches again, and it also traces validation and search.
+        preparation = 1.5 * (time.monotonic() - started)
+
+        def schedule() -> tuple[int, int]:
+            seconds = np.clip(self._share(work) / 60, 2, 10)
+            step = _seconds_per_step(model, batches, seconds)
+            if may_add_models:
+                overhead = time.monotonic() - started + preparation
+                self._models = self._affordable(
+                    overhead + step * plan.steps * (1 + _VALIDATION_SHARE)
+                )
+            # Validating a batch costs about a step. Saving and plotting cost a second.
+            validation = 1 + step * len(plan.valid) / chosen.batch_size
+            left = self._deadline + self._share(work) - preparation - time.monotonic()
+            epochs = int(np.clip(_VALIDATION_SHARE * left / validation, 1, USUAL_EPOCHS))
+            return epochs, max(1, int((left / epochs - validation) / step))
+
+        epochs, steps = schedule()
+        was_compiled, models = model.jit_compile, self._models
+        choose_xla(model, batches, epochs * steps)
+        if model.jit_compile != was_compiled:
+            again = schedule()
+            # XLA's steps are faster. Keep at least as many, or `fit` would turn XLA off again.
+            if self._models != models or math.prod(again) > epochs * steps:
+                epochs, steps = again
+        if epochs * steps < len(batches):
+            warnings.warn(
+                f"After the preparation, the budget leaves time for only {epochs * steps:,} of the "
+                f"{len(batches):,} steps that one pass over the pairs takes. Allow more minutes.",
+                stacklevel=3,
+            )
+        self.allot(work)
+        return plan.changed(epochs=epochs, steps_per_epoch=steps, models=self._models)
+
+    def _share(self, work: float) -> float:
+        return self._seconds * work / total_work(self._models, self._back_translates)
+
+    def _affordable(self, seconds_per_model: float) -> int:
+        """How many models fit. Each may be a fifth short of time, which costs it little."""
+        work = self._seconds / (0.8 * seconds_per_model)
+        counts = range(1, _MOST_MODELS + 1)
+        return max((n for n in counts if total_work(n, self._back_translates) <= work), default=1)
 
 
 def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float:
@@ -116,10 +171,8 @@ def _operations(plan: Plan) -> float:
     cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
     rows = chosen.sampled_softmax or plan.tokenizers[1].vocabulary_size
     weights = cells + 7 * units**2 + 7 * width**2 + rows * width
-    pairs = sum(len(corpus) * weight for corpus, weight in parts_of(plan.train))
-    pairs = chosen.steps_per_epoch * chosen.batch_size if chosen.steps_per_epoch else pairs
     tokens = lengths_of(to_ids(plan.tokenizers[1], sample.targets)).mean() + 1
-    return 6 * weights * tokens * pairs * chosen.epochs
+    return 6 * weights * tokens * plan.steps * chosen.batch_size
 
 
 def _operations_per_second() -> float:

@@ -7,17 +7,18 @@ import numpy as np
 
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tags import TaggedTokenizer, text_of
-from kseq2seq.data.tokenizers import CharacterTokenizer
+from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.recipes.planning import Plan
+from kseq2seq.recipes.planning import Plan, vocabulary_pairs
 from kseq2seq.text.placeholders import Placeholders
 
 
 def new_model(prepared: Plan) -> Seq2Seq:
     """An untrained model of the planned shape."""
     chosen = prepared.settings
+    seen = vocabulary_pairs(prepared.sample, prepared.train, prepared.valid)
     common: dict[str, Any] = {"units": chosen.units, "cell": chosen.cell, "dropout": chosen.dropout}
     common["dtype"] = "float32"
     attention = None if chosen.attention == "none" else chosen.attention
@@ -28,7 +29,7 @@ def new_model(prepared: Plan) -> Seq2Seq:
         embedding_dim=chosen.embedding_dim,
         reverse_source=chosen.reverse_source,
         copy=chosen.copy,
-        placeholders=_placeholders(prepared) if chosen.placeholders else None,
+        placeholders=_placeholders(seen, *prepared.tokenizers) if chosen.placeholders else None,
         made_up=chosen.made_up,
         subword_dropout=chosen.subword_dropout,
         label_smoothing=chosen.label_smoothing,
@@ -38,11 +39,32 @@ def new_model(prepared: Plan) -> Seq2Seq:
     )
 
 
-def _placeholders(prepared: Plan) -> Placeholders:
-    corpus, tokenizer = prepared.sample, prepared.tokenizers[1]
-    if isinstance(tokenizer, CharacterTokenizer):
-        return Placeholders.for_letters(tokenizer)
-    if prepared.settings.tags:
+def another_model(model: Seq2Seq, kind: type[Seq2Seq], seed: int) -> Seq2Seq:
+    """An untrained model with this one's shape and vocabularies."""
+    keras.utils.set_random_seed(seed)
+    return kind.from_config(model.get_config() | {"seed": seed})
+
+
+def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
+    """A model for the other direction. It starts with this one's token vectors."""
+    keras.utils.set_random_seed(seed)
+    config = model.get_config() | {"observed": None, "frozen": [], "subword_dropout": 0.0}
+    source, target = config["source_tokenizer"], config["target_tokenizer"]
+    if target:  # Otherwise one tokenizer serves both sides.
+        config |= {"source_tokenizer": target, "target_tokenizer": source}
+    if model.placeholders:
+        passed = _placeholders(swapped, model.target_tokenizer, model.source_tokenizer)
+        config["placeholders"] = passed.get_config()
+    reverse = Seq2Seq.from_config(config)
+    reverse.source_embedding.set_weights(model.target_embedding.get_weights())
+    reverse.target_embedding.set_weights(model.source_embedding.get_weights())
+    return reverse
+
+
+def _placeholders(corpus: Corpus, source: Tokenizer, target: Tokenizer) -> Placeholders:
+    if isinstance(target, CharacterTokenizer):
+        return Placeholders.for_letters(target)
+    if isinstance(source, TaggedTokenizer):
         corpus = Corpus(map(text_of, corpus.sources), corpus.targets)
     return Placeholders.for_names(corpus)
 

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -9,14 +10,16 @@ from typing import Any
 
 from kseq2seq import plots
 from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.common.storage import MODEL_FILE
+from kseq2seq.common.storage import MODEL_FILE, WORD_LIST_FILE
 from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import replacing
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.corpus import Corpus, write_json_lines
 from kseq2seq.recipes.planning import Plan
 from kseq2seq.recipes.settings import MODEL_SETTINGS
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
+STAGES = Path("stages")
+FIRST_MODEL = STAGES / "model-1" / MODEL_FILE
 
 
 class TrainingFolder(Checkpoint):
@@ -27,6 +30,7 @@ class TrainingFolder(Checkpoint):
         plan: The run's plan.
         init_from: The model that the run fine-tunes, if any.
         has_own_valid: Whether the validation pairs are the user's, and not split off.
+        text: The lines of `target_text`, if any.
     """
 
     def __init__(
@@ -36,6 +40,7 @@ class TrainingFolder(Checkpoint):
         init_from: Path | None,
         has_own_valid: bool,
         every_minutes: float,
+        text: Sequence[str] = (),
     ) -> None:
         fixed = MODEL_SETTINGS if init_from else ()  # Those are the saved model's, not the plan's.
         chosen = {name: value for name, value in asdict(plan.settings).items() if name not in fixed}
@@ -45,16 +50,22 @@ class TrainingFolder(Checkpoint):
             "preset": plan.preset,
             "init_from": init_from and str(init_from.resolve()),
             **chosen,
+            "target_text": f"{len(text):,} lines" if text else None,
             "reading": plan.train.reading,
             "valid_reading": plan.valid.reading if has_own_valid else None,
         }
         self._split_off = None if has_own_valid else plan.valid
         self.files += [SETTINGS_FILE, CURVES_FILE] + ([] if has_own_valid else [VALID_FILE])
+        if text or plan.settings.models > 1:
+            self.files += [STAGES.name, WORD_LIST_FILE]
+        self._model_file, self._keeps_last = first_model_in(directory), plan.settings.keep_last
 
         # These join the run's identity. It may resume on another machine, so they hold neither
         # the precision nor a path.
         self.settings = {"preset": plan.preset, "fine-tuning": bool(init_from), **chosen}
         del self.settings["precision"]
+        checksum = zlib.crc32("\n".join(text).encode(errors="replace"))
+        self.settings["`target_text`"] = f"{len(text):,} lines ({checksum:x})" if text else "none"
         if chosen.get("vectors"):  # The identity keeps only a checksum of a longer text.
             self.settings["vectors"] = Path(chosen["vectors"]).name[:70]
         file = init_from / MODEL_FILE if init_from and init_from.is_dir() else init_from
@@ -85,7 +96,12 @@ class TrainingFolder(Checkpoint):
                 f"Training would replace {self.directory / VALID_FILE}, which it did not write. "
                 "Pass it as `valid`, or name another folder."
             )
-        self._write_pairs(VALID_FILE, pairs)
+        write_json_lines(self.directory / VALID_FILE, pairs)
+
+
+def first_model_in(folder: Path) -> Path:
+    """The file of the first stage's model. If the run has gone on, that has been set aside."""
+    return folder / (FIRST_MODEL if (folder / FIRST_MODEL).exists() else MODEL_FILE)
 
 
 def read_record(folder: Path) -> dict[str, Any]:

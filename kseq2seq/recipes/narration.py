@@ -3,6 +3,8 @@
 import math
 import shlex
 import time
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -11,7 +13,8 @@ import tensorflow as tf
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.common.progress import Progress, duration
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.stream import Pairs
+from kseq2seq.data.stream import Pairs, parts_of
+from kseq2seq.ensemble import Ensemble
 from kseq2seq.inference import baselines
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
@@ -21,9 +24,9 @@ _SECONDS_BETWEEN_SAMPLES = 30
 _SAMPLES = 3
 
 
-def say_reading(progress: Progress, pairs: Pairs, valid: Corpus | None) -> None:
+def say_reading(progress: Progress, *corpora: Pairs | None) -> None:
     """How the files were read, and any doubt about that."""
-    for each in (pairs, valid):
+    for each in corpora:
         if isinstance(each, Pairs):
             progress.say(f"Read {len(each):,} pairs from {each.origin}.")
             for note in each.notes:
@@ -38,6 +41,9 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
     )
     device = "a GPU" if tf.config.get_visible_devices("GPU") else "the CPU"
     progress.say(f"One pair is {source!r:.70} → {target!r:.70}.")
+    for extra, _ in parts_of(plan.train)[1:]:
+        for source, target in islice(extra, 1):
+            progress.say(f"One extra pair is {source!r:.70} → {target!r:.70}.")
     progress.say(f"The preset is {plan.preset}{plan.reason}.")
     progress.say(
         f"The model has {model.count_params():,} weights and {' and '.join(sizes)} tokens. "
@@ -55,33 +61,70 @@ def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     )
 
 
-def say_result(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> None:
-    """The best epoch and the time, what its score is worth, and what to type next."""
-    state, folder = checkpoint.state, shlex.quote(str(checkpoint.directory))
+def describe_model(number: int, count: int, is_backward: bool, has_text: bool) -> str:
+    """What a stage trains."""
+    name = f"model {number} of {count}" if count > 1 else "the final model"
+    name += ", which reads and writes backwards" if is_backward else ""
+    return name + (", on the pairs and the back-translated text" if has_text else "")
+
+
+def say_made_up(progress: Progress, made_up: Corpus) -> None:
+    """How many pairs back-translation has made, and one of them."""
+    source, target = made_up[0]
+    shown = "".join(filter(str.isprintable, source)).strip()
+    progress.say(f"It gave {len(made_up):,} pairs, such as {shown!r:.70} → {target!r:.70}.")
+
+
+def say_best_epoch(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> None:
+    """Which epoch's model is kept, and its score."""
+    state, kept = checkpoint.state, "last" if plan.settings.keep_last else "best"
     if state.best is not None:
         progress.say(
-            f"The best epoch is {state.best_epoch} of {len(state.history)}, with "
+            f"The {kept} epoch is {state.best_epoch} of {len(state.history)}, with "
             f"val_{plan.settings.metric} {state.best:.2f}. That took {duration(progress.seconds)}."
         )
-        _say_baselines(progress, checkpoint.model, plan)
-        progress.say(f"Next, type sources into: kseq2seq translate {folder}")
 
 
-def _say_baselines(progress: Progress, model: Seq2Seq, plan: Plan) -> None:
-    progress.status = "Scoring the baselines"
-    name = plan.settings.metric
-    name = baselines.leading_metric(plan.valid) if name == "loss" else name
-    # Greedy decoding, as in validation, so that the score is the one that was just shown.
-    outputs = model.translate(plan.valid.references().sources, beam_size=1, verbose=False)
+def say_result(
+    progress: Progress, model: Seq2Seq | Ensemble, plan: Plan, out: Path, outputs: list[str] | None
+) -> None:
+    """What the model's score is worth, what any text gained, and what to type next.
+
+    `outputs` are the model's own for the validation sources, if they are at hand.
+    """
+    progress.status, progress.stage = "Scoring the baselines", ""
+    name, scores, sources = plan.metric, model.observed.scores, plan.valid.references().sources
     scorers = baselines.metrics_for(plan.settings.tokenize, model.target_tokenizer)
-    found = baselines.judge(outputs, plan.valid, plan.sample.filled(), scorers, name)
-    for rival, scores in found.baselines.items():
-        if scores:
-            progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {scores[name]:.2f}.")
-    for part, scores in found.parts.items():
-        progress.say(f"On {part} ({scores['size']:,}), the model's is {scores['model']:.2f}.")
+    if not scores:  # Greedy decoding, as in validation, so that the score is the one just shown.
+        outputs = model.translate(sources, beam_size=1, verbose=False)
+    elif outputs is None or any(model.has_trained_on(sources)):
+        outputs = model.translate(sources, verbose=False)
+    if scores:
+        options = model._graphs.options({})
+        who = f"the {scores['models']} models have" if scores["models"] > 1 else "the model has"
+        score = scorers[name](outputs, plan.valid.references().targets).score
+        progress.say(
+            f"With a beam of {options.beam_size} and a length penalty of "
+            f"{options.length_penalty:g}, {who} a {name} of {score:.2f}. All that took "
+            f"{duration(progress.seconds)}."
+        )
+    found = baselines.judge(outputs, plan.valid, model.training_pairs, scorers, name)
+    for rival, own in found.baselines.items():
+        if own:
+            progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {own[name]:.2f}.")
+    for part, own in found.parts.items():
+        progress.say(f"On {part} ({own['size']:,}), the model's is {own['model']:.2f}.")
     if found.verdict:
         progress.say(found.verdict)
+    if scores and "with text" in scores:
+        is_kept = scores["model"] == scores["with text"]
+        progress.say(
+            f"The text changed the {name} from {scores['without text']:.2f}, for one model of the "
+            f"pairs alone, to {scores['with text']:.2f}."
+            + ("" if is_kept else " That is clearly worse, so the text is not used.")
+        )
+    folder = shlex.quote(str(out))
+    progress.say(f"Next, type sources into: kseq2seq translate {folder}")
 
 
 class Narrator(keras.callbacks.Callback):
@@ -129,7 +172,8 @@ class Narrator(keras.callbacks.Callback):
         progress, is_last = self._progress, epoch + 1 == self.params["epochs"]
         progress.say(f"Epoch {epoch + 1}/{self.params['epochs']}: {scores}")
         is_due = is_last or progress.seconds - self._shown_at >= _SECONDS_BETWEEN_SAMPLES
-        if is_due and not self.model.stop_training and math.isfinite(logs["val_loss"]):
+        can_show = self._samples and math.isfinite(logs["val_loss"])
+        if is_due and can_show and not self.model.stop_training:
             self._shown_at = progress.seconds
             outputs = self.model.translate(self._samples.sources, beam_size=1, verbose=False)
             for (source, target), output in zip(self._samples, outputs, strict=True):

@@ -1,22 +1,33 @@
 """From the pairs to a plan: the preset, the split, the settings and the vocabularies."""
 
+import math
 import os
+import unicodedata
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
-from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.data.kinds import classify
 from kseq2seq.data.readers.table import read_table
-from kseq2seq.data.stream import Pairs, Stream, parts_of
+from kseq2seq.data.stream import Mixture, Pairs, Stream, parts_of
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.recipes.presets import PRESETS, resolve, resolve_for_tokens
+from kseq2seq.inference.baselines import leading_metric
+from kseq2seq.recipes.presets import (
+    PRESETS,
+    WORD_PRESETS,
+    resolve,
+    resolve_for_tokens,
+    resolve_for_validation,
+)
 from kseq2seq.recipes.settings import Given, Settings
+from kseq2seq.text.patterns import canonical
 from kseq2seq.training.migrations import TODAY, OldWays
 
 
@@ -34,10 +45,59 @@ class Plan(NamedTuple):
     sample: Corpus
     """The primary corpus's training pairs; or, if that is a stream, a sample of them."""
 
+    @property
+    def has_words(self) -> bool:
+        """Whether the pairs are words, and not sentences."""
+        return self.preset in WORD_PRESETS
+
+    @property
+    def metric(self) -> str:
+        """What the outputs are scored by."""
+        name = self.settings.metric
+        return leading_metric(self.valid) if name == "loss" else name
+
+    @property
+    def pairs_per_epoch(self) -> float:
+        """How many pairs one pass over the corpora has."""
+        return sum(len(corpus) * weight for corpus, weight in parts_of(self.train))
+
+    @property
+    def steps(self) -> int:
+        """About how many steps the training has."""
+        chosen = self.settings
+        one_pass = math.ceil(self.pairs_per_epoch / chosen.batch_size)
+        return chosen.epochs * (chosen.steps_per_epoch or one_pass)
+
+    def changed(self, **settings: Any) -> "Plan":
+        """The plan with other values of some settings."""
+        return self._replace(settings=replace(self.settings, **settings))
+
 
 def read_if_path(pairs: Any) -> Any:
     """The table at a path, or `(sources, targets)`, as a corpus. Anything else passes unchanged."""
     return read_table(pairs) if isinstance(pairs, str | os.PathLike) else as_pairs(pairs)
+
+
+def with_extra_pairs(pairs: Pairs, extra: Any, valid: Corpus | None) -> Pairs:
+    """A mixture, in which an epoch has at most as many extra pairs as others."""
+    checks.instance("corpus", pairs, Pairs, "read_table(path)")
+    checks.instance("extra_pairs", extra, Corpus, "read_table(path)")
+    if pairs.has_tags != extra.has_tags:
+        raise ValueError(
+            f"Only one of {pairs.origin} and {extra.origin} has tags. `extra_pairs` must have the "
+            "same columns as the other pairs."
+        )
+    extra = extra.without(valid) if valid else extra
+    if not extra.filled():
+        raise ValueError("`extra_pairs` has no pair to train on, apart from validation pairs.")
+    corpora, weights = zip(*parts_of(pairs), strict=True)
+    return Mixture(*corpora, extra, weights=[*weights, min(1, len(pairs) / len(extra))])
+
+
+def vocabulary_pairs(sample: Corpus, pairs: Pairs, held_out: Corpus) -> Corpus:
+    """What vocabularies are learned from: the primary corpus, and some of each other one."""
+    others = [other.sample(max(len(sample), 5_000)) for other, _ in parts_of(pairs)[1:]]
+    return sum((other.without(held_out) for other in others), sample)
 
 
 def plan(
@@ -73,7 +133,11 @@ def plan(
     size = len(primary) - len(corpus) + len(sample)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
     settings = resolve(given, preset, sample, size, added)
-    tokenizers = tokenizers or _train_tokenizers(sample, settings, old.keeps_rare_subwords)
+    seen = vocabulary_pairs(sample, pairs, held_out)
+    if settings.vocabulary_size and "vocabulary_size" not in given:
+        new_characters = _characters(seen, settings) - _characters(sample, settings)
+        settings = replace(settings, vocabulary_size=settings.vocabulary_size + new_characters)
+    tokenizers = tokenizers or _train_tokenizers(seen, settings, old.keeps_rare_subwords)
     lengths = _longer_side(sample, tokenizers)
     settings = resolve_for_tokens(settings, given, lengths, tokenizers[1].vocabulary_size)
 
@@ -82,6 +146,7 @@ def plan(
         pairs = pairs.without(held_out)
     if not held_out:
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
+    settings = resolve_for_validation(settings, given, preset, len(held_out))
     return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample)
 
 
@@ -104,6 +169,13 @@ def _draw_validation(corpus: Corpus, preset: str, seed: int, old: OldWays) -> Co
     if old.splits_at_random or len(drawn) == len(filled):
         return filled.split(valid=size, seed=seed).valid
     return drawn
+
+
+def _characters(corpus: Corpus, settings: Settings) -> int:
+    text = "".join(corpus.sources + corpus.targets)
+    return len(
+        set(unicodedata.normalize("NFD" if settings.normalization == "NFD" else "NFC", text))
+    )
 
 
 def _longer_side(corpus: Corpus, tokenizers: tuple[Tokenizer, Tokenizer]) -> np.ndarray:

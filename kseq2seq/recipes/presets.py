@@ -7,6 +7,7 @@ the pairs are only a sample. The numbers here were tuned on validation sets.
 import math
 import unicodedata
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from kseq2seq.recipes.settings import Given, Settings, Value
 from kseq2seq.text.placeholders import Names
 
 USUAL_EPOCHS = 12
+WORD_PRESETS = ("words", "g2p")
 
 SMALL_CORPUS = 10_000
 """With fewer pairs than this, a model that is wider than the preset's scores no better."""
@@ -29,8 +31,8 @@ Chosen = dict[str, Value]
 def resolve(given: Given, preset: str, corpus: Corpus, size: int, added: float = 0) -> Settings:
     """Every setting: as given, or else as the preset has it, or else as is usual.
 
-    An epoch has the `size` pairs of the primary corpus, and `added` pairs of any others. Two
-    settings depend on the vocabularies, and `resolve_for_tokens` adjusts those afterwards.
+    An epoch has the `size` pairs of the primary corpus, and `added` pairs of any others. Some
+    settings depend on the vocabularies or the validation pairs, and are adjusted afterwards.
     """
     usual = _shape(_width(size), _width(size)) | {
         "batch_size": min(64, max(8, size // 100)),
@@ -67,6 +69,16 @@ def resolve_for_tokens(
     return settings
 
 
+def resolve_for_validation(settings: Settings, given: Given, preset: str, size: int) -> Settings:
+    """Leaves to the `size` validation pairs only those choices that so many can make."""
+    chosen: dict[str, Any] = {
+        # An error rate over so few words is mostly noise, and the last epoch scores better.
+        "keep_last": preset in WORD_PRESETS and size <= 200 and not settings.patience,
+        "tune_search": size >= 50,
+    }
+    return replace(settings, **{name: x for name, x in chosen.items() if name not in given})
+
+
 def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Sentences, in subwords. Placeholders pass names on, unless the targets rewrite them."""
     hides_names = _both_use("subword", given) and given.get("made_up") != 0
@@ -83,6 +95,7 @@ def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
     if has_vectors:  # The fewer the pairs, the less they should change pretrained embeddings.
         by_size["embedding_rate"] = round(min(1, max(0.2, (size / 150_000) ** 0.5)), 2)
     return by_size | {
+        "backward_share": 0.25,
         "metric": "bleu" if leading_metric(corpus) == "bleu" else "chrf",
         "placeholders": hides_names,
         "made_up": 0.1 if hides_names else 0.0,
@@ -114,13 +127,8 @@ def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Given) -> Chos
 
 
 def _translation_best(corpus: Corpus, size: int, given: Given) -> Chosen:
-    """A larger model that trains for longer, with more dropout against overfitting."""
-    larger = _shape(_width(size), _width(size), 2, dropout=0.35) | {"learning_rate": 3e-3}
-    if given.get("vectors") and _both_use("subword", given):
-        larger |= {"epochs": _epochs(size, 22, at=29_000), "subword_dropout": 0.1}
-    else:
-        larger |= {"epochs": _epochs(size, 24, at=29_000), "sampled_softmax": 0}
-    return _translation(corpus, size, given) | larger
+    """Four models together. One model gains next to nothing from as much more time."""
+    return _translation(corpus, size, given) | {"models": 4}
 
 
 def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
@@ -141,6 +149,7 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
         "placeholders": makes_up,
         "made_up": max(0.1, min(0.9, 1 - size / 3_000)) if makes_up else 0.0,
         "learning_rate": 5e-3,
+        "backward_share": 0.5,
     }
 
 
@@ -162,6 +171,7 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
         "source_tokenizer": "character",
         "target_tokenizer": "word" if are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
+        "backward_share": 0.5,
     }
 
 

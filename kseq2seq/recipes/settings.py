@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import TypeVar
+from dataclasses import dataclass, fields
 
 from kseq2seq import metrics
 from kseq2seq.common import checks
+from kseq2seq.common.fields import flag
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import TOKENIZERS
 from kseq2seq.layers.attention import ATTENTIONS
@@ -17,34 +17,37 @@ Value = bool | int | float | str | None
 Given = Mapping[str, Value]
 """Some of the settings, by name. A preset chooses the others."""
 
-_RANGES = {"sampled_softmax": (0,), "seed": (0, 2**31 - 1), "max_training_length": (1, MAX_LENGTH)}
+_RANGES = {
+    "models": (1, 16),
+    "sampled_softmax": (0,),
+    "seed": (0, 2**31 - 1),
+    "max_training_length": (1, MAX_LENGTH),
+}
 _UNBOUNDED = ("learning_rate", "embedding_rate", "minutes")
-_T = TypeVar("_T")
-
-
-def _setting(default: _T, kind: object, meaning: str) -> _T:
-    """`kind` is a type, or a collection of choices."""
-    return field(default=default, metadata={"type": kind, "help": meaning})
 
 
 @dataclass(frozen=True, kw_only=True)
 class _TrainingSettings:
     """How a model is trained, as opposed to what it is."""
 
-    epochs: int = _setting(12, int, "passes over the data")
-    minutes: float | None = _setting(None, float, "a time budget, which sets size and length")
-    steps_per_epoch: int | None = _setting(None, int, "validate after this many batches")
-    batch_size: int = _setting(64, int, "pairs in a batch")
-    learning_rate: float = _setting(3e-3, float, "the peak learning rate")
-    embedding_rate: float = _setting(1.0, float, "the token vectors' rate, as a multiple of that")
-    weight_decay: float = _setting(0.1, float, "AdamW's weight decay")
-    metric: str = _setting("loss", [*metrics.METRICS, "loss"], "what picks the best model")
-    tokenize: str = _setting("13a", metrics.TOKENIZERS, "how BLEU splits text")
-    patience: int | None = _setting(None, int, "stop after this many epochs without a new best")
-    max_training_length: int = _setting(256, int, "leave out pairs with more tokens on a side")
-    precision: str = _setting("float32", PRECISIONS, "auto trains in bfloat16 where that is faster")
-    sampled_softmax: int = _setting(0, int, "rows of the output layer in a training step; 0 is all")
-    seed: int = _setting(0, int, "sets the split, the first weights, dropout and the batch order")
+    epochs: int = flag(12, int, "passes over the data")
+    minutes: float | None = flag(None, float, "a time budget, which sets size and length")
+    models: int = flag(1, int, "how many models decide together; --minutes may choose it")
+    backward_share: float = flag(0.0, float, "the share of those that read and write backwards")
+    steps_per_epoch: int | None = flag(None, int, "validate after this many batches")
+    batch_size: int = flag(64, int, "pairs in a batch")
+    learning_rate: float = flag(3e-3, float, "the peak learning rate")
+    embedding_rate: float = flag(1.0, float, "the token vectors' rate, as a multiple of that")
+    weight_decay: float = flag(0.1, float, "AdamW's weight decay")
+    metric: str = flag("loss", [*metrics.METRICS, "loss"], "what picks the best model")
+    tokenize: str = flag("13a", metrics.TOKENIZERS, "how BLEU splits text")
+    keep_last: bool = flag(False, bool, "keep the last epoch's model, and not the best's")
+    tune_search: bool = flag(False, bool, "choose the length penalty on the validation pairs")
+    patience: int | None = flag(None, int, "stop after this many epochs without a new best")
+    max_training_length: int = flag(256, int, "leave out pairs with more tokens on a side")
+    precision: str = flag("float32", PRECISIONS, "auto trains in bfloat16 where that is faster")
+    sampled_softmax: int = flag(0, int, "rows of the output layer in a training step; 0 is all")
+    seed: int = flag(0, int, "sets the split, the first weights, dropout and the batch order")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,29 +58,29 @@ class Settings(_TrainingSettings):
     default must switch its feature off, and no default may change. Better values go into a preset.
     """
 
-    units: int = _setting(256, int, "the width of the recurrent layers")
-    cell: str = _setting("lstm", CELLS, "the recurrent cell")
-    encoder_layers: int = _setting(1, int, "layers in the encoder")
-    decoder_layers: int = _setting(1, int, "layers in the decoder")
-    bidirectional: bool = _setting(True, bool, "read the source in both directions")
-    reverse_source: bool = _setting(False, bool, "read the source backwards")
-    attention: str = _setting("multi-head", [*ATTENTIONS, "none"], "the kind of attention")
-    copy: bool = _setting(False, bool, "let the model copy source tokens")
-    tags: bool = _setting(False, bool, "what follows a source's tab is tags; on with --features")
-    placeholders: bool = _setting(False, bool, "pass unseen names, numbers or letters through")
-    made_up: float = _setting(0.0, float, "the share of made-up pairs in training")
-    embedding_dim: int = _setting(256, int, "the width of the token vectors")
-    vectors: str | None = _setting(
+    units: int = flag(256, int, "the width of the recurrent layers")
+    cell: str = flag("lstm", CELLS, "the recurrent cell")
+    encoder_layers: int = flag(1, int, "layers in the encoder")
+    decoder_layers: int = flag(1, int, "layers in the decoder")
+    bidirectional: bool = flag(True, bool, "read the source in both directions")
+    reverse_source: bool = flag(False, bool, "read the source backwards")
+    attention: str = flag("multi-head", [*ATTENTIONS, "none"], "the kind of attention")
+    copy: bool = flag(False, bool, "let the model copy source tokens")
+    tags: bool = flag(False, bool, "what follows a source's tab is tags; on with --features")
+    placeholders: bool = flag(False, bool, "pass unseen names, numbers or letters through")
+    made_up: float = flag(0.0, float, "the share of made-up pairs in training")
+    embedding_dim: int = flag(256, int, "the width of the token vectors")
+    vectors: str | None = flag(
         None, str, "start the token vectors from a Hugging Face model, its folder, or a text file"
     )
-    dropout: float = _setting(0.3, float, "the dropout rate")
-    subword_dropout: float = _setting(0.0, float, "how often training cuts a source's subwords")
-    label_smoothing: float = _setting(0.1, float, "the share of each label that is spread out")
-    source_tokenizer: str = _setting("subword", TOKENIZERS, "how sources are split")
-    target_tokenizer: str = _setting("subword", TOKENIZERS, "how targets are split")
-    vocabulary_size: int | None = _setting(None, int, "the most tokens in a vocabulary")
-    lowercase: bool = _setting(False, bool, "lower-case both sides")
-    normalization: str = _setting("NFC", ["NFC", "NFD"], "NFD splits Hangul into letters")
+    dropout: float = flag(0.3, float, "the dropout rate")
+    subword_dropout: float = flag(0.0, float, "how often training cuts a source's subwords")
+    label_smoothing: float = flag(0.1, float, "the share of each label that is spread out")
+    source_tokenizer: str = flag("subword", TOKENIZERS, "how sources are split")
+    target_tokenizer: str = flag("subword", TOKENIZERS, "how targets are split")
+    vocabulary_size: int | None = flag(None, int, "the most tokens in a vocabulary")
+    lowercase: bool = flag(False, bool, "lower-case both sides")
+    normalization: str = flag("NFC", ["NFC", "NFD"], "NFD splits Hangul into letters")
 
 
 MODEL_SETTINGS = list(Settings.__annotations__)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import keras
 
-from kseq2seq.common import checks
 from kseq2seq.common.storage import MODEL_FILE, load
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
@@ -15,8 +14,8 @@ from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
-from kseq2seq.recipes.folder import read_record
-from kseq2seq.recipes.planning import Plan, plan
+from kseq2seq.recipes.folder import FIRST_MODEL, first_model_in, read_record
+from kseq2seq.recipes.planning import Plan, plan, vocabulary_pairs
 from kseq2seq.recipes.settings import Given, Settings
 from kseq2seq.training.migrations import TODAY, OldWays
 from kseq2seq.training.run_state import RunState
@@ -29,24 +28,25 @@ class Request(NamedTuple):
     valid: Corpus | None
     preset: str
     given: Given
+    back_translates: bool = False
 
 
 def new_run(request: Request, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
     """New vocabularies, and an untrained model."""
     planned = plan(request.pairs, request.preset, request.valid, request.given, old=old)
     if planned.settings.minutes and "epochs" not in request.given:
-        planned = sized_for_budget(planned, request.given, planned.settings.minutes)
+        planned = sized_for_budget(planned, request.given, request.back_translates)
     keras.utils.set_random_seed(planned.settings.seed)
     return planned, new_model(planned)
 
 
 def fine_tuned_run(request: Request, base: Path, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
     """A saved model, whose vocabularies gain the new pairs' tokens, at a lower learning rate."""
-    given = {"learning_rate": 1e-3, **request.given}
+    given = {"learning_rate": 1e-3, "models": 1, **request.given}
     planned, model = _with_saved_model(request._replace(given=given), base, old)
     check_tags(model.source_tokenizer, planned.sample)
     if not old.tunes_without_new_tokens:
-        model = with_new_tokens(model, planned.sample)
+        model = with_new_tokens(model, _seen(planned))
     return planned._replace(tokenizers=(model.source_tokenizer, model.target_tokenizer)), model
 
 
@@ -66,16 +66,21 @@ def resumed_run(
         old = stopped.old_ways
         return fine_tuned_run(request, base, old) if base else new_run(request, old)
     # The run's own model has the right vocabularies, wherever `init_from` has gone.
-    planned, model = _with_saved_model(request, folder, stopped.old_ways)
+    planned, model = _with_saved_model(request, first_model_in(folder), stopped.old_ways)
+    model.observed.open_folder(folder)
     if model.placeholders and model.placeholders.private:
-        model = with_new_tokens(model, planned.sample)
+        model = with_new_tokens(model, _seen(planned))
     return planned, model
 
 
 def _with_saved_model(request: Request, path: Path, old: OldWays) -> tuple[Plan, Seq2Seq]:
-    pairs, valid, preset, given = request
+    pairs, valid, preset, given, _ = request
     keras.utils.set_random_seed(int(given.get("seed") or 0))
-    model = checks.instance("init_from", load(path), Seq2Seq, "a training folder")
+    if not isinstance(model := load(path), Seq2Seq):
+        raise ValueError(
+            f"`init_from` is {path}, which holds several models, and only one can be fine-tuned. "
+            f"A training folder has the first of them as {FIRST_MODEL}."
+        )
     if model.copy:  # The plan must know, since a model that copies has no sampled softmax.
         given = {**given, "copy": True}
     tokenizers = model.source_tokenizer, model.target_tokenizer
@@ -87,6 +92,10 @@ def _with_saved_model(request: Request, path: Path, old: OldWays) -> tuple[Plan,
     model.seed = planned.settings.seed
     model.max_training_length = planned.settings.max_training_length
     return planned, model
+
+
+def _seen(planned: Plan) -> Corpus:
+    return vocabulary_pairs(planned.sample, planned.train, planned.valid)
 
 
 def _preset_of(model: Seq2Seq, path: Path) -> str:

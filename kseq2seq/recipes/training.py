@@ -1,32 +1,37 @@
 """`train`, from the pairs to the best model.
 
-`start` makes the model from a plan, for which `planning` classifies and splits the pairs and
-`presets` resolves the settings. `Seq2Seq.fit` does the rest.
+`start` makes the first model from a plan, for which `planning` classifies and splits the pairs and
+`presets` resolves the settings. `stages` trains it and any further ones; `finishing` saves them.
 """
 
+import shutil
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kseq2seq.callbacks.validation import MetricCallback
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.progress import Progress
 from kseq2seq.common.startup import start_tensorflow
+from kseq2seq.common.storage import load
 from kseq2seq.common.writing import local_path
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
-from kseq2seq.inference.baselines import metrics_for
+from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.ensemble import Ensemble
+from kseq2seq.inference.memory import CORRECTIONS_FILE
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes import narration, start
-from kseq2seq.recipes.budget import timed_for_budget
-from kseq2seq.recipes.building import load_vectors
+from kseq2seq.recipes.budget import Budget
+from kseq2seq.recipes.finishing import Finisher, publish
 from kseq2seq.recipes.folder import TrainingFolder
-from kseq2seq.recipes.planning import Plan, read_if_path
+from kseq2seq.recipes.planning import Plan, read_if_path, with_extra_pairs
 from kseq2seq.recipes.settings import MODEL_SETTINGS, Given, checked_settings
-from kseq2seq.training.optimizer import CosineAdamW
+from kseq2seq.recipes.stages import Stages, count_stages
+from kseq2seq.recipes.target_text import entries_of, read_target_text
 from kseq2seq.training.run_state import stopped_run
 
 
@@ -36,13 +41,16 @@ def train(
     *,
     preset: str = "auto",
     valid: Corpus | FilePath | None = None,
+    extra_pairs: Corpus | FilePath | None = None,
+    target_text: Iterable[str] | FilePath | None = None,
     init_from: FilePath | None = None,
     every_minutes: float = 5,
     verbose: int | str = "auto",
     **settings: Any,
-) -> Seq2Seq:
-    """Trains a model with settings that suit the corpus, and returns the best one.
+) -> Seq2Seq | Ensemble:
+    """Trains a model with settings that suit the corpus, and returns it as `load(out)` would.
 
+    With `models`, a long budget of `minutes` or `"translation-best"`, that is an `Ensemble`.
     The same call again resumes the run, with the settings that the run has stored.
 
     Args:
@@ -54,6 +62,10 @@ def train(
         preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"` or `"dialogue"`. With
             `"auto"` it follows from the pairs, or is that of the model of `init_from`.
         valid: Validation pairs, or their path. By default some are split off.
+        extra_pairs: A dictionary or pairs from another domain, or their path. They are trained
+            on, and never validated on.
+        target_text: Untranslated text or a word list in the target's language: a file or a list of
+            lines. It is back-translated. For words, it also steers the choice among outputs.
         init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
             and characters join its vocabularies.
         every_minutes: The most time between two checkpoints.
@@ -67,51 +79,61 @@ def train(
     base = None if init_from is None else Path(init_from)
     _refuse_conflicts(given, is_tuning=base is not None)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
-        pairs, own_valid = read_if_path(corpus), read_if_path(valid)
-        narration.say_reading(progress, pairs, own_valid)
+        pairs, own_valid, extra = map(read_if_path, (corpus, valid, extra_pairs))
+        narration.say_reading(progress, pairs, own_valid, extra)
+        if extra is not None:
+            pairs = with_extra_pairs(pairs, extra, own_valid)
+        lines = [] if target_text is None else read_target_text(target_text)
 
+        # 1. Plan the run, and make its first model.
         progress.status = "Preparing the vocabulary and the model"
-        request, (stopped, _) = start.Request(pairs, own_valid, preset, given), stopped_run(out)
+        request = start.Request(pairs, own_valid, preset, given, back_translates=bool(lines))
+        stopped, _ = stopped_run(out)
         if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
-            plan, model = start.resumed_run(request, stopped, out, base)
+            plan, first = start.resumed_run(request, stopped, out, base)
         elif base:
-            plan, model = start.fine_tuned_run(request, base)
+            plan, first = start.fine_tuned_run(request, base)
         else:
-            plan, model = start.new_run(request)
-        narration.say_model(progress, plan, model)
-
-        chosen = plan.settings
-        if chosen.vectors and not stopped:
-            progress.status = "Fetching the vectors"
-            progress.say(load_vectors(model, chosen.vectors))
-        optimizer = CosineAdamW(
-            chosen.learning_rate,
-            weight_decay=chosen.weight_decay,
-            embedding_rate=chosen.embedding_rate,
-        )
-        model.compile(optimizer, precision=chosen.precision, sampled_softmax=chosen.sampled_softmax)
-        if chosen.minutes and not stopped:
+            plan, first = start.new_run(request)
+        narration.say_model(progress, plan, first)
+        text = entries_of(lines, plan) if lines else []
+        back_translates = _can_back_translate(plan, first, bool(text))
+        budget = Budget(plan, back_translates, began)
+        stages = Stages(out, progress, bool(verbose), every_minutes, budget)
+        stages.prepare(plan, first, needs_vectors=not stopped)
+        if plan.settings.minutes and not stopped:
             progress.status = "Timing some steps"
-            plan = timed_for_budget(plan, model, chosen.minutes, began)
-        narration.say_schedule(progress, plan, is_split_off=not own_valid)
+            plan = budget.timed(plan, first, 1, may_add_models="models" not in given and not base)
 
-        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes)
-        narrators = [narration.Narrator(progress, plan.valid)] if verbose else []
-        model.fit(
-            plan.train,
-            validation_data=plan.valid,
-            batch_size=plan.settings.batch_size,
-            epochs=plan.settings.epochs,
-            steps_per_epoch=plan.settings.steps_per_epoch,
-            callbacks=[*_scorers(plan, model), *narrators, folder],
-            verbose=0,
-        )
-        if folder.diverged:
-            raise ValueError(
-                f"The run in {out} diverged. Use a lower `learning_rate` in a new folder."
-            )
+        # 2. Train it.
+        stages.count = count_stages(plan, bool(text), back_translates)
+        stages.announce("a model of the pairs alone" if text else "the first model")
+        narration.say_schedule(progress, plan, is_split_off=not own_valid)
+        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes, lines)
+        stages.fit(plan, first, folder)
+        narration.say_best_epoch(progress, folder, plan)
+        if base and first.replicas.is_chief:
+            _carry_corrections(base, out)
+        if stopped:
+            budget.restart()
+
+        # 3. Train any further models, and finish.
+        model: Seq2Seq | Ensemble = first
+        outputs = None
+        if stopped and (saved := load(out)).observed.scores:  # All that was done before.
+            model, saved.history = saved, first.history
+        elif stages.count > 1 or plan.settings.tune_search:
+            models = [first]
+            if stages.count > 1:
+                models = stages.further_models(plan, first, text if back_translates else [])
+            stages.announce("choosing the search's settings")
+            model, outputs = Finisher(plan, progress).finished(models, first, text)
+            if first.replicas.is_chief:
+                publish(model, out)
+            first.replicas.wait_for_all()
+        model.observed.open_folder(out)
         if verbose:
-            narration.say_result(progress, folder, plan)
+            narration.say_result(progress, model, plan, out, outputs)
     return model
 
 
@@ -119,13 +141,28 @@ def _refuse_conflicts(given: Given, is_tuning: bool) -> None:
     if is_tuning:
         fixed = {name: given.get(name) for name in MODEL_SETTINGS}
         checks.reject_if_given("the model of `init_from` has fixed it.", **fixed)
+        checks.reject_if_on("`init_from` is one model.", models=given.get("models", 1) != 1)
     if "minutes" in given:
         lengths = {name: given.get(name) for name in ("epochs", "steps_per_epoch")}
         checks.reject_if_given("`minutes` sets the run's length.", **lengths)
+    if given.get("keep_last"):
+        checks.reject_if_given(
+            "with `keep_last`, no epoch is best.", patience=given.get("patience")
+        )
 
 
-def _scorers(plan: Plan, model: Seq2Seq) -> list[MetricCallback]:
-    name, tokenize = plan.settings.metric, plan.settings.tokenize
-    if name == "loss":
-        return []
-    return [MetricCallback(plan.valid, metrics_for(tokenize, model.target_tokenizer)[name])]
+def _can_back_translate(plan: Plan, model: Seq2Seq, has_text: bool) -> bool:
+    """Refuses the stages that this run cannot have. Words with tags use a text only as a list."""
+    if model.replicas.has_workers:
+        reason = "several workers train only one model."
+        checks.reject_if_on(reason, target_text=has_text, models=plan.settings.models > 1)
+    has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
+    if has_tags and not plan.has_words:
+        checks.reject_if_on("back-translation cannot make up tags.", target_text=has_text)
+    return has_text and not has_tags
+
+
+def _carry_corrections(base: Path, out: Path) -> None:
+    """A fine-tuned model keeps the corrections of the folder that it started from."""
+    if (base / CORRECTIONS_FILE).is_file() and not (out / CORRECTIONS_FILE).exists():
+        shutil.copy(base / CORRECTIONS_FILE, out)

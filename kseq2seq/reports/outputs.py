@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq.common.writing import OutputKind, replacing
-from kseq2seq.data.corpus import Corpus, canonical
+from kseq2seq.data.corpus import Corpus
 from kseq2seq.reports.scoring import Scored
+from kseq2seq.text.patterns import canonical
 
 SUFFIXES = (".tsv", ".csv", ".jsonl")
 

@@ -1,12 +1,14 @@
 """The search options: one list for Python, the command line and an export."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq2seq.common import checks
+from kseq2seq.common.fields import flag
 
 MAX_BEAM_SIZE = 10_000
 MAX_OUTPUT_LENGTH = 4096
@@ -33,38 +35,40 @@ MAX_CHARACTERS = Constraints(prefixes=4096, required=200, banned=2000)
 """The limits for one input."""
 
 
-def _option(default: Any, kind: type, meaning: str) -> Any:
-    return field(default=default, metadata={"type": kind, "help": meaning})
-
-
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
     """What `translate`, `search` and `export` take as keywords. Every length counts eos.
 
     `prefixes` is one text and `required` and `banned` are lists of texts, which hold for every
     input. `translate` and `search` also take a list of such values, with one for each input.
+
+    `memory` is a `Corpus`, a dictionary or the path of a table. `False` also turns off the
+    corrections and the training pairs of a model that was opened from its folder.
+
+    A model from `train` may have its own defaults for `beam_size` and `length_penalty`.
     """
 
-    beam_size: int = _option(5, int, "how many prefixes to keep; 1 is greedy decoding")
-    n_best: int = _option(1, int, "how many hypotheses to return for each input")
-    length_penalty: float = _option(1.0, float, "α in the score, log probability / length^α")
-    max_length: int | None = _option(
+    beam_size: int = flag(5, int, "how many prefixes to keep; 1 is greedy decoding")
+    n_best: int = flag(1, int, "how many hypotheses to return for each input")
+    length_penalty: float = flag(1.0, float, "α in the score, log probability / length^α")
+    max_length: int | None = flag(
         None, int, "the most tokens in an output; by default it follows the source's length"
     )
-    min_length: int = _option(0, int, "the fewest tokens in an output")
-    no_repeat_ngram_size: int = _option(0, int, "never write a run of this many tokens twice")
-    coverage_penalty: float = _option(0.0, float, "β: what unattended source tokens cost")
-    mbr_samples: int = _option(
+    min_length: int = flag(0, int, "the fewest tokens in an output")
+    no_repeat_ngram_size: int = flag(0, int, "never write a run of this many tokens twice")
+    coverage_penalty: float = flag(0.0, float, "β: what unattended source tokens cost")
+    mbr_samples: int = flag(
         0, int, "instead of a beam, draw this many samples and take the one most like the others"
     )
-    fast: bool = _option(False, bool, "search approximately: fewer tokens, and an earlier stop")
-    split_sentences: bool | None = _option(
+    fast: bool = flag(False, bool, "search approximately: fewer tokens, and an earlier stop")
+    split_sentences: bool | None = flag(
         None, bool, "read sentence by sentence, or word by word; by default, as in training"
     )
-    glossary: Any = _option(None, dict, "terms, and what to write in their place")
-    prefixes: Any = _option(None, str, "how the output must begin")
-    required: Any = _option(None, list, "a phrase that the output must hold")
-    banned: Any = _option(None, list, "a phrase that the output must not hold")
+    memory: Any = flag(None, Path, "pairs that are answered as written")
+    glossary: Any = flag(None, dict, "terms, and what to write in their place")
+    prefixes: Any = flag(None, str, "how the output must begin")
+    required: Any = flag(None, list, "a phrase that the output must hold")
+    banned: Any = flag(None, list, "a phrase that the output must not hold")
 
     def __post_init__(self) -> None:
         checks.integer("n_best", self.n_best, 1, MAX_BEAM_SIZE)
@@ -92,7 +96,7 @@ class SearchOptions:
                 checks.reject_if_given("it cannot see the terms of a `glossary`.", **phrases)
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> "SearchOptions":
+    def of(cls, options: dict[str, Any], **defaults: Any) -> "SearchOptions":
         """From a caller's keywords. Left to itself, the beam widens to hold `n_best`."""
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in options if name not in known]:
@@ -102,12 +106,18 @@ class SearchOptions:
         if options.get("mbr_samples"):
             refuse_ranking(options, "`mbr_samples` draws samples instead of keeping a beam.")
         n_best = checks.integer("n_best", options.get("n_best", 1))
-        return cls(**{"beam_size": max(cls.beam_size, n_best), **options})
+        beam_size = max(defaults.get("beam_size", cls.beam_size), n_best)
+        return cls(**defaults | {"beam_size": beam_size} | options)
+
+    @property
+    def shapes_outputs(self) -> bool:
+        """Whether an option says what outputs must be like, which a training target may not be."""
+        return any((self.glossary, self.max_length, self.min_length, self.no_repeat_ngram_size))
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""
-        of_texts: Any = dict.fromkeys([*Constraints._fields, "glossary", "split_sentences"])
-        return replace(self, min_length=0, max_length=None, **of_texts)
+        of_texts = [*Constraints._fields, "glossary", "memory", "split_sentences", "max_length"]
+        return replace(self, min_length=0, **dict[str, Any].fromkeys(of_texts))
 
     def constraints(self, count: int | None) -> Constraints:
         """Arrays of texts, with a row for each input. Blank texts fill up the short rows.

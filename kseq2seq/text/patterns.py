@@ -123,3 +123,8 @@ KINDS = {
 A new kind is one more line here. Where two kinds match at one place, the earlier wins. A match
 should hold no line break, and none of the `MARKS` that stand around segments and protected spans.
 """
+
+
+def canonical(text: str) -> str:
+    """The form in which two texts count as equal: NFC, with single spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).split())

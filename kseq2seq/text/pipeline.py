@@ -2,6 +2,7 @@
 
     clean      "JO PAID $35 🎉 Thanks!"      Invisible marks go, and quotes become training's.
     segment    "JO PAID $35", "Thanks!"     What lies between the segments is kept as a gap.
+    look up    "Thanks!" is "Merci !"       What the user has written down needs no search.
     recase     "Jo paid $35"                Words get the case that training gave them.
     protect    "Jo paid ①."                 A placeholder stands in for what must not change.
     (search)   "Jo a payé ①."
@@ -11,9 +12,10 @@ What each stage does is data, in `Rules`. This file needs only Python itself, an
 export. A SavedModel applies the same rules with `export/graph_text.py`.
 """
 
+import copy
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,6 +41,9 @@ class Rules(NamedTuple):
     clean: Rewrites
     segment: Rewrites
     """Given the text between `START` and `END`, these mark its protected spans and its segments."""
+
+    memory: Mapping[str, str]
+    """For a cleaned source, with any tags, the target that the user has written down."""
 
     glossary: dict[str, str]
     cased_word: str
@@ -102,12 +107,21 @@ class Segment(NamedTuple):
     after: str = ""
     """The gaps around it, which come through untouched."""
 
+    answer: str = ""
+    """Its finished output, if the memory has one."""
+
 
 class Pipeline:
     """Applies one model's rules."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self._known = rules, frozenset(rules.known)
+
+    def with_memory(self, memory: Mapping[str, str]) -> "Pipeline":
+        """The same pipeline, with this memory in its rules."""
+        other = copy.copy(self)
+        other.rules = self.rules._replace(memory=memory)
+        return other
 
     def whole(self, source: str) -> Segment:
         """The source as one segment, which is cleaned and no more."""
@@ -122,11 +136,16 @@ class Pipeline:
         first_gap, *pieces = re.split(f"[{START}{END}]", marked)
         pairs = zip(pieces[::2], pieces[1::2], strict=True)
         first, *others = (self._segment(piece, gap, tags) for piece, gap in pairs)
+        if answer := self.rules.memory.get(text + tags):  # The memory has the source as a whole.
+            only = self.whole(source) if others else first
+            return [only._replace(after="", answer=answer)]
         return [first._replace(before=_unmarked(self._with_terms(first_gap))), *others]
 
     def restore(self, segment: Segment, output: str) -> str:
         """A segment's output with the source's case, its protected spans, and no added stop."""
         rules = self.rules
+        if segment.answer:
+            return segment.answer
         if segment.has_added_stop:
             output = rewrite(rules.remove_stop, output)
         if not rules.recases_originals:
@@ -151,20 +170,37 @@ class Pipeline:
         marked, gap = self._with_terms(marked), _unmarked(self._with_terms(gap))
         recased, case = self._recased(marked)
         text, originals = self._hidden(recased)
+        answer = self._answer(source, _unmarked(recased), case, tags)
         if not _compiled(rules.readable).search(text):
-            return Segment(source, "", after=_unmarked(marked) + gap)
+            kept = "" if answer else _unmarked(marked)
+            return Segment(source, "", after=kept + gap, answer=answer)
         if not rules.has_placeholders:
             text, originals = _unmarked(recased), []
-        if rules.opening:
-            text = (text[0].upper() if rules.opening == "upper" else text[0].lower()) + text[1:]
-        has_added_stop = bool(rules.stop and _compiled(rules.unfinished).search(text))
-        if has_added_stop:
-            text += rules.stop
+        text, has_added_stop = self._as_sentence(text)
         # Training seldom shows four placeholders at once, so a model loses track of so many.
         is_ordered = len(originals) >= len(PLACEHOLDERS) or any(
             map(_compiled(rules.ordered).search, originals)
         )
-        return Segment(source, text + tags, originals, is_ordered, case, has_added_stop, after=gap)
+        return Segment(
+            source, text + tags, originals, is_ordered, case, has_added_stop, "", gap, answer
+        )
+
+    def _answer(self, source: str, recased: str, case: str, tags: str) -> str:
+        """The memory's target for a segment as it was typed, or else as training would have it."""
+        memory = self.rules.memory
+        if not memory or source + tags in memory:
+            return memory.get(source + tags, "")
+        text, has_added_stop = self._as_sentence(recased)
+        like_source = Segment(source, text, case=case, has_added_stop=has_added_stop)
+        return self.restore(like_source, memory.get(text + tags, ""))
+
+    def _as_sentence(self, text: str) -> tuple[str, bool]:
+        """The text, begun and ended as training's sentences are, and whether that added a stop."""
+        rules = self.rules
+        if rules.opening:
+            text = (text[:1].upper() if rules.opening == "upper" else text[:1].lower()) + text[1:]
+        needs_stop = bool(rules.stop and _compiled(rules.unfinished).search(text))
+        return text + rules.stop if needs_stop else text, needs_stop
 
     def _with_terms(self, marked: str) -> str:
         """With each protected span that is a term of the glossary replaced by its translation."""

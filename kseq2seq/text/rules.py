@@ -1,13 +1,20 @@
 """Makes a model's `Rules` from its habits, its placeholders and a caller's options."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 from kseq2seq.text import patterns, segmenting
 from kseq2seq.text.glossary import finding_terms
 from kseq2seq.text.habits import Habits
-from kseq2seq.text.patterns import CASED, KINDS, SPACE, UPPER, characters_of, letter_class
+from kseq2seq.text.patterns import (
+    CASED,
+    KINDS,
+    SPACE,
+    UPPER,
+    canonical,
+    characters_of,
+    letter_class,
+)
 from kseq2seq.text.pipeline import (
     CLOSE,
     MARKS,
@@ -43,7 +50,7 @@ def rules_for(
     kinds = [pattern for kind, pattern in KINDS.items() if kind not in habits.rewritten]
     protected = "|".join([*names.protected, *kinds]) or _NEVER
     entries = {
-        rewrite(clean, _canonical(term)): _canonical(translation)
+        rewrite(clean, _unmarked(term)): _unmarked(translation)
         for term, translation in (glossary or {}).items()
     }
     return Rules(
@@ -54,6 +61,7 @@ def rules_for(
             *patterns.protecting(protected),
             *_segmenting(habits, letters, has_tags, split_sentences),
         ],
+        memory={},
         glossary={term.lower(): translation for term, translation in entries.items()} | entries,
         cased_word=f"[^{MARKS}]+" if is_word else patterns.CASED_WORD if habits.words else "",
         usual_case={word.lower(): word for word in habits.words},
@@ -174,5 +182,5 @@ def _unusual(character_class: str, habits: Habits) -> str:
     return letter_class(c for c in characters if patterns.script_of(c) not in habits.scripts)
 
 
-def _canonical(text: str) -> str:
-    return re.sub(f"[{MARKS}]", "\ufffd", " ".join(unicodedata.normalize("NFC", text).split()))
+def _unmarked(text: str) -> str:
+    return re.sub(f"[{MARKS}]", "\ufffd", canonical(text))

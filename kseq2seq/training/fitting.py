@@ -201,15 +201,17 @@ class TextModel(StoredModel):
         checks.reject_if_given(_NO_WEIGHTS, class_weight=class_weight, sample_weight=sample_weight)
         x, validation_data = as_pairs(x, y), as_pairs(validation_data)
         self._check_can_train()
+        self.observed.close_folder()
+        old = _old_ways(callbacks)
         if validation_split:
-            x, validation_data = _split(x, validation_split, validation_data, callbacks)
+            x, validation_data = _split(x, validation_split, validation_data, old)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
         validation = self._validation_batches(
             validation_data, batch_size, validation_batch_size, validation_steps
         )
         if isinstance(x, Pairs):
-            training: BatchSource = self._corpus_batches(x, batch_size, _old_ways(callbacks))
+            training: BatchSource = self._corpus_batches(x, batch_size, old)
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
         plan = run.FitPlan(
@@ -375,7 +377,7 @@ class TextModel(StoredModel):
         self.seed = int(seeds[0])
 
 
-def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Pairs, Corpus]:
+def _split(data: Any, share: float, validation_data: Any, old: OldWays) -> tuple[Pairs, Corpus]:
     """The training and validation pairs that `validation_split` asks for."""
     (primary, _), *_ = parts_of(data)
     if not isinstance(primary, Corpus):
@@ -383,7 +385,7 @@ def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tup
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
     size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
     valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
-    if len(valid) == len(primary) or _old_ways(callbacks).splits_at_random:
+    if len(valid) == len(primary) or old.splits_at_random:
         valid = primary.split(valid=share).valid
     return data.without(valid), valid
 

@@ -68,7 +68,8 @@ def codec(name):
 
 
 def pipeline_of(name, case):
-    return codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
+    pipeline = codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
+    return pipeline.with_memory(case["memory"]) if "memory" in case else pipeline
 
 
 def written(case, texts):
@@ -83,7 +84,7 @@ def written(case, texts):
 def test_the_pipeline_passes_each_case(name, case):
     pipeline = pipeline_of(name, case)
     segments = pipeline.segments(case["source"])
-    texts = [segment.text for segment in segments]
+    texts = ["" if segment.answer else segment.text for segment in segments]
     assert [text.translate(SHOWN) for text in texts if text] == case["reads"]
     outputs = map(pipeline.restore, segments, written(case, texts))
     assert joined(segments, outputs) == case.get("output", case["source"])

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from kseq2seq.data.corpus import canonical
 from kseq2seq.data.readers.files import SAMPLE_SIZE
 from kseq2seq.data.readers.reader import Row, Table, column
+from kseq2seq.text.patterns import canonical
 
 ID_NAMES = "id|idx|index|no|번호"
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")

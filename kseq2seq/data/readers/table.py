@@ -13,7 +13,7 @@ from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.data.readers import catalogue, conllu, json_records, lexicon, translation_memory
 from kseq2seq.data.readers.columns import Columns, choose_columns
 from kseq2seq.data.readers.delimited import one_column_error, open_delimited
-from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
+from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile, is_pipe
 from kseq2seq.data.readers.header import with_header
 from kseq2seq.data.readers.reader import Reader, Row, Table, column
 from kseq2seq.data.readers.workbook import open_workbook
@@ -58,6 +58,21 @@ def read_table(
     """
     reader = open_table(path, columns, features, delimiter, header, quoting, encoding)
     return reader.gather(reader.pairs())
+
+
+def read_entries(
+    path: FilePath, encoding: str = "utf-8", most: int | None = None, **layout: Any
+) -> Corpus:
+    """A table in which every pair counts, so a first row that may be a pair is kept as one.
+
+    Reading stops after `most` pairs. The `layout` is that of `read_table`.
+    """
+    layout = dict.fromkeys(("columns", "features", "delimiter", "header", "quoting")) | layout
+    reader = open_table(path, encoding=encoding, **layout)
+    is_doubtful = reader.reading["header"] and reader.notes and layout["header"] is None
+    if is_doubtful and not layout["columns"] and not is_pipe(path):
+        reader = open_table(path, encoding=encoding, **layout | {"header": False})
+    return reader.gather(islice(reader.pairs(), most))
 
 
 def open_table(

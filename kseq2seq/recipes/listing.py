@@ -1,0 +1,94 @@
+"""Learns a `WordList`: a language model of its letters, and how far to trust the list."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from kseq2seq.text.word_list import WORD_START, WordList, ngrams_of
+
+_MOST_COUNTED_WORDS = 200_000
+_DISCOUNT = 0.75
+_CAUTION = 1.0
+"""The weight of an L2 penalty. With few validation pairs, it keeps the list's say small."""
+
+Candidates = Sequence[tuple[str, float, bool]]
+"""A source's best outputs, each with its log probability and whether it is right."""
+
+
+def letter_model(words: Sequence[str]) -> WordList:
+    """An n-gram model of letters, whose `bonus` is a word's log probability, up to a constant.
+
+    It is smoothed by absolute discounting. For a letter c after the letters h, with h′ being h
+    without its first letter:
+
+        P(c | h) = (count(hc) − D) / count(h)  +  γ(h) · P(c | h′)
+
+    γ(h) is the probability that the discounts set free. An n-gram that occurs once is left out, and
+    sets all of its probability free.
+
+    In logarithms, that can be written as one sum over a word's n-grams. Each h adds log γ(h), which
+    is right if the model lacks hc. If it has hc, then hc adds what is missing.
+    """
+    counts = Counter[str]()
+    for word in words[:: 1 + len(words) // _MOST_COUNTED_WORDS]:
+        counts.update(ngrams_of(word))
+    letters = [ngram for ngram in counts if len(ngram) == 1 and ngram != WORD_START]
+    counts[""] = sum(counts[letter] for letter in letters)
+    own_share = {
+        ngram: (count - _DISCOUNT) / counts[ngram[:-1]]
+        for ngram, count in counts.items()
+        if count > 1 and ngram not in ("", WORD_START)
+    }
+    freed: dict[str, float] = defaultdict(lambda: 1.0)
+    for ngram, share in own_share.items():
+        freed[ngram[:-1]] -= share
+
+    probability = {"": 1 / (len(letters) + 1)}  # The one more is for any other letter.
+    weights = {history: math.log(share) for history, share in freed.items()}
+    for ngram in sorted(own_share, key=len):
+        backed_off = freed[ngram[:-1]] * probability[ngram[1:]]
+        probability[ngram] = own_share[ngram] + backed_off
+        weights[ngram] = weights.get(ngram, 0.0) + math.log(probability[ngram] / backed_off)
+    per_letter = weights.pop("", 0.0) + math.log(probability[""])
+    return WordList({}, weights, per_letter)
+
+
+def weighted_list(words: Sequence[str], found: Sequence[Candidates]) -> WordList:
+    """The list, with the weights under which the validation pairs' right outputs are likeliest."""
+    listed = dict.fromkeys(word.lower() for word in words)
+    spelling = letter_model([*listed])
+    features = [
+        np.array([[p, text.lower() in listed, spelling.bonus(text), len(text)] for text, p, _ in c])
+        for c in found
+    ]
+    are_right = [np.array([is_right for _, _, is_right in candidates]) for candidates in found]
+    of_model, *others = _softmax_weights(features, are_right)
+    of_listing, of_spelling, of_length = (float(weight / max(of_model, 0.1)) for weight in others)
+    return WordList(
+        words=dict.fromkeys(listed, round(of_listing, 2)),
+        ngrams={ngram: round(of_spelling * x, 3) for ngram, x in spelling.ngrams.items()},
+        per_letter=round(of_spelling * spelling.per_letter + of_length, 3),
+    )
+
+
+def _softmax_weights(features: list[np.ndarray], are_right: list[np.ndarray]) -> np.ndarray:
+    """Fits P(candidate) = softmax(features · w) to the right candidates, by Newton's method.
+
+    It starts from, and is drawn back to, the model alone: w = (1, 0, 0, 0).
+    """
+    prior = np.eye(4)[0]
+    weights = prior.copy()
+    solvable = [(x, right) for x, right in zip(features, are_right, strict=True) if right.any()]
+    for _ in range(40):
+        gradient, curvature = _CAUTION * (prior - weights), _CAUTION * np.eye(4)
+        for x, right in solvable:  # [candidates, 4] and [candidates]
+            scores = x @ weights
+            p = np.exp(scores - np.logaddexp.reduce(scores))
+            deviations = x - p @ x
+            gradient += deviations[right][scores[right].argmax()]
+            curvature += deviations.T @ (p[:, None] * deviations)
+        step = np.linalg.solve(curvature, gradient)
+        weights += step / max(1, 2 * np.linalg.norm(step))  # A long step could overshoot.
+    return weights

@@ -1,0 +1,41 @@
+"""A list of the target language's words, and what it adds to the score of an output.
+
+This file needs only Python itself, and is copied into an export. `recipes/listing.py` learns the
+numbers.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+LONGEST_NGRAM = 6
+WORD_START, WORD_END = "\t", "\n"  # No output holds these.
+
+
+class WordList(NamedTuple):
+    """The words, in lower case, and the weights, as JSON can hold them.
+
+    >>> words = WordList({"cat": 3.0}, {"\\tc": 0.5, "at": 0.25}, per_letter=-1.0)
+    >>> words.bonus("Cat"), words.bonus("bat")
+    (0.75, -2.75)
+    """
+
+    words: dict[str, float]
+    """What each word of the list gains for being in it."""
+
+    ngrams: dict[str, float]
+    """A language model of the list's letters. It favours what is spelled like the listed words."""
+
+    per_letter: float
+
+    def bonus(self, output: str) -> float:
+        """What is added to the output's log probability. It is finite for any output."""
+        word = output.lower()
+        spelling = sum(self.ngrams.get(ngram, 0.0) for ngram in ngrams_of(word))
+        return self.words.get(word, 0.0) + spelling + self.per_letter * len(word)
+
+
+def ngrams_of(word: str) -> Collection[str]:
+    """Every run of up to `LONGEST_NGRAM` letters. The word's start and end count as letters."""
+    marked = WORD_START + word + WORD_END
+    sizes = range(1, LONGEST_NGRAM + 1)
+    return [marked[at : at + size] for size in sizes for at in range(len(marked) - size + 1)]
