@@ -1,29 +1,42 @@
 """The `export` method that models and ensembles share."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.writing import OutputKind, local_path, replacing
-from kseq2seq.export.litert import write_litert
+from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, replacing
+from kseq2seq.data.tokenizers import SubwordTokenizer
+from kseq2seq.export.description import kind_of
+from kseq2seq.export.litert import write_litert_graphs
+from kseq2seq.export.program import PROGRAM_FILES, write_program
+from kseq2seq.export.readme import README, readme_of
 from kseq2seq.export.saved_model import write_saved_model
+from kseq2seq.export.web import SITE_FILES, check_subwords, write_site
+from kseq2seq.export.web_runtime import runtime_files
 from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.inference.translator import Translator
+from kseq2seq.layers.network import Network
+
+_ONNX_FILES = ("encode.onnx", "step.onnx", "weights.bin")
 
 FORMATS = {
     "tf_saved_model": OutputKind(
         "a SavedModel",
         rb"A text is longer than the limit of \d+ tokens",  # The graph holds this message.
-        ("saved_model.pb", "fingerprint.pb", "variables"),
+        ("saved_model.pb", "fingerprint.pb", "variables", "README.md"),
     ),
     "litert": OutputKind(
         "a LiteRT export",
-        rb'"length_slack"',
-        (
-            *("text.json", "model.tflite", "rules.npz", "source.model", "target.model"),
-            *("translate.py", "requirements.txt"),
-        ),
+        rb'(?s)\A(?!\{"format":"(onnx|web)").*"length_slack"',  # Older ones name no format.
+        (*PROGRAM_FILES, "model.tflite", "README.md"),
+    ),
+    "onnx": OutputKind(
+        "an ONNX export", rb'\A\{"format":"onnx"', (*PROGRAM_FILES, *_ONNX_FILES, "README.md")
+    ),
+    "web": OutputKind(
+        "a web export", rb'\A\{"format":"web"', (*SITE_FILES, *_ONNX_FILES, "README.md")
     ),
 }
 
@@ -53,21 +66,66 @@ class Exporter:
         Args:
             filepath: The folder.
             format: `"tf_saved_model"` takes text and gives text, with the search options inside.
-                `"litert"` runs without TensorFlow, by the `translate.py` in its folder. It takes
-                only the options `glossary` and `split_sentences`.
-            int8: For LiteRT, store the weights in eight bits.
+                `"litert"` and `"onnx"` run without TensorFlow, by the `translate.py` in their
+                folder. `"web"` is a page that runs the model in the browser. These three take only
+                the options `glossary`, `memory` and `split_sentences`.
+            int8: Store the weights in eight bits. It does not apply to a SavedModel.
         """
         checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
-        path = local_path("filepath", filepath)
-        if checks.choice("format", format, FORMATS) == "litert":
-            of_search = {name: x for name, x in options.items() if name not in _TEXT_OPTIONS}
-            reason = "a LiteRT folder's translate.py has options of its own."
-            checks.reject_if_given(reason, **of_search)
-            write: Callable[..., None] = partial(write_litert, int8=int8)
-        else:
-            checks.reject_if_on("it needs `format=litert`.", int8=int8)
-            write = write_saved_model
-        with replacing(path, FORMATS[format]) as scratch:
-            write(self._graphs, scratch, self._graphs.options(options))
+        path, graphs = local_path("filepath", filepath), self._graphs
+        kind = FORMATS[checks.choice("format", format, FORMATS)]
+        _check_applies(format, graphs, int8, options)
+        chosen = graphs.options(options)
+        check_replaceable(path, kind)
+        check_replaceable(path / "README.md", README)  # The user may have added one to an export.
+        write_graphs = _onnx_writer(format) if format in ("onnx", "web") else write_litert_graphs
+        runtime = runtime_files() if format == "web" else {}
+
+        with replacing(path, kind) as folder:
+            if format == "tf_saved_model":
+                write_saved_model(graphs, folder, chosen)
+            else:
+                write_graphs(graphs.members[0].network, folder, int8)
+                if format == "web":
+                    write_site(graphs, folder, chosen, path.resolve().name, runtime)
+                else:
+                    write_program(graphs, folder, chosen, format)
+            readme = readme_of(cast(Translator, self), format, int8, options)
+            (folder / "README.md").write_text(readme, encoding="utf-8", errors="replace")
         if verbose is not False:
             print(f"Exported the model to {filepath}")
+
+
+def _check_applies(
+    format: str, graphs: InferenceGraphs, int8: bool, options: dict[str, Any]
+) -> None:
+    """Refuses what a format cannot do."""
+    if format == "tf_saved_model":
+        checks.reject_if_on("it needs `format` to be litert, onnx or web.", int8=int8)
+        return
+    program = "translate.js" if format == "web" else "translate.py"
+    of_search = {name: value for name, value in options.items() if name not in _TEXT_OPTIONS}
+    checks.reject_if_given(f"this export's {program} has options of its own.", **of_search)
+    if len(graphs.members) + len(graphs.rankers) > 1:
+        raise ValueError(
+            f"`format={format}` does not apply to an Ensemble. Export one model, or a SavedModel."
+        )
+    for tokenizer in (graphs.codec.source_tokenizers[0].untagged(), graphs.codec.target_tokenizer):
+        # A LiteRT file is still of use to an app that brings the tokenizer.
+        if kind_of(tokenizer) == "custom" and format != "litert":
+            raise ValueError(
+                f"`format={format}` does not apply to a {type(tokenizer).__name__}, which "
+                f"{program} lacks. Export a SavedModel."
+            )
+        if format == "web" and isinstance(tokenizer, SubwordTokenizer):
+            check_subwords(tokenizer)
+
+
+def _onnx_writer(format: str) -> Callable[[Network, Path, bool], None]:
+    try:
+        from kseq2seq.export.onnx_graphs import write_onnx_graphs
+    except ImportError:
+        raise ValueError(
+            f'`format={format}` needs the `onnx` extra: pip install ".[onnx]" in the clone.'
+        ) from None
+    return write_onnx_graphs

@@ -1,0 +1,69 @@
+/** The network, run by onnxruntime-web in WebAssembly. */
+
+import { env, InferenceSession, Tensor } from "./onnxruntime.js";
+
+/** @import { Step } from "./types.js" */
+
+export const ENGINE_FILES = ["onnxruntime.wasm", "weights.bin", "encode.onnx", "step.onnx"];
+
+/** The encoder, and one step of the decoder. */
+export class Engine {
+  /** @param {ArrayBuffer[]} files The contents of `ENGINE_FILES`. */
+  static async create([wasm, weights, encoder, decoder]) {
+    env.wasm.wasmBinary = wasm;
+    env.wasm.numThreads = 1; // More would need headers that a plain file host does not send.
+    const options = { externalData: [{ path: "weights.bin", data: weights }] };
+    return new Engine(
+      await InferenceSession.create(encoder, options),
+      await InferenceSession.create(decoder, options),
+    );
+  }
+
+  /**
+   * @param {InferenceSession} encoder
+   * @param {InferenceSession} decoder
+   */
+  constructor(encoder, decoder) {
+    this.encoder = encoder;
+    this.decoder = decoder;
+  }
+
+  /**
+   * Encodes a source, and gives the step function of its search, which keeps the decoder's state.
+   * @param {number[]} ids They end in eos.
+   * @param {number} sos
+   * @returns {Promise<Step>}
+   */
+  async start(ids, sos) {
+    const tensors = {
+      ...(await this.encoder.run({ ids: new Tensor("int32", ids, [1, ids.length]) })),
+    };
+    const stateNames = Object.keys(tensors).filter((name) => name.startsWith("state"));
+    return async (prefixes) => {
+      // Each prefix reads its last token, and takes its parent's state.
+      const tokens = prefixes.map((prefix) => prefix.ids.at(-1) ?? sos);
+      const parents = prefixes.map((prefix) => prefix.parent);
+      for (const name of stateNames) tensors[name] = takeRows(tensors[name], parents);
+      const outputs = await this.decoder.run({ ...tensors, token: new Tensor("int32", tokens) });
+      for (const name of stateNames) tensors[name] = outputs[`next_${name}`];
+      return {
+        logProbs: rowsOf(outputs.log_probs),
+        attention: outputs.attention ? rowsOf(outputs.attention) : [],
+      };
+    };
+  }
+}
+
+/** @param {Tensor} tensor */
+function rowsOf({ data, dims: [count] }) {
+  const numbers = /** @type {Float32Array} */ (data);
+  const size = numbers.length / count;
+  return Array.from({ length: count }, (_, row) => numbers.subarray(row * size, (row + 1) * size));
+}
+
+/** @type {(tensor: Tensor, places: number[]) => Tensor} */
+function takeRows(tensor, places) {
+  const rows = rowsOf(tensor);
+  const numbers = places.flatMap((place) => [...rows[place]]);
+  return new Tensor(tensor.type, numbers, [places.length, ...tensor.dims.slice(1)]);
+}

@@ -1,0 +1,3 @@
+/** The types of onnxruntime.js, which is onnxruntime-web's build for WebAssembly. */
+
+export * from "onnxruntime-common";

@@ -1,0 +1,137 @@
+/**
+ * Translates with the model in this folder, on the device. The outputs are those of kseq2seq.
+ *
+ *     import { Translator } from "./translate.js";
+ *     const translator = await Translator.load("./");
+ *     const outputs = await translator.translate(["a text", "another"]);
+ *
+ * It works in the thread that calls it, so a page that must stay responsive uses it in a worker.
+ */
+
+import { beamSearch } from "./beam.js";
+import { ENGINE_FILES, Engine } from "./engine.js";
+import { cutOffTags, joined, Pipeline } from "./pipeline.js";
+import { clean, Tokenizer } from "./tokenizer.js";
+import { WordList } from "./word_list.js";
+
+/** @import { Description, Hypothesis, Options, Segment } from "./types.js" */
+
+export class Translator {
+  /**
+   * Downloads a model.
+   * @param {string | URL} folder The address of an export's folder.
+   * @param {(bytes: number) => void} [onProgress] It is told how much has arrived so far.
+   */
+  static async load(folder, onProgress) {
+    const base = new URL(String(folder).replace(/([^/])$/, "$1/"), location.href);
+    let bytes = 0;
+    /** @param {number} more */
+    const count = (more) => {
+      bytes += more;
+      onProgress?.(bytes);
+    };
+    const [text, ...files] = await Promise.all(
+      ["text.json", ...ENGINE_FILES].map((name) => download(new URL(name, base), count)),
+    );
+    return new Translator(JSON.parse(new TextDecoder().decode(text)), await Engine.create(files));
+  }
+
+  /**
+   * @param {Description} model
+   * @param {Engine} engine
+   */
+  constructor(model, engine) {
+    this.model = model;
+    this.engine = engine;
+    this.pipeline = new Pipeline(model.rules);
+    this.source = new Tokenizer(model.source);
+    this.target = new Tokenizer(model.target);
+    this.wordList = model.word_list && new WordList(model.word_list);
+  }
+
+  /**
+   * The best output of one text, or a list of those of several.
+   * @template {string | string[]} Texts
+   * @param {Texts} texts
+   * @param {Omit<Options, "n_best">} [options]
+   * @returns {Promise<Texts extends string ? string : string[]>}
+   */
+  async translate(texts, options) {
+    const outputs = [];
+    for (const text of [texts].flat()) {
+      if (typeof text !== "string") throw TypeError("`texts` must be a string or a list of them.");
+      const segments = this.pipeline.segments(text);
+      const restored = [];
+      for (const segment of segments) {
+        const [best] = await this.search(segment, options);
+        restored.push(best?.text ?? segment.answer);
+      }
+      outputs.push(joined(segments, restored));
+    }
+    return /** @type {any} */ (typeof texts === "string" ? outputs[0] : outputs);
+  }
+
+  /**
+   * The model's best outputs for one segment. There are none if it is blank or has an `answer`.
+   * @param {Segment} segment
+   * @param {Options} [options]
+   * @returns {Promise<Hypothesis[]>}
+   */
+  async search(segment, options = {}) {
+    const { model, wordList } = this;
+    const { beam_size = model.beam_size, length_penalty = model.length_penalty } = options;
+    if (!(Number.isInteger(beam_size) && beam_size >= 1 && length_penalty >= 0)) {
+      throw RangeError(
+        "`beam_size` must be a whole number from 1, and `length_penalty` at least 0.",
+      );
+    }
+    const wanted = Math.min(options.n_best ?? 1, beam_size);
+    const source = this.#ids(segment);
+    if (!source.length) return [];
+    const step = await this.engine.start([...source, model.eos], model.sos);
+    const n_best = wordList ? beam_size : wanted; // A word list chooses among the whole beam.
+    const ended = await beamSearch(model, step, source, { beam_size, length_penalty, n_best });
+    const hypotheses = ended.map(({ ids, logProb, attention, score }) => {
+      const spelled = this.target.decode(ids.filter((id) => id !== model.eos));
+      score += (wordList?.bonus(spelled) ?? 0) / ids.length ** length_penalty;
+      const text = this.pipeline.restore(segment, spelled);
+      return { text, score, ids, logProb, attention, source };
+    });
+    return hypotheses.sort((a, b) => b.score - a.score).slice(0, wanted);
+  }
+
+  /**
+   * What the model reads: the text's ids, and then those of the tags that it knows.
+   * @type {(segment: Segment) => number[]}
+   */
+  #ids(segment) {
+    const { tags: known, source, max_source_length: limit } = this.model;
+    const [text, tags] = known ? cutOffTags(segment.text) : [segment.text, ""];
+    const ids = segment.answer ? [] : this.source.encode(text);
+    if (!ids.length) return ids;
+    const given = tags.split(/[;\t]/).map((tag) => clean(tag, "NFC"));
+    for (const [index, tag] of (known ?? []).entries()) {
+      if (given.includes(tag)) ids.push(source.vocabulary.length + index);
+    }
+    if (ids.length <= limit) return ids;
+    const start = [...segment.source].slice(0, 30).join("");
+    throw RangeError(`“${start}…” has over ${limit} tokens. Split it into sentences.`);
+  }
+}
+
+/** @type {(address: URL, count: (bytes: number) => void) => Promise<ArrayBuffer>} */
+async function download(address, count) {
+  // The host is asked whether a cached file is current, or two exports' files could be mixed.
+  const response = await fetch(address, { cache: "no-cache" }).catch(() => undefined);
+  if (!response?.ok || !response.body) {
+    const reason = response ? `error ${response.status}` : "no answer";
+    throw Error(`Cannot load ${address} (${reason}). Check that the whole folder is there.`);
+  }
+  const counter = new TransformStream({
+    transform(chunk, controller) {
+      count(chunk.length);
+      controller.enqueue(chunk);
+    },
+  });
+  return new Response(response.body.pipeThrough(counter)).arrayBuffer();
+}

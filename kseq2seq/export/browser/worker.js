@@ -1,0 +1,116 @@
+/**
+ * Runs the model for index.html, in a thread of its own, and answers as the server's /explain does.
+ *
+ * While it loads, it posts `{ bytes }`, and then `{ isReady }` or `{ error }`. Each message to it
+ * is a text, and comes with a port for the reply, which is `{ explanation }` or `{ error }`.
+ */
+
+import { cutOffTags, joined, withOriginals } from "./pipeline.js";
+import { Translator } from "./translate.js";
+
+/** @import { Hypothesis, Segment } from "./types.js" */
+
+const SHOWN_OUTPUTS = 3;
+const MOST_WEIGHTS = 5000;
+const DROPPED_TOKENS = 4;
+const LITTLE_ATTENTION = 0.35;
+
+Translator.load("./", (bytes) => postMessage({ bytes })).then(serve, (error) =>
+  postMessage({ error: error.message }),
+);
+
+/** @param {Translator} translator */
+function serve(translator) {
+  /** @type {MessageEvent | undefined} */
+  let latest;
+  self.onmessage = async (event) => {
+    latest = event;
+    const [port] = event.ports;
+    try {
+      const segments = translator.pipeline.segments(event.data);
+      const found = [];
+      for (const segment of segments) {
+        await new Promise((resolve) => setTimeout(resolve)); // A newer text may be waiting.
+        if (latest !== event) return;
+        found.push({ source: segment.source, outputs: await outputsOf(translator, segment) });
+      }
+      const text = joined(
+        segments,
+        found.map(({ outputs }) => outputs[0]?.text ?? ""),
+      );
+      const translated = found.filter(({ outputs }) => outputs.length);
+      port.postMessage({ explanation: { outputs: [{ text }], segments: translated } });
+    } catch (error) {
+      port.postMessage({ error: error instanceof Error ? error.message : String(error) });
+    }
+  };
+  postMessage({ isReady: true });
+}
+
+/**
+ * A segment's best outputs, as the page shows them.
+ * @param {Translator} translator
+ * @param {Segment} segment
+ */
+async function outputsOf(translator, segment) {
+  if (segment.answer) return [{ text: segment.answer, confidence: 1, flags: ["memory"] }];
+  const { source, target, tags, eos } = translator.model;
+  const sourceVocabulary = [...source.vocabulary, ...(tags ?? []).map((tag) => `[${tag}]`)];
+  const hypotheses = await translator.search(segment, { n_best: SHOWN_OUTPUTS });
+  return hypotheses.map((hypothesis) => {
+    const { text, ids, attention, logProb } = hypothesis;
+    const read = [...hypothesis.source, eos].map((id) => sourceVocabulary[id]);
+    const written = ids.map((id) => target.vocabulary[id]);
+    const weights = attention.length * read.length;
+    return {
+      text,
+      tokens: withOriginals(written, segment.originals, segment.isOrdered),
+      source_tokens: attention.length ? withOriginals(read, segment.originals, true) : null,
+      attention: weights && weights <= MOST_WEIGHTS ? attention.map((row) => [...row]) : null,
+      confidence: Math.exp(logProb / ids.length),
+      flags: flagsOf(translator, segment, hypothesis),
+    };
+  });
+}
+
+/**
+ * Signs that an output is wrong. They follow kseq2seq's inference/flags.py.
+ * @type {(translator: Translator, segment: Segment, hypothesis: Hypothesis) => string[]}
+ */
+function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, source, attention }) {
+  const text = model.tags ? cutOffTags(segment.text)[0] : segment.text;
+  const alphabet = ["", ...tokenizer.idOf.keys()].join(" ").toLowerCase();
+  const form = model.source.normalization;
+  /** @param {string} x */
+  const unseen = (x) =>
+    [...(form ? x.normalize(form) : x).toLowerCase()].filter((c) => !alphabet.includes(c));
+  /** @type {(x: string) => string[]} */
+  const numbers = (x) => x.match(/[0-9]+/g) ?? [];
+  // The attention that each token of the text got, over all steps. The tags follow those tokens.
+  const coverage = source
+    .filter((id) => attention.length && id < model.source.vocabulary.length)
+    .map((_, column) => sum(attention.map((row) => row[column])));
+  const areRaised = {
+    unseen: unseen(text).some((character) => !unseen(output).includes(character)),
+    cut: ids.at(-1) !== model.eos,
+    number: model.keeps_numbers && numbers(text).some((x) => !numbers(output).includes(x)),
+    dropped: seemsDropped(coverage),
+  };
+  return Object.entries(areRaised).flatMap(([flag, isRaised]) => (isRaised ? flag : []));
+}
+
+/**
+ * Whether some tokens in a row got much less attention than is their share.
+ * @param {number[]} coverage
+ */
+function seemsDropped(coverage) {
+  if (coverage.length <= DROPPED_TOKENS) return false;
+  return coverage
+    .slice(DROPPED_TOKENS - 1)
+    .some(
+      (_, at) => sum(coverage.slice(at, at + DROPPED_TOKENS)) / DROPPED_TOKENS < LITTLE_ATTENTION,
+    );
+}
+
+/** @param {number[]} numbers */
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);

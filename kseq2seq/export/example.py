@@ -1,0 +1,89 @@
+"""An example for an export's README. The pairs are private, so its source is made of tokens."""
+
+import re
+import unicodedata
+from collections import Counter
+from itertools import chain
+from typing import Any
+
+from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
+from kseq2seq.export.purpose import source_tokens, tags_of
+from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.inference.translator import Translator
+from kseq2seq.text.habits import COMMON
+from kseq2seq.text.patterns import script_of
+from kseq2seq.text.pipeline import Pipeline
+
+_CANDIDATES = 5
+_COMMONEST_WORDS = 100
+_VOWEL = re.compile("[aeiouаеиоуαειο\u1161-\u1175]")
+_FINAL = re.compile("[\u11a8-\u11ff]")  # A Hangul consonant that cannot begin a syllable.
+
+
+def example_of(
+    model: Translator, exported: Pipeline, options: dict[str, Any]
+) -> tuple[str, str] | None:
+    """A source, and what the model writes for it under these options.
+
+    It is none that the model has trained on or that the export's memory answers, and its output has
+    no rare word. There is no example if none of the candidates is like that.
+    """
+
+    def is_new(source: str) -> bool:
+        first = exported.segments(source)[0]
+        return not first.answer and not model.has_trained_on([first.text])[0]
+
+    sources = [*filter(is_new, _candidates(model._graphs, _commonest_tags(model)))]
+    one_output = {name: value for name, value in options.items() if name != "n_best"}
+    try:
+        outputs = model.translate(sources, verbose=False, **one_output | {"memory": False})
+    except ValueError:  # No output meets the export's constraints.
+        return None
+    rare = _rare_words(model.training_pairs)
+    pairs = [pair for pair in zip(sources, outputs, strict=True) if not _words(pair[1]) & rare]
+    # An output that only copies its source shows little.
+    return min(pairs, key=lambda pair: pair[0] == pair[1], default=None)
+
+
+def _candidates(graphs: InferenceGraphs, tags: str) -> list[str]:
+    """Common words. For a model of letters, they are words invented from common letters."""
+    tokenizer, habits = graphs.codec.source_tokenizers[0].untagged(), graphs.codec.habits
+    tokens = source_tokens(graphs)
+    if isinstance(tokenizer, SubwordTokenizer):
+        tokens = [token[1:] for token in tokens if token.startswith("▁") and token[1:]]
+    scripts = [script_of(token[0]) for token in tokens]
+    if habits.scripts:
+        main = max(habits.scripts, key=scripts.count)
+        tokens = [token for token in tokens if script_of(token[0]) == main] or tokens
+    if isinstance(tokenizer, CharacterTokenizer):
+        words = _invented_words(tokens)
+    else:  # The longer a subword is, the likelier it is a whole word.
+        words = sorted(tokens[:_COMMONEST_WORDS], key=len, reverse=True)
+    return [unicodedata.normalize("NFC", word) + habits.stop + tags for word in words[:_CANDIDATES]]
+
+
+def _invented_words(letters: list[str]) -> list[str]:
+    """Words of three syllables, if the script shows which letters are vowels."""
+    vowels = [letter for letter in letters if _VOWEL.match(letter)]
+    others = [letter for letter in letters if letter not in vowels and not _FINAL.match(letter)]
+    in_turns = [*chain(*zip(others, vowels * len(others), strict=False))] or letters
+    return ["".join(in_turns[start : start + 6]) for start in range(0, len(in_turns), 2)]
+
+
+def _commonest_tags(model: Translator) -> str:
+    """A tab and a set of tags that training often had. Without the pairs, it is one known tag."""
+    if not (known := tags_of(model._graphs)):
+        return ""
+    counts = Counter(source.partition("\t")[2] for source in set(model.training_pairs.sources))
+    common = [tags for tags, count in counts.most_common(1) if count >= COMMON]
+    return "\t" + (common or known)[0]
+
+
+def _rare_words(pairs: Corpus) -> set[str]:
+    counts = Counter(word for text in {*pairs.sources, *pairs.targets} for word in _words(text))
+    return {word for word, count in counts.items() if count < COMMON}
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", unicodedata.normalize("NFC", text).lower()))

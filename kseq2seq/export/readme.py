@@ -1,0 +1,42 @@
+"""The README of an export, for whoever is handed the folder. readme.md.jinja lays it out."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kseq2seq.common.version import __version__
+from kseq2seq.common.writing import OutputKind
+from kseq2seq.data.tokenizers import WordTokenizer
+from kseq2seq.export.example import example_of
+from kseq2seq.export.purpose import purpose_of, tags_of
+from kseq2seq.inference.baselines import NAMES
+from kseq2seq.inference.translator import Translator
+from kseq2seq.text.pipeline import Pipeline
+
+README = OutputKind("an export's README", rb"\A# A model from kseq2seq")
+
+
+def readme_of(model: Translator, format: str, int8: bool, keywords: dict[str, Any]) -> str:
+    """The text, for an export that was given these `keywords` as its options."""
+    graphs = model._graphs
+    options, codec = graphs.options(keywords), graphs.codec
+    rules = codec.exported_rules(options)
+    tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
+    template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
+    settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
+    return jinja2.Template(template, undefined=jinja2.StrictUndefined, **settings).render(
+        version=__version__,
+        format=format,
+        int8=int8,
+        purpose=purpose_of(graphs, options.split_sentences),
+        tags=tags_of(graphs),
+        example=example_of(model, Pipeline(rules), keywords),
+        scores=graphs.scores,
+        baselines=NAMES,
+        has_whole_words=any(isinstance(each.untagged(), WordTokenizer) for each in tokenizers),
+        memory_size=len(rules.memory),
+        glossary_size=len(options.glossary or ()),
+        word_list_size=len(graphs.word_list.words) if graphs.word_list else 0,
+        has_phrases=bool(options.constraints(None).given()),
+    )

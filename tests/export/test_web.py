@@ -1,0 +1,94 @@
+"""What a web export holds, and how it gets its runtime. tests/serving runs it in a browser."""
+
+import base64
+import hashlib
+import io
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pytest
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from toys import PLAINEST, tiny_model
+
+import kseq2seq as ks
+from kseq2seq.export import web_runtime
+from kseq2seq.export.exporter import FORMATS
+from kseq2seq.export.web_runtime import RUNTIME_FILES, runtime_files
+
+CONTENTS = {name: name.encode() for name in RUNTIME_FILES}
+
+
+@pytest.fixture
+def registry(tmp_path, monkeypatch):
+    """A server on this machine with a stand-in for the runtime's archive, and an empty cache."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
+        for name, member in RUNTIME_FILES.items():
+            entry = tarfile.TarInfo(member)
+            entry.size = len(CONTENTS[name])
+            tar.addfile(entry, io.BytesIO(CONTENTS[name]))
+    state = SimpleNamespace(archive=packed.getvalue(), status=200, requests=0)
+    state.copy = tmp_path / "cache" / "kseq2seq" / web_runtime._ARCHIVE
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            state.requests += 1
+            if state.status:  # Otherwise it hangs up.
+                self.send_response(state.status)
+                self.end_headers()
+                self.wfile.write(state.archive)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(web_runtime, "_ADDRESS", f"http://127.0.0.1:{server.server_port}/a.tgz")
+        monkeypatch.setattr(web_runtime, "_SHA256", hashlib.sha256(state.archive).hexdigest())
+        yield state
+        server.shutdown()
+
+
+def test_the_runtime_is_downloaded_once_and_its_copy_is_checked_too(registry):
+    assert runtime_files() == runtime_files() == CONTENTS
+    assert registry.requests == 1
+    registry.copy.write_bytes(registry.archive[:-1])
+    with pytest.raises(ValueError, match=f"{registry.copy} has the wrong checksum"):
+        runtime_files()
+
+
+def test_a_cache_that_cannot_be_written_stops_nothing(registry, write):
+    write("cache", "A file has the folder's name.")
+    assert runtime_files() == CONTENTS
+
+
+def test_a_failed_download_says_where_to_put_a_copy_and_writes_nothing(registry, trained, tmp_path):
+    archive, registry.archive = registry.archive, b"Sign in to this network."
+    for registry.status, reason in {200: "checksum", 404: "Not Found", None: "closed"}.items():
+        with pytest.raises(ValueError, match=f"{reason}.* put it at {registry.copy}"):
+            trained.export(tmp_path / "site", "web")
+    assert not list(tmp_path.iterdir())
+    registry.copy.parent.mkdir(parents=True)
+    registry.copy.write_bytes(archive)
+    assert runtime_files() == CONTENTS
+
+
+def test_a_site_replaces_only_an_earlier_site(registry, tmp_path):
+    model, site = tiny_model(**PLAINEST), tmp_path / "<b>"
+    model.export(site, "web")
+    assert {file.name for file in site.iterdir()} == set(FORMATS["web"].files)
+    assert "<title>&lt;b&gt; " in (site / "index.html").read_text("utf-8")
+    for other in ("litert", "onnx"):
+        with pytest.raises(ValueError, match="would replace its text.json"):
+            model.export(site, other)
+    model.export(site, "web", int8=True)
+    assert "eight bits" in (site / "README.md").read_text("utf-8")
+
+
+def test_subwords_of_another_kind_are_refused(tmp_path):
+    config = ks.SubwordTokenizer.train(["a b"]).get_config()
+    proto = ModelProto.FromString(base64.b64decode(config["model"]))
+    proto.trainer_spec.model_type = proto.trainer_spec.UNIGRAM
+    tokenizer = ks.SubwordTokenizer(base64.b64encode(proto.SerializeToString()).decode())
+    with pytest.raises(ValueError, match="`format=web` does not apply to a SentencePiece model"):
+        tiny_model(tokenizer=tokenizer, **PLAINEST).export(tmp_path, "web")

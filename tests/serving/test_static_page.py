@@ -1,0 +1,167 @@
+"""A web export in a real browser. The first of these tests may download onnxruntime-web."""
+
+import shutil
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from numpy.testing import assert_allclose
+from toys import FEW, PLAINEST, animals, favour, tiny_model, verbs
+
+import kseq2seq as ks
+from kseq2seq.serving import page
+from kseq2seq.text.word_list import WordList
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def host(tmp_path):
+    """The address of the folder `site`, on a plain file host."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}/site/"
+        server.shutdown()
+
+
+def translated(tab, host, texts, options=None):
+    """By translate.js, in a page that lies outside the export."""
+    tab.goto(host.removesuffix("site/"))
+    script = """async ([texts, options]) => {
+        const { Translator } = await import("./site/translate.js");
+        return (await Translator.load("site")).translate(texts, options ?? undefined);
+    }"""
+    return tab.evaluate(script, [texts, options])
+
+
+def assert_explains_as_the_server_does(tab, host, model, texts, **options):
+    tab.goto(host.removesuffix("site/"))
+    script = """async (texts) => {
+        const worker = new Worker("site/worker.js", { type: "module" }), replies = [];
+        await new Promise((resolve) => (worker.onmessage = ({ data }) => data.bytes || resolve()));
+        for (const text of texts) {
+            const { port1, port2 } = new MessageChannel();
+            worker.postMessage(text, [port2]);
+            replies.push((await new Promise((resolve) => (port1.onmessage = resolve))).data);
+        }
+        return replies.map((reply) => reply.explanation ?? reply);
+    }"""
+    flags = set()
+    servers = page.explanations(model, options, texts)
+    for found, expected in zip(tab.evaluate(script, texts), servers, strict=True):
+        assert found["outputs"][0]["text"] == expected["outputs"][0]["text"]
+        for segment, wanted in zip(found["segments"], expected["segments"], strict=True):
+            flags.update(wanted["outputs"][0]["flags"])
+            if "memory" in wanted["outputs"][0]["flags"]:  # The browser does not ask the model.
+                assert segment["outputs"][0].items() <= wanted["outputs"][0].items()
+                continue
+            for one, other in zip(segment["outputs"], wanted["outputs"], strict=True):
+                for name in ("attention", "confidence"):
+                    assert_allclose(one.pop(name) or 0, other.pop(name) or 0, atol=0.006)
+            assert segment == wanted
+    return flags
+
+
+def test_sentences_with_names_a_glossary_and_a_memory(phone, host, namer, tmp_path):
+    built_in = {"glossary": {"bana": "고양이"}, "memory": {"the dani sees.": "As written"}}
+    namer.export(tmp_path / "site", "web", **built_in)
+    texts = [
+        *("the iPhone sees the 35,000.", "A1, B2, C3, D4, E5", "고양이 🦜", "", "the çé sees."),
+        "🐱 THE DANI SEES THE BANA!!\nthe <b>dani</b> sees the -7... 1 2",
+        "the dani sees.\nthe dani likes the bara the bara the bara the bara the bara the dani.",
+        *animals(9, seed=2).sources,
+    ]
+    for options in ({}, {"beam_size": 1}, {"length_penalty": 0.0}):
+        expected = namer.translate(texts, **built_in, **options)
+        assert translated(phone, host, texts, options) == expected
+    assert translated(phone, host, "the dani sees.") == "As written"
+    flags = assert_explains_as_the_server_does(phone, host, namer, texts, **built_in)
+    assert flags >= {"memory", "unseen", "dropped"}
+    refusals = {
+        "over 1024": ("q " * 600, {}),
+        "`texts`": ([1], {}),
+        "`beam": ("a", {"beam_size": 0}),
+    }
+    for said, arguments in refusals.items():
+        with pytest.raises(Exception, match=said):
+            translated(phone, host, *arguments)
+
+
+def test_words_with_tags_corrections_and_a_word_list(phone, host, inflector_folder, tmp_path):
+    shutil.copy(inflector_folder / "model.keras", tmp_path)
+    (tmp_path / "corrections.tsv").write_text("gehen\tging\tV;PST\n")
+    model = ks.load(tmp_path)
+    texts = ["Gehen\tV;PST", "Ølaben\tPST; V;X", "laben", "\tV", *verbs(9, seed=3).sources]
+    model.observed.search_defaults = {"beam_size": 7, "length_penalty": 0.5}
+    last = model.search(texts[-1], n_best=7)[-1].text
+    model.observed.word_list = WordList({last: 100.0}, {"e\n": 0.5}, per_letter=0.1)
+    model.export(tmp_path / "site", "web")
+    expected = ["Ging", *model.translate(texts[1:-1], verbose=False), last]
+    assert translated(phone, host, texts) == expected
+    assert_explains_as_the_server_does(phone, host, model, texts)
+
+
+@pytest.mark.parametrize("attention", ["local-m", "bahdanau", None])
+def test_other_states_and_an_output_that_is_cut(attention, phone, host, tmp_path):
+    model = tiny_model(decoder={"attention": attention, "cell": "gru"})
+    model.observed.habits = replace(model._graphs.codec.habits, rewritten=())  # It keeps numbers.
+    favour(model, **{"</s>": -9}).export(tmp_path / "site", "web")
+    flags = assert_explains_as_the_server_does(phone, host, model, [*FEW.sources[:3], "1 77"])
+    assert flags >= {"cut", "number"}
+
+
+def test_loose_bytes_obey_the_same_rules(phone, host, namer_file, tmp_path):
+    plain = tiny_model(tokenizer=ks.SubwordTokenizer.train(["a b"]), **PLAINEST)
+    texts = [f"the Kim {'a ' * count}B52." for count in range(3)]
+    for model, beam_size in (
+        (favour(plain, **{"<0xEA>": 9, "<0xF0>": 9, "▁": 8}), 5),
+        (favour(ks.load(namer_file), **{"<0xEA>": 40, "</s>": -40}), 1),
+    ):
+        model.export(tmp_path / "site", "web")
+        expected = model.translate(texts, beam_size=beam_size, verbose=False)
+        assert translated(phone, host, texts, {"beam_size": beam_size}) == expected
+
+
+def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, namer, tmp_path):
+    from playwright.sync_api import expect
+
+    def send(text):
+        phone.fill("#source", text)
+        phone.keyboard.press("Enter")
+
+    namer.export(site := tmp_path / "site", "web", int8=True, memory={"hello.": "<b>Hi</b>"})
+    expect.set_options(timeout=30_000)
+    requests, held, message = [], [], phone.locator("#message")
+    phone.context.on("request", lambda request: requests.append(request))
+    phone.context.route("**/weights.bin", lambda route: held.append(route), times=1)
+    phone.goto(host)
+    send(text := "the iPhone sees the bara.")  # It waits for the model.
+    phone.wait_for_function("document.querySelector('progress').position > 0.9")
+    expect(phone.locator("#loading")).to_contain_text("Loading 15 MB")
+    held[0].continue_()
+    expect(phone.locator("#translation")).to_have_text(namer.translate(text))
+    expect(phone.locator("#loading")).to_be_hidden()
+    expect(phone.locator("th[scope=col]", has_text="iPhone")).to_be_visible()
+    assert phone.evaluate("() => document.documentElement.scrollWidth") == 375
+
+    count = len(requests)
+    send("the bara sees the dani.\n" * 80)
+    send("hello.")  # The page takes it while the worker is busy.
+    expect(phone.locator("#translation")).to_have_text("<b>Hi</b>")
+    expect(phone.locator("#details")).to_contain_text("a correction or a known pair")
+    expect(phone.locator("#details")).not_to_contain_text("⚠")
+    send("q " * 600)
+    expect(message).to_contain_text("over 1024 tokens")
+    assert len(requests) == count
+    assert all(request.url.startswith(host) for request in requests)
+
+    phone.goto((site / "index.html").as_uri())
+    expect(message).to_contain_text("straight from the disk")
+    for name, said in {"step.onnx": "step.onnx (error 404)", "beam.js": "cannot start"}.items():
+        (site / name).unlink()
+        phone.context.new_cdp_session(phone).send("Network.clearBrowserCache")
+        phone.goto(host)
+        expect(message).to_contain_text(said)
