@@ -31,6 +31,7 @@ INSTALLS = {
     ],
     "opennmt-tf": ["OpenNMT-tf==2.32.0 tensorflow==2.13.1"],
     "joeynmt": ["torch==2.13.0 joeynmt==2.3.0 importlib_metadata setuptools"],
+    "phonetisaurus": ["phonetisaurus==0.3.0"],
     "yoyodyne": ["yoyodyne==0.5.27"],
 }
 PEERS = ("opennmt-py", "opennmt-tf", "joeynmt")

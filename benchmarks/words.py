@@ -1,4 +1,4 @@
-"""Inflection and pronunciation with the presets' own settings, and yoyodyne on two of the tasks.
+"""Inflection and pronunciation with the presets' own settings, beside yoyodyne and Phonetisaurus.
 
 Each result is kept in a file, so the benchmark can be run in parts. docs/words.md has the method.
 """
@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import time
+import unicodedata
 from pathlib import Path
 
 from peers import install
@@ -43,11 +44,13 @@ YOYODYNE = {
     ),
 }
 RIVALRIES = ("german-medium:soft", "german-medium:pointer", "ice:soft", "ice:hard")
+RIVALRIES += tuple(f"{task}:phonetisaurus" for task in TASKS if "-" not in task)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="a folder with conll2017/ and sigmorphon2021/")
 parser.add_argument("--out", type=Path, default=Path("runs/words"))
 parser.add_argument("--only", nargs="+", choices=[*TASKS, *RIVALRIES], default=[*TASKS, *RIVALRIES])
+parser.add_argument("--models", type=int, default=1, help="give each number its own --out")
 args = parser.parse_args()
 args.out.mkdir(parents=True, exist_ok=True)
 
@@ -61,11 +64,32 @@ def ours(task):
     """The outputs for the test words, and the seconds that `train` took."""
     train, valid, test = read(task)
     started = time.perf_counter()
-    model = ks.train(
-        train, args.out / task, valid=valid, preset="words" if train.has_tags else "g2p"
-    )
+    preset = "words" if train.has_tags else "g2p"
+    model = ks.train(train, args.out / task, valid=valid, preset=preset, models=args.models)
     seconds = time.perf_counter() - started
     return model.translate(test.sources, verbose=False), seconds
+
+
+def phonetisaurus(task):
+    """The same, with its default joint 8-gram model. It reads NFD, as ours does."""
+    train, _, test = read(task)
+    python, model = install("phonetisaurus", args.out), args.out / f"{task}.fst"
+
+    def spelled(word):
+        return unicodedata.normalize("NFD", word).replace(" ", "-")
+
+    def run(*words):
+        command = [python, "-m", "phonetisaurus", *words, "--model", model]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    lexicon = model.with_suffix(".dict")
+    lexicon.write_text("".join(f"{spelled(word)} {sounds}\n" for word, sounds in train), "utf-8")
+    started = time.perf_counter()
+    run("train", lexicon)
+    seconds = time.perf_counter() - started
+    found = run("predict", *map(spelled, test.sources)).splitlines()
+    sounds_of = dict(line.partition(" ")[::2] for line in found)
+    return [sounds_of.get(spelled(word), "") for word in test.sources], seconds
 
 
 def yoyodyne(task, kind):
@@ -136,7 +160,8 @@ def yoyodyne(task, kind):
 for name in args.only:
     task, _, kind = name.partition(":")
     if not (file := args.out / f"{name.replace(':', '-')}.json").exists():
-        outputs, seconds = yoyodyne(task, kind) if kind else ours(task)
+        systems = {"": ours, "phonetisaurus": phonetisaurus}
+        outputs, seconds = systems[kind](task) if kind in systems else yoyodyne(task, kind)
         errors = ks.metrics.sequence_error_rate(outputs, read(task)[2].targets).score
         file.write_text(json.dumps({"errors": errors, "seconds": seconds}))
     print(

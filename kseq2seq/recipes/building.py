@@ -48,7 +48,11 @@ def another_model(model: Seq2Seq, kind: type[Seq2Seq], seed: int) -> Seq2Seq:
 def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
     """A model for the other direction. It starts with this one's token vectors."""
     keras.utils.set_random_seed(seed)
-    config = model.get_config() | {"observed": None, "frozen": [], "subword_dropout": 0.0}
+    config: dict[str, Any] = model.get_config() | {
+        "observed": None,
+        "frozen": [],
+        "subword_dropout": 0.0,
+    }
     source, target = config["source_tokenizer"], config["target_tokenizer"]
     if target:  # Otherwise one tokenizer serves both sides.
         config |= {"source_tokenizer": target, "target_tokenizer": source}

@@ -27,6 +27,6 @@ def add_corrections(folder: Path, pairs: Corpus) -> Path:
     earlier = read_corrections(file, has_tags) if file.exists() else []
     with replacing(file) as scratch:
         scratch.touch(0o600)
-        lines = (as_correction(*pair, has_tags) for pair in [*earlier, *pairs])
+        lines = (as_correction(source, target, has_tags) for source, target in [*earlier, *pairs])
         scratch.write_text("".join(lines), encoding="utf-8")
     return file

@@ -80,7 +80,8 @@ def read_if_path(pairs: Any) -> Any:
 
 def with_extra_pairs(pairs: Pairs, extra: Any, valid: Corpus | None) -> Pairs:
     """A mixture, in which an epoch has at most as many extra pairs as others."""
-    checks.instance("corpus", pairs, Pairs, "read_table(path)")
+    if not isinstance(pairs, Stream):
+        checks.instance("corpus", pairs, Corpus, "read_table(path)")
     checks.instance("extra_pairs", extra, Corpus, "read_table(path)")
     if pairs.has_tags != extra.has_tags:
         raise ValueError(

@@ -95,7 +95,7 @@ def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
     if has_vectors:  # The fewer the pairs, the less they should change pretrained embeddings.
         by_size["embedding_rate"] = round(min(1, max(0.2, (size / 150_000) ** 0.5)), 2)
     return by_size | {
-        "backward_share": 0.25,
+        "backward_share": 0.34,
         "metric": "bleu" if leading_metric(corpus) == "bleu" else "chrf",
         "placeholders": hides_names,
         "made_up": 0.1 if hides_names else 0.0,

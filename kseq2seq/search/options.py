@@ -106,8 +106,8 @@ class SearchOptions:
         if options.get("mbr_samples"):
             refuse_ranking(options, "`mbr_samples` draws samples instead of keeping a beam.")
         n_best = checks.integer("n_best", options.get("n_best", 1))
-        beam_size = max(defaults.get("beam_size", cls.beam_size), n_best)
-        return cls(**defaults | {"beam_size": beam_size} | options)
+        defaults["beam_size"] = max(defaults.get("beam_size", cls.beam_size), n_best)
+        return cls(**defaults | options)
 
     @property
     def shapes_outputs(self) -> bool:
@@ -116,8 +116,10 @@ class SearchOptions:
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""
-        of_texts = [*Constraints._fields, "glossary", "memory", "split_sentences", "max_length"]
-        return replace(self, min_length=0, **dict[str, Any].fromkeys(of_texts))
+        of_texts: Any = dict.fromkeys(
+            [*Constraints._fields, "glossary", "memory", "split_sentences"]
+        )
+        return replace(self, min_length=0, max_length=None, **of_texts)
 
     def constraints(self, count: int | None) -> Constraints:
         """Arrays of texts, with a row for each input. Blank texts fill up the short rows.

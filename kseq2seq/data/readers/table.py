@@ -71,7 +71,8 @@ def read_entries(
     reader = open_table(path, encoding=encoding, **layout)
     is_doubtful = reader.reading["header"] and reader.notes and layout["header"] is None
     if is_doubtful and not layout["columns"] and not is_pipe(path):
-        reader = open_table(path, encoding=encoding, **layout | {"header": False})
+        layout["header"] = False
+        reader = open_table(path, encoding=encoding, **layout)
     return reader.gather(islice(reader.pairs(), most))
 
 
