@@ -1,0 +1,107 @@
+"""What the user has written down is answered as written."""
+
+import shutil
+
+import numpy as np
+import pytest
+from toys import NUMBERS
+
+import kseq2seq as ks
+from kseq2seq.data.corpus import write_json_lines
+from kseq2seq.inference import memory
+
+KNOWN = ks.Corpus(["1 2", "1 2", "1 2", "3 4", "5 6"], ["rare", "usual", "usual", "old", "old"])
+
+
+@pytest.fixture
+def folder(trained_file, tmp_path):
+    """A training folder whose pairs say other things than its model, which reverses digits."""
+    (folder := tmp_path / "run").mkdir()
+    shutil.copy(trained_file, folder)
+    write_json_lines(folder / "trained_on.jsonl", KNOWN)
+    return folder
+
+
+def test_a_corpus_a_dictionary_and_a_file_give_the_commonest_target(trained, write):
+    file = write("memory.csv", "1 2,rare\n1  2,usual\n1 2,usual\n7,\n")
+    for pairs in (KNOWN, {"1 2": "usual"}, file, str(file)):
+        assert trained.translate([" 1\u200b 2", "8 9"], memory=pairs) == ["usual", "9 8"]
+    file.write_text("1 2,changed\n")
+    assert trained.translate("1 2", memory=file) == "changed"
+    assert trained.translate("1 2", memory={"1 2": "one\nline\u00a0!"}) == "one line\u00a0!"
+    assert trained.translate("1 2") == "2 1"
+
+
+def test_search_puts_the_answer_before_the_models_own_outputs(trained):
+    own = trained.search("1 2 3", n_best=3)
+    for answer, others in (("7 7", own[:2]), (own[0].text, own[1:])):
+        best, *rest = trained.search(
+            "1 2 3", n_best=3, memory={"1 2 3": answer}, return_attention=True
+        )
+        assert (best.text, best.flags, best.confidence, best.score) == (answer, ["memory"], 1, 0)
+        assert best.attention.shape == (len(best.tokens), len(best.source_tokens))
+        assert [each.text for each in rest] == [each.text for each in others]
+        np.testing.assert_allclose([x.score for x in rest], [x.score for x in others], atol=1e-5)
+
+
+def test_corrections_outrank_a_memory_which_outranks_the_training_pairs(folder, run, write):
+    model, given = ks.load(folder), {"3 4": "given", "5 6": "given"}
+    sources = ["1 2", "3 4", "5 6", "7 8"]
+    assert model.translate(sources, memory=given) == ["usual", "given", "given", "8 7"]
+    before = (folder / "model.keras").read_bytes()
+    run("correct", folder, write("first.tsv", '5 6\twrong\n7 8\t"a" #b\n'))
+    run("correct", folder, write("second.csv", "target,source\nright,5 6\n"), "--columns", "1,0")
+    # The model that was open already sees them too.
+    assert model.translate(sources, memory=given) == ["usual", "given", "right", '"a" #b']
+    assert model.translate(sources, memory=False) == ["2 1", "4 3", "6 5", "8 7"]
+    assert (folder / "model.keras").read_bytes() == before
+    assert (folder / "corrections.tsv").stat().st_mode & 0o077 == 0
+    assert ks.load(folder / "model.keras").observed.folder is None
+
+    exported = model._graphs.codec.exported_rules(ks.SearchOptions(memory=given))
+    assert exported.memory == {"3 4": "given", "5 6": "right", "7 8": '"a" #b'}
+    # A training target may be longer than the caller allows, but a correction still holds.
+    assert model.translate(["1 2", "5 6"], max_length=9) == ["2 1", "right"]
+
+
+def test_the_command_flags_an_answer(folder, run, write, trained, monkeypatch):
+    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)
+    table = write("memory.tsv", "1 2\t하나\n", "cp949")
+    arguments = "translate", folder, write("in.txt", "1 2\n"), "--confidence", "--encoding=cp949"
+    assert run(*arguments, "--memory", table) == "하나\t1.000\tmemory\n"
+    assert run(*arguments, "--no-memory").startswith("2 1\t")
+
+
+def test_a_later_fit_replaces_the_pairs_of_its_sources(folder):
+    observed = ks.load(folder).observed
+    observed.remember(ks.Corpus(["1 2"], ["new"]))
+    assert list(observed.pairs) == [("3 4", "old"), ("5 6", "old"), ("1 2", "new")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("1 2\tx\n3 4\n", "line 2: a correction is"), ("1\t2\t3\n", "line 1: a correction is")],
+)
+def test_a_broken_line_of_the_corrections_is_named(content, message, write):
+    with pytest.raises(ValueError, match=message):
+        memory.read_corrections(write("corrections.tsv", content), has_tags=False)
+
+
+def test_corrections_keep_their_tags_and_survive_an_editor(write):
+    line = memory.as_correction("go\tV;PST", "went", has_tags=True)
+    file = write("corrections.tsv", f"\ufeff{line}\n".replace("\n", "\r\n"))
+    assert memory.read_corrections(file, has_tags=True) == [("go\tV;PST", "went")]
+
+
+def test_what_cannot_be_remembered_is_refused(trained, folder, run, write, monkeypatch):
+    pairs = write("pairs.tsv", "1\t2\n3\t\n")
+    assert "line 2: a side is blank" in run("correct", folder, pairs, status=1)
+    assert "not a training folder" in run("correct", folder / "model.keras", pairs, status=1)
+    assert not (folder / "corrections.tsv").exists()
+    with pytest.raises(ValueError, match="`memory` does not apply: a sample"):
+        trained.sample("1", memory=KNOWN)
+    with pytest.raises(ValueError, match="`memory` must be of type Corpus"):
+        trained.translate("1", memory=["1"])
+    monkeypatch.setattr(memory, "MAX_PAIRS", 10)
+    with pytest.raises(ValueError, match="more than the limit of 10 pairs"):
+        trained.translate("1", memory=NUMBERS)
