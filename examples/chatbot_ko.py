@@ -22,4 +22,4 @@ model = ks.train(corpus, out=args.out, preset="dialogue", epochs=args.epochs, ve
 
 print("말을 걸어 보세요. Ctrl-D로 끝냅니다.")
 for question in sys.stdin:
-    print("봇:", model.translate([question], no_repeat_ngram_size=3)[0], flush=True)
+    print("봇:", model.translate(question), flush=True)

@@ -3,9 +3,8 @@
 One copies the source. The other looks the source up among the training pairs.
 """
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,14 +16,13 @@ from kseq2seq.data.kinds import are_words, is_unspaced
 from kseq2seq.data.tags import text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.data.twins import have_twins
+from kseq2seq.inference.similarity import SimilarTexts
 from kseq2seq.text.patterns import canonical
 
 NAMES = {"copy": "copying the source", "lookup": "looking the source up in the training pairs"}
 
 _SPREAD_OF_SEEDS = 2.0
 """Two runs differ by about this many points, so a smaller lead proves little."""
-
-_MOST_HOLDERS = 10_000
 
 
 class Judgement(NamedTuple):
@@ -109,39 +107,13 @@ def look_up(sources: list[str], training: Corpus, *, by_similarity: bool) -> lis
         targets[canonical(source)][target] += 1
     keys = [canonical(source) for source in sources]
     if by_similarity and (unknown := [key for key in keys if key not in targets]):
-        nearest = dict(zip(unknown, _most_similar(unknown, list(targets)), strict=True))
+        known = SimilarTexts(targets)
+        nearest = {key: known.nearest(key, 1)[0][0] for key in unknown}
         keys = [nearest.get(key, key) for key in keys]
     return [
         targets[key].most_common(1)[0][0] if key in targets else text_of(source)
         for key, source in zip(keys, sources, strict=True)
     ]
-
-
-def _most_similar(queries: list[str], texts: list[str]) -> Iterator[str]:
-    """For each query, the text with the highest cosine over its character 1- to 3-grams.
-
-    An n-gram weighs 1 + log(texts / texts that hold it), its inverse document frequency.
-    """
-
-    def ngrams(text: str) -> set[str]:
-        return {text[start : start + n] for n in (1, 2, 3) for start in range(len(text) - n + 1)}
-
-    holders = defaultdict(list)
-    for row, text in enumerate(texts):
-        for ngram in ngrams(text):
-            holders[ngram].append(row)
-    # The commonest n-grams would take most of the time, and they weigh least.
-    index = {key: np.array(rows) for key, rows in holders.items() if len(rows) <= _MOST_HOLDERS}
-
-    def sum_of_squared_weights(shared: Iterable[str]) -> np.ndarray:
-        sums = np.zeros(len(texts))
-        for ngram in sorted(shared):
-            sums[index[ngram]] += (1 + math.log(len(texts) / len(index[ngram]))) ** 2
-        return sums
-
-    lengths = np.sqrt(sum_of_squared_weights(index)).clip(1e-9)
-    for query in queries:
-        yield texts[np.argmax(sum_of_squared_weights(index.keys() & ngrams(query)) / lengths)]
 
 
 def _verdict(

@@ -11,10 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.common import checks
+from kseq2seq.common.hypotheses import Score
 from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
 from kseq2seq.inference.codec import TextCodec, as_tensor
 from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs
+from kseq2seq.inference.similarity import proposed_answers
 from kseq2seq.search import cost
 from kseq2seq.search.options import Constraints
 from kseq2seq.search.step import SearchResult
@@ -80,6 +82,7 @@ class SearchBatch:
     Attributes:
         pipeline: What cuts the texts into segments, and restores the outputs.
         sources: Those segments.
+        proposed: The positions of the texts whose answer a similar training source has proposed.
         options: The options that the graph is traced for.
         max_batch_size: The most rows to search at once. It is lower for costlier options.
     """
@@ -89,9 +92,10 @@ class SearchBatch:
         graphs: InferenceGraphs,
         texts: list[str],
         keywords: dict[str, Any],
+        score: Callable[[list[str], list[str]], list[Score]],
         skips_answered: bool = False,
     ) -> None:
-        """With `skips_answered`, a segment that the memory answers is not given to the model."""
+        """`score` ranks proposals. With `skips_answered`, the model reads no answered segment."""
         codec = self._codec = graphs.codec
         self._keywords, self._given = keywords, graphs.options(keywords)
         self.options = self._given.traced()
@@ -106,6 +110,19 @@ class SearchBatch:
             [self.pipeline.whole(text)] if is_constrained else self.pipeline.segments(text)
             for text, is_constrained in zip(texts, are_constrained, strict=True)
         ]
+        self.proposed = set[int]()
+        if known := codec.proposing_sources(self._given):
+            wholes = {
+                index: self.pipeline.whole(texts[index])
+                for index, own in enumerate(segments)
+                if not (are_constrained[index] or any(segment.answer for segment in own))
+            }
+            sources = [whole.text for whole in wholes.values()]
+            answers = proposed_answers(sources, known, self.pipeline.rules.memory, score)
+            for index, answer in zip(wholes, answers, strict=True):
+                if answer:
+                    segments[index] = [wholes[index]._replace(answer=answer)]
+                    self.proposed.add(index)
         if skips_answered:
             segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]
         self.sources = Sources(codec, segments)

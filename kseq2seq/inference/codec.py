@@ -18,6 +18,7 @@ from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer, as_strings
 from kseq2seq.inference.memory import Memory
 from kseq2seq.inference.observations import Observations
+from kseq2seq.inference.similarity import SimilarTexts
 from kseq2seq.search.options import Constraints, SearchOptions
 from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import Pipeline, Rules
@@ -95,9 +96,15 @@ class TextCodec:
             layers.append(self._memory.of_corrections(folder, pipeline))
         if options.memory is not None:
             layers.append(self._memory.of_option(options.memory, pipeline))
-        if folder and with_training_pairs and not options.shapes_outputs:
+        if with_training_pairs and self._answers_training_pairs(options):
             layers.append(self._memory.of_training(self._observed.pairs, pipeline))
         return pipeline.with_memory(ChainMap(*layers))
+
+    def proposing_sources(self, options: SearchOptions) -> SimilarTexts | None:
+        """For a model of dialogue, the training sources that may propose their answers."""
+        if self._observed.takes_proposals and self._answers_training_pairs(options):
+            return self._memory.similar_sources(self._observed.pairs, self.pipeline())
+        return None
 
     def exported_rules(self, options: SearchOptions) -> Rules:
         """The pipeline's rules, without the training pairs or any known word that is private."""
@@ -153,6 +160,10 @@ class TextCodec:
         """The text of each row of target ids."""
         chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
         return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
+
+    def _answers_training_pairs(self, options: SearchOptions) -> bool:
+        is_allowed = options.memory is not False and not options.shapes_outputs
+        return is_allowed and self._observed.folder is not None
 
     def _new_pipeline(
         self, split: bool | None, entries: tuple[tuple[str, str], ...], habits: Habits, _: object

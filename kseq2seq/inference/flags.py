@@ -9,6 +9,7 @@ from kseq2seq.text.pipeline import Segment
 
 MEANINGS = {
     "memory": "The output is a correction or a known pair, as written, and not the model's.",
+    "similar": "The output is the answer to a similar source among the training pairs.",
     "unseen": "The source has a character that training never showed, and it did not come through.",
     "cut": "The length limit ended the output.",
     "number": "A number of the source is not in the output in digits.",

@@ -15,6 +15,7 @@ from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.readers.lines import read_lines
 from kseq2seq.data.readers.table import read_entries
+from kseq2seq.inference.similarity import SimilarTexts
 from kseq2seq.text.pipeline import Pipeline
 
 CORRECTIONS_FILE = "corrections.tsv"
@@ -29,7 +30,7 @@ class Memory:
     """Makes the table of each layer, and keeps it until the pairs or the pipeline change."""
 
     def __init__(self) -> None:
-        self._tables: dict[str, tuple[object, Table]] = {}
+        self._tables: dict[str, tuple[object, Any]] = {}
 
     def of_option(self, pairs: Any, pipeline: Pipeline) -> Table:
         """From a `Corpus`, a dictionary or the path of a table."""
@@ -48,6 +49,11 @@ class Memory:
         """From the pairs that the model has trained on."""
         return self._kept("training", pairs, pipeline, lambda: _commonest(_keyed(pairs, pipeline)))
 
+    def similar_sources(self, pairs: Corpus, pipeline: Pipeline) -> SimilarTexts:
+        """The sources of `of_training`, for finding those that are like a new one."""
+        table = self.of_training(pairs, pipeline)
+        return self._kept("similar", pairs, pipeline, lambda: SimilarTexts(table))
+
     def of_corrections(self, folder: Path, pipeline: Pipeline) -> Table:
         """Of two corrections of one source, the later holds. A changed file is read again."""
         if not (file := folder / CORRECTIONS_FILE).exists():
@@ -59,8 +65,8 @@ class Memory:
         return self._kept("corrections", _version(file), pipeline, make)
 
     def _kept(
-        self, layer: str, version: object, pipeline: Pipeline, make: Callable[[], Table]
-    ) -> Table:
+        self, layer: str, version: object, pipeline: Pipeline, make: Callable[[], Any]
+    ) -> Any:
         # Tuples compare their items by identity first, so the same corpus is known at once.
         key = version, pipeline.rules.clean
         if layer not in self._tables or self._tables[layer][0] != key:

@@ -26,7 +26,7 @@ _MOST_PAIRS = 100_000
 
 _COUNTED_PAIRS = 30_000
 _HASH_BYTES = 6
-_PLAIN_FIELDS = ("paragraph_share", "search_defaults", "scores")
+_PLAIN_FIELDS = ("paragraph_share", "search_defaults", "takes_proposals", "scores")
 
 
 @dataclass
@@ -45,6 +45,9 @@ class Observations:
 
     search_defaults: dict[str, float] = field(default_factory=dict)
     """The search options that `train` has chosen on the validation pairs."""
+
+    takes_proposals: bool = False
+    """Whether similar training sources propose answers, for the model to rank."""
 
     scores: dict[str, Any] | None = None
     """The last validation score of `train`, and those of the baselines."""

@@ -4,7 +4,7 @@ import random
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from itertools import cycle
 from typing import Any
 
@@ -270,7 +270,8 @@ class Translator:
         skips_answered: bool = False,
     ) -> SearchBatch:
         texts = checks.texts("texts", texts)
-        batch = SearchBatch(self._graphs, texts, options, skips_answered)
+        score = partial(self.score, verbose=False)
+        batch = SearchBatch(self._graphs, texts, options, score, skips_answered)
         is_split = options.get("split_sentences")
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
             warnings.warn(notice, stacklevel=5)
@@ -349,7 +350,9 @@ class Translator:
                 flags=flags_of(codec, segment, text, finished, coverage),
             )
             if is_answer:
-                hypothesis = _as_answer(hypothesis, segment.answer)
+                hypothesis = _as_answer(
+                    hypothesis, segment.answer, sources.owners[row] in batch.proposed
+                )
             if is_answer or not segment.answer or text not in (segment.answer, ""):
                 described[row].append(hypothesis)
         return [best[: batch.options.n_best] for best in described]
@@ -419,8 +422,10 @@ def _without_memory(options: dict[str, Any], reason: str) -> dict[str, Any]:
     return options | {"memory": False}
 
 
-def _as_answer(hypothesis: Hypothesis, answer: str) -> Hypothesis:
-    """What the user has written down is certain, whatever the model makes of it."""
+def _as_answer(hypothesis: Hypothesis, answer: str, is_proposed: bool) -> Hypothesis:
+    """What the user has written down for this very source is certain, whatever the model says."""
+    if is_proposed:
+        return replace(hypothesis, text=answer, flags=["similar"])
     certain = [0.0] * len(hypothesis.tokens)
     return replace(hypothesis, text=answer, log_prob=0.0, token_log_probs=certain, flags=["memory"])
 

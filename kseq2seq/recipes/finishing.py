@@ -51,6 +51,7 @@ class Finisher:
         rivals = baselines.judge(
             outputs, self._plan.valid, first.training_pairs, self._scorers, self._plan.metric
         ).baselines
+        model.observed.takes_proposals = self._plan.preset == "dialogue"
         model.observed.scores = scores | {
             "metric": self._plan.metric,
             "pairs": len(self._plan.valid),

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.common.progress import Progress, duration
+from kseq2seq.common.storage import MODEL_FILE
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.ensemble import Ensemble
@@ -97,7 +98,7 @@ def say_result(
     scorers = baselines.metrics_for(plan.settings.tokenize, model.target_tokenizer)
     if not scores:  # Greedy decoding, as in validation, so that the score is the one just shown.
         outputs = model.translate(sources, beam_size=1, verbose=False)
-    elif outputs is None or any(model.has_trained_on(sources)):
+    elif outputs is None or model.observed.takes_proposals or any(model.has_trained_on(sources)):
         outputs = model.translate(sources, verbose=False)
     if scores:
         options = model._graphs.options({})
@@ -124,6 +125,11 @@ def say_result(
             + ("" if is_kept else " That is clearly worse, so the text is not used.")
         )
     folder = shlex.quote(str(out))
+    if model.observed.word_list or model.observed.takes_proposals:
+        needed = (
+            "word list" if model.observed.word_list else "training pairs, which propose answers"
+        )
+        progress.say(f"That score needs the whole folder: {MODEL_FILE} alone lacks the {needed}.")
     progress.say(f"Next, type sources into: kseq2seq translate {folder}")
 
 

@@ -72,6 +72,21 @@ def test_the_command_flags_an_answer(folder, run, write, trained, monkeypatch):
     assert run(*arguments, "--no-memory").startswith("2 1\t")
 
 
+def test_similar_sources_propose_answers_and_the_model_ranks_them(folder):
+    pairs = ks.Corpus(["1 2 3 4 6", "1 2 3 4 7", "9 9 9"], ["0 0 0 0", "5 4 3 2 1", "nines"])
+    write_json_lines(folder / "trained_on.jsonl", pairs)
+    model = ks.load(folder)
+    model.observed.takes_proposals = True
+    sources = ["1 2 3 4 5", "1 2 3 4 6", "8", "9 9"]  # The first is equally like two of them.
+    found = [best for [best] in model.search(sources)]
+    assert [best.text for best in found] == ["5 4 3 2 1", "0 0 0 0", "8", "nines"]
+    assert [best.flags for best in found] == [["similar"], ["memory"], [], ["similar"]]
+    assert found[3].confidence < 0.5
+    (folder / "corrections.tsv").write_text("9 9 9\tmended\n")
+    assert model.translate(["9 9", ""]) == ["mended", ""]
+    assert model.translate("9 9", memory=False) == "9 9"
+
+
 def test_a_later_fit_replaces_the_pairs_of_its_sources(folder):
     observed = ks.load(folder).observed
     observed.remember(ks.Corpus(["1 2"], ["new"]))
