@@ -141,7 +141,7 @@ def test_names_numbers_a_glossary_and_a_memory_come_through(format, namer, tmp_p
         "고양이 🦜",
         "🐱 THE DANI SEES THE BANA!!\nthe <b>dani</b> sees the -7... 1 2",
         "the dani sees.\nthe dani likes the bara.",
-        *animals(40, seed=2).sources,  # More than one batch.
+        *animals(70, seed=2).sources,  # More than one batch.
     ]
     program = runtime(tmp_path)
     for options in ({}, {"beam_size": 1}, {"length_penalty": 0.0}):

@@ -1,5 +1,6 @@
 """Which tokens may come next: an output must be visible, whole, and hold each placeholder once."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,12 +26,17 @@ class Bans:
             self.tables = dict(tables)
         self.eos, self.placeholders = eos, placeholders
         self.penalties_of: dict[tuple[Any, ...], np.ndarray] = {}
+        # A search asks these for every prefix at every step, and most questions recur.
+        self.after, self.penalties = (
+            lru_cache(2**16)(self._after),
+            lru_cache(2**12)(self._penalties),
+        )
 
     def start(self, source: tuple[int, ...]) -> Form:
         """The form of the empty output."""
         return Form(False, 0, tuple(token for token in source if token in self.placeholders))
 
-    def after(self, form: Form, token: int) -> Form:
+    def _after(self, form: Form, token: int) -> Form:
         """The form with one more token."""
         missing = list(form.missing)
         if token in missing:
@@ -39,7 +45,7 @@ class Bans:
         is_visible = form.is_visible or bool(self.tables["shows"][token])
         return Form(is_visible, int(character), tuple(missing))
 
-    def penalties(self, form: Form, room: int) -> np.ndarray:
+    def _penalties(self, form: Form, room: int) -> np.ndarray:
         """−∞ for each token that may not come next if `room` more can follow, and otherwise 0."""
         strictness = 0 if form.is_visible else 1 if room else 2
         missing, is_pressed = frozenset(form.missing), len(form.missing) > room

@@ -1,6 +1,7 @@
 """Beam search in NumPy, over any engine. It finds what kseq2seq's own search finds."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from kseq2seq.export.runtime.bans import Bans, Form
 from kseq2seq.export.runtime.engines import Engine
+
+_LOWEST = np.finfo(np.float32).min
 
 
 class Prefix(NamedTuple):
@@ -93,33 +96,37 @@ class BeamSearch:
     def _advance(self, beam: Beam, log_probs: np.ndarray) -> None:
         """Makes the beam's prefixes one token longer, given `[width, vocabulary]` numbers."""
         length, totals = len(beam.live[0].ids) + 1, log_probs[: len(beam.live)]
+        totals += np.array([prefix.log_prob for prefix in beam.live], np.float32)[:, None]
         for row, prefix in zip(totals, beam.live, strict=True):
-            row += self.bans.penalties(prefix.form, room=beam.limit - length)
-            row += prefix.log_prob
+            row += self.bans.penalties(prefix.form, beam.limit - length)
 
         # Of the likeliest extensions, those that end compete by their score. The others go on.
-        live: list[Prefix] = []
-        for place in likeliest(totals, 1 if self.beam_size == 1 else 2 * self.beam_size):
-            parent, token = divmod(place, totals.shape[1])
-            prefix, total = beam.live[parent], totals.item(place)
-            ids = (*prefix.ids, token)
+        count, going_on = 1 if self.beam_size == 1 else 2 * self.beam_size, []
+        for parent, token, total in likeliest(totals, count):
             if token == self.eos or length == beam.limit:
-                beam.ended.append(Ended(ids, total / length**self.length_penalty))
-            elif len(live) < self.beam_size:
-                live.append(Prefix(ids, total, self.bans.after(prefix.form, token), parent))
+                score = total / length**self.length_penalty
+                beam.ended.append(Ended((*beam.live[parent].ids, token), score))
+            else:
+                going_on.append((parent, token, total))
         beam.ended = sorted(beam.ended, key=lambda output: -output.score)[: self.n_best]
 
         # A prefix is given up if it would lose even with probability 1 for all further tokens.
         to_beat = beam.ended[-1].score if len(beam.ended) == self.n_best else -math.inf
-        divisor = beam.limit**self.length_penalty
-        beam.live = [prefix for prefix in live if prefix.log_prob / divisor > to_beat]
+        divisor, last, beam.live = beam.limit**self.length_penalty, beam.live, []
+        for parent, token, total in going_on[: self.beam_size]:
+            if total / divisor > to_beat:
+                form = self.bans.after(last[parent].form, token)
+                beam.live.append(Prefix((*last[parent].ids, token), total, form, parent))
 
 
-def likeliest(scores: np.ndarray, count: int) -> list[int]:
-    """The flat places of the `count` highest finite scores, highest first."""
-    # They all reach the `count`th highest of the blocks' maxima, which spares sorting the rest.
-    flat = scores.ravel()
-    blocks = np.maximum.reduceat(flat, np.arange(0, len(flat), 64))
-    floor = np.partition(blocks, -count)[-count] if len(blocks) >= count else -np.inf
-    places = np.flatnonzero(flat >= max(floor, np.finfo(np.float32).min))
-    return places[np.argsort(-flat[places], kind="stable")[:count]].tolist()
+def likeliest(scores: np.ndarray, count: int) -> Iterable[tuple[int, int, float]]:
+    """The `count` highest finite scores, highest first, each after its row and its column."""
+    # Deal the scores into groups. The best all reach the `count`th highest of the groups' maxima,
+    # which spares sorting the rest.
+    flat, groups = scores.ravel(), scores.size // 16
+    maxima = flat[: 16 * groups].reshape(16, groups).max(axis=0)
+    floor = np.partition(maxima, -count)[-count] if groups >= count else -np.inf
+    places = np.flatnonzero(flat >= max(floor, _LOWEST))
+    places = places[np.argsort(-flat[places], kind="stable")[:count]]
+    rows, columns = np.divmod(places, scores.shape[1])
+    return zip(rows.tolist(), columns.tolist(), flat[places].tolist(), strict=True)

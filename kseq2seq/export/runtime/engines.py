@@ -46,7 +46,7 @@ class LiteRTEngine:
 class OnnxEngine:
     """Runs `encode.onnx` and `step.onnx`."""
 
-    batch_size = 32
+    batch_size = 64
 
     def __init__(self, folder: Path) -> None:
         import onnxruntime

@@ -29,6 +29,9 @@ from kseq2seq.text.word_list import WordList
 
 Ids = tuple[int, ...]
 
+MOST_PREFIXES = 640
+"""A batch holds about this many prefixes at most, which bounds its memory."""
+
 
 class Translator:
     """The model of an export's folder, by default this file's. Several threads may share it."""
@@ -87,7 +90,7 @@ class Translator:
         return BeamSearch(self.engine, self.bans, sos, eos, beam_size, n_best, length_penalty)
 
     def _ids(self, segment: Segment) -> Ids:
-        """What the model reads: the text's ids and then the tags'. None if it need not be asked."""
+        """What the model reads: the text's ids, then the tags'. Empty if it need not be asked."""
         text, _, tags = (
             segment.text.partition("\t") if self.text["tags"] else (segment.text, "", "")
         )
@@ -110,8 +113,9 @@ class Translator:
             return output.score + bonus / len(output.ids) ** search.length_penalty
 
         waiting, best = sorted(sources, key=len), {}
-        for start in range(0, len(waiting), self.engine.batch_size):
-            batch = waiting[start : start + self.engine.batch_size]
+        size = max(1, min(self.engine.batch_size, MOST_PREFIXES // search.beam_size))
+        for start in range(0, len(waiting), size):
+            batch = waiting[start : start + size]
             found = search.run(batch, [self._length_limit(source) for source in batch])
             for source, outputs in zip(batch, found, strict=True):
                 best[source] = max(outputs, key=score_with_bonus).ids if outputs else (search.eos,)
