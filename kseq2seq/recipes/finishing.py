@@ -17,7 +17,7 @@ from kseq2seq.text.patterns import canonical
 
 Model = Seq2Seq | Ensemble
 
-_LENGTH_PENALTIES = (1.0, 1.25, 1.5, 2.0)
+_LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
 _BEAM_FOR_A_LIST = 16
 _BEAM_FOR_BACKWARD_MODELS = 8
 

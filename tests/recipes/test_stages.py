@@ -115,8 +115,8 @@ def test_minutes_that_one_model_cannot_use_buy_more(seconds, models):
 @pytest.mark.parametrize(
     ("outputs", "chosen"),
     [
-        (["a b", "a b c", "a b c d", "a b c d e"], 1.5),  # It stops at the references' length.
-        (["a b", "a b c", "x y z", "a b c d"], 1.25),  # And where longer is worse.
+        (["a b", "a b c", "a b c d", "a b c d e"], 1.2),  # It stops at the references' length.
+        (["a b", "a b c", "x y z", "a b c d"], 1.1),  # And where longer is worse.
         (["a b c d e", "a b c d"], 1.0),
     ],
 )
