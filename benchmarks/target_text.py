@@ -40,9 +40,10 @@ def tokens(name):
 def spellings(task):
     language, size = task.split("-")
     name, code = SPELLINGS[language]
-    train, test = tokens(f"{name}.train.txt")[: int(size)], tokens(f"{name}.dev.txt")
+    pairs, test = tokens(f"{name}.train.txt"), tokens(f"{name}.dev.txt")
+    train, valid = pairs[: int(size)], pairs[int(size) : int(size) + 600]
     word_list, out = args.data / "histnorm" / f"combined.{code}.uniq", args.out / task
-    model = ks.train(train, out, target_text=word_list)
+    model = ks.train(train, out, valid=valid, target_text=word_list)
     words = sorted(set(test.sources))
     for label, system, options in [
         ("the pairs alone", ks.load(out / "stages/model-1"), {}),
@@ -53,7 +54,9 @@ def spellings(task):
         outputs = system.translate(words, split_sentences=False, verbose=False, **options)
         output_of = dict(zip(words, outputs, strict=True))
         right = sum(output_of[source] == target for source, target in test)
-        print(f"{task}, {label}: {100 * right / len(test):.1f}% of the tokens are right")
+        print(
+            f"{task}, {label}: {100 * right / len(test):.1f}% of the tokens are right", flush=True
+        )
 
 
 def multi30k(task):

@@ -10,8 +10,12 @@ from kseq2seq.text.word_list import WORD_START, WordList, ngrams_of
 
 _MOST_COUNTED_WORDS = 200_000
 _DISCOUNT = 0.75
-_CAUTION = 1.0
-"""The weight of an L2 penalty. With few validation pairs, it keeps the list's say small."""
+
+_USUAL_WEIGHTS = np.array([0.8, 2.5, 0.25, 1.0])
+"""Of the model, of being listed, of the letter model and of each letter, from old Slovene."""
+
+_CAUTION = 10.0
+"""The strength of an L2 pull towards those. A hundred validation words alone give noisy weights."""
 
 Candidates = Sequence[tuple[str, float, bool]]
 """A source's best outputs, each with its log probability and whether it is right."""
@@ -74,15 +78,11 @@ def weighted_list(words: Sequence[str], found: Sequence[Candidates]) -> WordList
 
 
 def _softmax_weights(features: list[np.ndarray], are_right: list[np.ndarray]) -> np.ndarray:
-    """Fits P(candidate) = softmax(features · w) to the right candidates, by Newton's method.
-
-    It starts from, and is drawn back to, the model alone: w = (1, 0, 0, 0).
-    """
-    prior = np.eye(4)[0]
-    weights = prior.copy()
+    """Fits P(candidate) = softmax(features · w) to the right candidates, by Newton's method."""
+    weights = _USUAL_WEIGHTS.copy()
     solvable = [(x, right) for x, right in zip(features, are_right, strict=True) if right.any()]
     for _ in range(40):
-        gradient, curvature = _CAUTION * (prior - weights), _CAUTION * np.eye(4)
+        gradient, curvature = _CAUTION * (_USUAL_WEIGHTS - weights), _CAUTION * np.eye(4)
         for x, right in solvable:  # [candidates, 4] and [candidates]
             scores = x @ weights
             p = np.exp(scores - np.logaddexp.reduce(scores))
