@@ -1,6 +1,7 @@
 """The engines, which run a model's `encode` and `step`. A folder needs only its own installed."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -72,4 +73,4 @@ class OnnxEngine:
         return {name.removeprefix("next_"): array for name, array in outputs}
 
 
-ENGINES = {"litert": LiteRTEngine, "onnx": OnnxEngine}
+ENGINES: dict[str, Callable[[Path], Engine]] = {"litert": LiteRTEngine, "onnx": OnnxEngine}
