@@ -116,5 +116,5 @@ for format in args.formats:
             rounds = [sources[start::40] for start in (0, 10, 20, 30)]
             compare("one source", exported, clock, rounds)
             if format != "web" and not int8:
-                compare("all sources", exported, clock, [[sources]] * 2)
+                compare("all sources", exported, clock, [[sources]] * 4)
                 print(f"  a cold start: {cold_start(folder / 'translate.py'):.2f} s")

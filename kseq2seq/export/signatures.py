@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from kseq2seq.layers.decoder import Repeats
 from kseq2seq.layers.network import Network
 
 Tensors = dict[str, tf.Tensor]
@@ -38,6 +39,10 @@ class Signatures:
             tf.nest.pack_sequence_as(layout, [tensors[name] for name in _named(kind, layout)])
             for kind, layout in self._layouts.items()
         )
+        if self._batch_size is None:  # In a batch of beams, most rows read the same few tokens.
+            different, places = tf.unique(token)  # tf2onnx cannot convert `Repeats.of`.
+            firsts = tf.argmax(tf.cast(tf.equal(different[:, None], token), tf.float32), axis=1)
+            source = source._replace(repeats=Repeats(firsts, places))
         log_probs, state, attention = self._network.stepper()(token, state, source)
         outputs = {"log_probs": log_probs} | _named("state", state)
         return outputs if attention is None else outputs | {"attention": attention}

@@ -1,21 +1,20 @@
 """Which tokens may come next: an output must be visible, whole, and hold each placeholder once."""
 
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 
-class Form(NamedTuple):
-    """What the bans must know of an output so far."""
+class Forms(NamedTuple):
+    """What the bans must know of the prefixes. Each part has a row for each prefix."""
 
-    is_visible: bool
-    character: int
+    is_visible: np.ndarray
+    character: np.ndarray
     """The state of the character that loose bytes are spelling; 0 if there is none."""
 
-    missing: tuple[int, ...]
-    """The ids of the placeholders that it has yet to write."""
+    missing: np.ndarray
+    """`[rows, placeholders]`: how often each has yet to be written."""
 
 
 class Bans:
@@ -24,39 +23,44 @@ class Bans:
     def __init__(self, file: Path, eos: int, placeholders: list[int]) -> None:
         with np.load(file) as tables:
             self.tables = dict(tables)
-        self.eos, self.placeholders = eos, placeholders
-        self.penalties_of: dict[tuple[Any, ...], np.ndarray] = {}
-        # A search asks these for every prefix at every step, and most questions recur.
-        self.after, self.penalties = (
-            lru_cache(2**16)(self._after),
-            lru_cache(2**12)(self._penalties),
+        self.eos, self.placeholders = eos, np.array(placeholders, int)
+        self.is_no_placeholder = ~np.isin(np.arange(len(self.tables["shows"])), placeholders)
+        # Most prefixes are visible, between two characters, and far from the length limit.
+        usual = Forms(np.array([True]), np.array([0]), np.zeros([1, len(placeholders)], int))
+        is_banned = self._banned(usual, room=np.array([3]))
+        self.usual_penalties = np.where(is_banned, -np.inf, 0).astype(np.float32)
+
+    def start(self, source_ids: np.ndarray) -> Forms:
+        """The form of each source's empty output."""
+        counts = (source_ids[:, :, None] == self.placeholders).sum(axis=1)
+        return Forms(np.zeros(len(counts), bool), np.zeros(len(counts), int), counts)
+
+    def after(self, forms: Forms, parents: np.ndarray, tokens: np.ndarray) -> Forms:
+        """The forms of some rows, each with one more token."""
+        loose_bytes = self.tables["loose_bytes"][tokens]
+        return Forms(
+            is_visible=forms.is_visible[parents] | self.tables["shows"][tokens],
+            character=self.tables["following"][forms.character[parents], loose_bytes],
+            missing=forms.missing[parents] - (tokens[:, None] == self.placeholders),
         )
 
-    def start(self, source: tuple[int, ...]) -> Form:
-        """The form of the empty output."""
-        return Form(False, 0, tuple(token for token in source if token in self.placeholders))
+    def apply(self, log_probs: np.ndarray, forms: Forms, room: np.ndarray) -> None:
+        """Sets to −∞ each token that may not come next, if `room` more tokens can follow it."""
+        waiting = forms.missing.sum(axis=1)
+        unusual = np.flatnonzero(~forms.is_visible | (forms.character > 0) | (room - waiting < 3))
+        unusual_log_probs = log_probs[unusual]
+        log_probs += self.usual_penalties
+        if len(unusual):
+            is_banned = self._banned(Forms(*(part[unusual] for part in forms)), room[unusual])
+            log_probs[unusual] = np.where(is_banned, -np.inf, unusual_log_probs)
+        log_probs[waiting > 0, self.eos] = -np.inf
+        log_probs[:, self.placeholders] += np.where(forms.missing > 0, 0, -np.inf)
 
-    def _after(self, form: Form, token: int) -> Form:
-        """The form with one more token."""
-        missing = list(form.missing)
-        if token in missing:
-            missing.remove(token)
-        character = self.tables["following"][form.character, self.tables["loose_bytes"][token]]
-        is_visible = form.is_visible or bool(self.tables["shows"][token])
-        return Form(is_visible, int(character), tuple(missing))
-
-    def _penalties(self, form: Form, room: int) -> np.ndarray:
-        """−∞ for each token that may not come next if `room` more can follow, and otherwise 0."""
-        strictness = 0 if form.is_visible else 1 if room else 2
-        missing, is_pressed = frozenset(form.missing), len(form.missing) > room
-        spare = min(max(room - len(form.missing), 0), 3)  # For the rest of a character's bytes.
-        key = strictness, form.character, spare, missing, is_pressed
-        if key not in self.penalties_of:
-            breaks = self.tables["room_needed"][form.character] > spare
-            bans = self.tables["bans"][strictness] | breaks[self.tables["loose_bytes"]]
-            is_missing = np.isin(np.arange(len(bans)), [*missing])
-            bans[self.placeholders] |= ~is_missing[self.placeholders]
-            bans[self.eos] |= bool(missing)
-            bans |= is_pressed & ~is_missing
-            self.penalties_of[key] = np.where(bans, -np.inf, 0).astype(np.float32)
-        return self.penalties_of[key]
+    def _banned(self, forms: Forms, room: np.ndarray) -> np.ndarray:
+        """`[rows, vocabulary]`: what would leave an output blank, broken, or short of room."""
+        strictness = np.where(forms.is_visible, 0, np.where(room > 0, 1, 2))
+        spare = (room - forms.missing.sum(axis=1))[:, None]  # For the rest of a character's bytes.
+        breaks = self.tables["room_needed"][forms.character] > np.maximum(spare, 0)
+        is_banned = self.tables["bans"][strictness] | breaks.take(self.tables["loose_bytes"], 1)
+        # Where the length limit leaves room for nothing else, a placeholder must come now.
+        return is_banned | ((spare < 0) & self.is_no_placeholder)

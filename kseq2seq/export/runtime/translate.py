@@ -29,7 +29,7 @@ from kseq2seq.text.word_list import WordList
 
 Ids = tuple[int, ...]
 
-MOST_PREFIXES = 640
+MOST_PREFIXES = 1024
 """A batch holds about this many prefixes at most, which bounds its memory."""
 
 
@@ -116,7 +116,9 @@ class Translator:
         size = max(1, min(self.engine.batch_size, MOST_PREFIXES // search.beam_size))
         for start in range(0, len(waiting), size):
             batch = waiting[start : start + size]
-            found = search.run(batch, [self._length_limit(source) for source in batch])
+            padded = [[*ids, search.eos] + [0] * (len(batch[-1]) - len(ids)) for ids in batch]
+            limits = [self._length_limit(source) for source in batch]
+            found = search.run(np.array(padded, np.int32), np.array(limits))
             for source, outputs in zip(batch, found, strict=True):
                 best[source] = max(outputs, key=score_with_bonus).ids if outputs else (search.eos,)
         return best
