@@ -115,6 +115,7 @@ for format in args.formats:
             print(f"{folder.name}: {size:.1f} MB, chrF {chrf:.2f}, {same} of {len(sources)} equal")
             rounds = [sources[start::40] for start in (0, 10, 20, 30)]
             compare("one source", exported, clock, rounds)
+            if format == "onnx" and not int8:
+                compare("all sources", exported, clock, [[sources]] * 6)
             if format != "web" and not int8:
-                compare("all sources", exported, clock, [[sources]] * 4)
                 print(f"  a cold start: {cold_start(folder / 'translate.py'):.2f} s")

@@ -77,7 +77,11 @@ def test_sentences_with_names_a_glossary_and_a_memory(phone, host, namer, tmp_pa
     for options in ({}, {"beam_size": 1}, {"length_penalty": 0.0}):
         expected = namer.translate(texts, **built_in, **options)
         assert translated(phone, host, texts, options) == expected
-    assert translated(phone, host, "the dani sees.") == "As written"
+    all_at_once = """async (texts) => {
+        const translator = await (await import("./site/translate.js")).Translator.load("site/");
+        return Promise.all(texts.map((text) => translator.translate(text)));
+    }"""
+    assert phone.evaluate(all_at_once, texts) == namer.translate(texts, **built_in)
     flags = assert_explains_as_the_server_does(phone, host, namer, texts, **built_in)
     assert flags >= {"memory", "unseen", "dropped"}
     refusals = {

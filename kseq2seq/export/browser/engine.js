@@ -36,7 +36,7 @@ export class Engine {
    */
   async start(ids, sos) {
     const tensors = {
-      ...(await this.encoder.run({ ids: new Tensor("int32", ids, [1, ids.length]) })),
+      ...(await run(this.encoder, { ids: new Tensor("int32", ids, [1, ids.length]) })),
     };
     const stateNames = Object.keys(tensors).filter((name) => name.startsWith("state"));
     return async (prefixes) => {
@@ -44,7 +44,7 @@ export class Engine {
       const tokens = prefixes.map((prefix) => prefix.ids.at(-1) ?? sos);
       const parents = prefixes.map((prefix) => prefix.parent);
       for (const name of stateNames) tensors[name] = takeRows(tensors[name], parents);
-      const outputs = await this.decoder.run({ ...tensors, token: new Tensor("int32", tokens) });
+      const outputs = await run(this.decoder, { ...tensors, token: new Tensor("int32", tokens) });
       for (const name of stateNames) tensors[name] = outputs[`next_${name}`];
       return {
         logProbs: rowsOf(outputs.log_probs),
@@ -52,6 +52,20 @@ export class Engine {
       };
     };
   }
+}
+
+/** @type {Promise<unknown>} */
+let lastRun = Promise.resolve();
+
+/**
+ * The runtime's sessions share one stack, so a run waits for the one before it to end.
+ * @param {InferenceSession} session
+ * @param {Record<string, Tensor>} inputs
+ */
+function run(session, inputs) {
+  const outputs = lastRun.then(() => session.run(inputs));
+  lastRun = outputs.catch(() => {});
+  return outputs;
 }
 
 /** @param {Tensor} tensor */

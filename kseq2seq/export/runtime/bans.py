@@ -24,8 +24,8 @@ class Bans:
         with np.load(file) as tables:
             self.tables = dict(tables)
         self.eos, self.placeholders = eos, np.array(placeholders, int)
-        self.is_no_placeholder = ~np.isin(np.arange(len(self.tables["shows"])), placeholders)
-        # Most prefixes are visible, between two characters, and far from the length limit.
+        # Most prefixes are visible, between two characters, far from the length limit, and lack no
+        # placeholder. One addition applies the bans of all those.
         usual = Forms(np.array([True]), np.array([0]), np.zeros([1, len(placeholders)], int))
         is_banned = self._banned(usual, room=np.array([3]))
         self.usual_penalties = np.where(is_banned, -np.inf, 0).astype(np.float32)
@@ -46,21 +46,23 @@ class Bans:
 
     def apply(self, log_probs: np.ndarray, forms: Forms, room: np.ndarray) -> None:
         """Sets to −∞ each token that may not come next, if `room` more tokens can follow it."""
-        waiting = forms.missing.sum(axis=1)
-        unusual = np.flatnonzero(~forms.is_visible | (forms.character > 0) | (room - waiting < 3))
+        is_usual = forms.is_visible & (forms.character == 0) & (room >= 3)
+        unusual = (~is_usual | forms.missing.any(axis=1)).nonzero()[0]
         unusual_log_probs = log_probs[unusual]
         log_probs += self.usual_penalties
         if len(unusual):
             is_banned = self._banned(Forms(*(part[unusual] for part in forms)), room[unusual])
             log_probs[unusual] = np.where(is_banned, -np.inf, unusual_log_probs)
-        log_probs[waiting > 0, self.eos] = -np.inf
-        log_probs[:, self.placeholders] += np.where(forms.missing > 0, 0, -np.inf)
 
     def _banned(self, forms: Forms, room: np.ndarray) -> np.ndarray:
-        """`[rows, vocabulary]`: what would leave an output blank, broken, or short of room."""
+        """`[rows, vocabulary]`: whether each token is banned."""
+        waiting = forms.missing.sum(axis=1)
+        spare = room - waiting  # What is left for the rest of a character's bytes.
         strictness = np.where(forms.is_visible, 0, np.where(room > 0, 1, 2))
-        spare = (room - forms.missing.sum(axis=1))[:, None]  # For the rest of a character's bytes.
-        breaks = self.tables["room_needed"][forms.character] > np.maximum(spare, 0)
+        breaks = self.tables["room_needed"][forms.character] > np.maximum(spare, 0)[:, None]
         is_banned = self.tables["bans"][strictness] | breaks.take(self.tables["loose_bytes"], 1)
-        # Where the length limit leaves room for nothing else, a placeholder must come now.
-        return is_banned | ((spare < 0) & self.is_no_placeholder)
+        banned_placeholders = is_banned[:, self.placeholders] | (forms.missing <= 0)
+        is_banned[waiting > 0, self.eos] = True
+        is_banned[spare < 0] = True  # The length limit leaves room only for placeholders.
+        is_banned[:, self.placeholders] = banned_placeholders
+        return is_banned
