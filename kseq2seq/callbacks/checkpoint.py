@@ -91,6 +91,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.patience = None if patience is None else checks.integer("patience", patience)
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
+        self.is_stage = False  # Whether `train` goes on with other stages afterwards.
         self._model_file, self._keeps_last = self.directory / MODEL_FILE, False
 
     def choose_monitor(

@@ -119,10 +119,11 @@ def say_result(
         progress.say(found.verdict)
     if scores and "with text" in scores:
         is_kept = scores["model"] == scores["with text"]
+        together = f" and {plan.settings.models} models" if plan.settings.models > 1 else ""
         progress.say(
-            f"The text changed the {name} from {scores['without text']:.2f}, for one model of the "
-            f"pairs alone, to {scores['with text']:.2f}."
-            + ("" if is_kept else " That is clearly worse, so the text is not used.")
+            f"The {name} is {scores['with text']:.2f} with the text{together}, against "
+            f"{scores['without text']:.2f} for one model of the pairs alone."
+            + ("" if is_kept else " That is clearly worse, so that one model is kept.")
         )
     folder = shlex.quote(str(out))
     if model.observed.word_list or model.observed.takes_proposals:

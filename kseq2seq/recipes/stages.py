@@ -59,6 +59,7 @@ class Stages:
         if self.count > 1:
             self.progress.stage = f"Stage {self._begun} of {self.count}"
             self.progress.say(f"{self.progress.stage}: {what}.")
+            self.progress.status = "Preparing"
 
     def prepare(self, plan: Plan, model: Seq2Seq, needs_vectors: bool) -> None:
         """Gives the model its pretrained vectors, if any, and its optimizer."""
@@ -76,6 +77,7 @@ class Stages:
     def fit(self, plan: Plan, model: Seq2Seq, folder: TrainingFolder) -> None:
         """Trains the model, or resumes it; a finished one only gets its weights."""
         chosen, callbacks = plan.settings, list[Any]()
+        folder.is_stage = self.count > 1
         if chosen.metric != "loss":
             metric = metrics_for(chosen.tokenize, model.target_tokenizer)[chosen.metric]
             callbacks.append(MetricCallback(plan.valid, metric))

@@ -60,6 +60,10 @@ def resumed_run(
     """
     stored = {f.name: stopped.settings.get(f.name, f.default) for f in fields(Settings)}
     del stored["precision"]
+    if stored[
+        "vectors"
+    ]:  # The checkpoint has only the end of their name, and a stage may need them.
+        stored["vectors"] = read_record(folder).get("vectors") or stored["vectors"]
     preset = stopped.settings["preset"] if request.preset == "auto" else request.preset
     request = request._replace(preset=preset, given=stored | dict(request.given))
     if not (folder / MODEL_FILE).exists():  # It stopped in its first epoch.

@@ -112,6 +112,7 @@ def train(
         folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes, lines)
         stages.fit(plan, first, folder)
         narration.say_best_epoch(progress, folder, plan)
+        plan = plan.changed(steps_per_epoch=folder.params["steps"])  # As a resumed run has it.
         if base and first.replicas.is_chief:
             _carry_corrections(base, out)
         if stopped:

@@ -49,6 +49,7 @@ def inspect(
     notices = filter(None, [unwritable])
     limit = chosen.max_training_length
     length = f"{chosen.minutes:g} minutes" if chosen.minutes else f"{chosen.epochs} epochs"
+    kept = "the last" if chosen.keep_last else f"the best {chosen.metric}"
     return report | {
         "empty pairs": counted(np.minimum(*lengths) == 0),
         f"overlong pairs (over {limit} tokens)": counted(np.maximum(*lengths) > limit),
@@ -56,6 +57,6 @@ def inspect(
         "distinct sources": len({source for source, _ in first}),
         "validation pairs": f"{len(held_out):,}{'' if valid else ', split off'}",
         "overlap (validation sources in training)": counted(overlap, held_out),
-        "training": f"{length}, keeping the best {chosen.metric}",
+        "training": f"{length}, keeping {kept}",
         "notices": [*corpus.notes, *(valid.notes if valid else ()), *notices],
     }

@@ -45,7 +45,9 @@ class Resumer:
             self.state = self.checkpoint.state = self._restore(identity) or self._start(identity)
             self._check_folder_is_shared()
             epoch, step = divmod(self.state.step, self._epoch_length)
-            if self.has_finished():
+            if self.has_finished() and self.checkpoint.is_stage:
+                _say("This stage was finished before.")
+            elif self.has_finished():
                 _say(f"The run in {self._folder} has finished; nothing is left to train.")
             elif self.state.step:
                 _say(f"Resuming {self._folder} at epoch {epoch + 1}, step {step + 1}.")

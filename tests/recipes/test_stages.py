@@ -30,14 +30,21 @@ def test_two_models_are_kept_as_one(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["words", "sentences"])
+@pytest.mark.parametrize("kind", ["words", "sounds", "sentences"])
 def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, monkeypatch, capfd):
-    pairs, text = (SPELLINGS, NOUNS) if kind == "words" else (animals(120), animals(200).targets)
+    pairs, text = {
+        "words": (SPELLINGS, NOUNS),
+        "sounds": (
+            ks.Corpus(SPELLINGS.sources, map(" ".join, NOUNS[::5])),
+            [*map(" ".join, NOUNS)],
+        ),
+        "sentences": (animals(120), animals(200).targets),
+    }[kind]
     settings = TINY | {"target_text": text, "models": 2, "epochs": 2, "verbose": 1}
     unbroken = ks.train(pairs, tmp_path / "unbroken", **settings)
     said = capfd.readouterr().out
     assert all(f"Stage {number} of 6: " in said for number in range(1, 7))
-    assert "The text changed the" in said
+    assert "with the text and 2 models, against" in said
 
     stops = []
 
