@@ -118,13 +118,12 @@ class Budget:
             return epochs, max(1, int((left / epochs - validation) / step))
 
         epochs, steps = schedule()
-        was_compiled, models = model.jit_compile, self._models
-        choose_xla(model, batches, epochs * steps)
+        # XLA is judged by the steps that it would allow, which are up to twice as many.
+        was_compiled = model.jit_compile
+        choose_xla(model, batches, 2 * epochs * steps)
         if model.jit_compile != was_compiled:
-            again = schedule()
-            # XLA's steps are faster. Keep at least as many, or `fit` would turn XLA off again.
-            if self._models != models or math.prod(again) > epochs * steps:
-                epochs, steps = again
+            epochs, steps = schedule()
+        model.chooses_xla = False  # `fit` must take its steps as they were timed.
         if epochs * steps < len(batches):
             warnings.warn(
                 f"After the preparation, the budget leaves time for only {epochs * steps:,} of the "
