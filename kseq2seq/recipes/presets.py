@@ -40,6 +40,7 @@ def resolve(given: Given, preset: str, corpus: Corpus, size: int, added: float =
         "tags": corpus.has_tags,
         "made_up": 0.1 if given.get("placeholders") else 0.0,
         "sampled_softmax": 1_000,
+        "backward_share": 0.5,
     }
     chosen = usual | PRESETS[preset](corpus, size, given) | dict(given)
     settings = Settings(**chosen)  # type: ignore[arg-type]
@@ -95,7 +96,6 @@ def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
     if has_vectors:  # The fewer the pairs, the less they should change pretrained embeddings.
         by_size["embedding_rate"] = round(min(1, max(0.2, (size / 150_000) ** 0.5)), 2)
     return by_size | {
-        "backward_share": 0.34,
         "metric": "bleu" if leading_metric(corpus) == "bleu" else "chrf",
         "placeholders": hides_names,
         "made_up": 0.1 if hides_names else 0.0,
@@ -149,7 +149,6 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
         "placeholders": makes_up,
         "made_up": max(0.1, min(0.9, 1 - size / 3_000)) if makes_up else 0.0,
         "learning_rate": 5e-3,
-        "backward_share": 0.5,
     }
 
 
@@ -171,7 +170,6 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
         "source_tokenizer": "character",
         "target_tokenizer": "word" if are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
-        "backward_share": 0.5,
     }
 
 
