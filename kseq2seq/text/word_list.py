@@ -4,7 +4,8 @@ This file needs only Python itself, and is copied into an export. `recipes/listi
 numbers.
 """
 
-from collections.abc import Collection
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 LONGEST_NGRAM = 6
@@ -30,12 +31,17 @@ class WordList(NamedTuple):
     def bonus(self, output: str) -> float:
         """What is added to the output's log probability. It is finite for any output."""
         word = output.lower()
-        spelling = sum(self.ngrams.get(ngram, 0.0) for ngram in ngrams_of(word))
+        spelling = sum(filter(None, map(self.ngrams.get, ngrams_of(word))))
         return self.words.get(word, 0.0) + spelling + self.per_letter * len(word)
 
 
-def ngrams_of(word: str) -> Collection[str]:
+def ngrams_of(word: str) -> Iterator[str]:
     """Every run of up to `LONGEST_NGRAM` letters. The word's start and end count as letters."""
     marked = WORD_START + word + WORD_END
+    return map(marked.__getitem__, _runs(len(marked)))
+
+
+@lru_cache(maxsize=64)
+def _runs(length: int) -> list[slice]:
     sizes = range(1, LONGEST_NGRAM + 1)
-    return [marked[at : at + size] for size in sizes for at in range(len(marked) - size + 1)]
+    return [slice(at, at + size) for size in sizes for at in range(length - size + 1)]

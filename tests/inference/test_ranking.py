@@ -66,8 +66,8 @@ def test_its_file_and_its_saved_model_rank_alike(judged, tmp_path):
     loaded.observed.word_list = WORDS
     assert loaded.translate(SOURCES, memory=memory) == expected
     loaded.export(tmp_path / "serving", memory=memory, verbose=False)
-    served = tf.saved_model.load(tmp_path / "serving").serve(SOURCES)["text"].numpy()
-    assert [text.decode() for text in served] == expected
+    served = tf.saved_model.load(tmp_path / "serving")
+    assert [text.decode() for text in served.serve(SOURCES)["text"].numpy()] == expected
 
 
 @given(st.lists(st.text("123 aÇç가", max_size=9), min_size=1))
