@@ -16,7 +16,7 @@ import keras
 from kseq2seq.callbacks.validation import MetricCallback, is_finite
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.storage import MODEL_FILE, PAIRS_FILE, read_config
+from kseq2seq.common.storage import EARLIER_PAIRS_FILE, MODEL_FILE, PAIRS_FILE, read_config
 from kseq2seq.common.writing import local_path, replacing
 from kseq2seq.data.corpus import write_json_lines
 
@@ -84,7 +84,7 @@ class Checkpoint(keras.callbacks.Callback):
         super().__init__()
         self.directory = local_path("directory", directory)
         # A folder that holds one of these files, but no run, is the user's and is refused.
-        self.files = [MODEL_FILE, HISTORY_FILE, PAIRS_FILE]
+        self.files = [MODEL_FILE, HISTORY_FILE, PAIRS_FILE, EARLIER_PAIRS_FILE]
         self.every_minutes = checks.number("every_minutes", every_minutes)
         self.monitor = monitor
         self.mode = checks.choice("mode", mode, (None, *_MODES))
@@ -111,7 +111,9 @@ class Checkpoint(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
         if self.model.replicas.is_chief:
-            write_json_lines(self.directory / PAIRS_FILE, self.model.training_pairs)
+            write_json_lines(self.directory / PAIRS_FILE, self.model.observed.last_pairs)
+            if earlier := self.model.observed.earlier_pairs:
+                write_json_lines(self.directory / EARLIER_PAIRS_FILE, earlier)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_epoch_whole = batch + 1 == self.params["steps"]

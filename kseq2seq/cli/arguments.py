@@ -67,18 +67,18 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     command(commands.score, _model, add_pairs)
 
-    plot = command(commands.plot, _model, _search)
+    plot = command(commands.plot, _model, add_encoding, _search)
     plot.add_argument("text", metavar="TEXT")
     plot.add_argument("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf")
 
-    export = command(commands.export, _model, _search)
+    export = command(commands.export, _model, add_encoding, _search)
     export.add_argument("directory", metavar="DIR")
     export.add_argument("--format", default="tf_saved_model", choices=FORMATS)
     export.add_argument(
         "--int8", action="store_true", help="for litert, onnx and web: eight-bit weights"
     )
 
-    serve = command(commands.serve, _model, _search)
+    serve = command(commands.serve, _model, add_encoding, _search)
     serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
     serve.add_argument("--port", type=int, default=8501, help="by default 8501; 0 is any free one")
     serve.add_argument(

@@ -177,11 +177,10 @@ def serve(args: Namespace) -> None:
 def _search_options(args: Namespace) -> dict[str, Any]:
     """They are checked now, before a model is loaded."""
     options = _given(args, SearchOptions)
-    encoding = getattr(args, "encoding", "utf-8")
     if args.glossary is not None:
-        options["glossary"] = read_glossary(args.glossary, encoding)
+        options["glossary"] = read_glossary(args.glossary, args.encoding)
     if args.memory:
-        options["memory"] = read_entries(args.memory, encoding, most=MAX_PAIRS + 1)
+        options["memory"] = read_entries(args.memory, args.encoding, most=MAX_PAIRS + 1)
     SearchOptions.of(options)
     return options
 

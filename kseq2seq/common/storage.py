@@ -12,7 +12,8 @@ import keras
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, is_remote, replacing
 
-MODEL_FILE, PAIRS_FILE, WORD_LIST_FILE = "model.keras", "trained_on.jsonl", "word_list.json"
+MODEL_FILE, WORD_LIST_FILE = "model.keras", "word_list.json"
+PAIRS_FILE, EARLIER_PAIRS_FILE = "trained_on.jsonl", "trained_on_earlier.jsonl"
 
 _UNZIPPED_MODEL = OutputKind(
     "an unzipped model", b'"kseq2seq', ("config.json", "metadata.json", "model.weights.h5")

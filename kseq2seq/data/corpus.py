@@ -223,9 +223,18 @@ def write_json_lines(file: Path, corpus: Corpus) -> None:
 
 def from_json_lines(file: Path) -> Corpus:
     """The reverse of `write_json_lines`."""
+    sources, targets = [], []
     with file.open("rb") as lines:
-        rows = [json.loads(line) for line in lines]
-    sources, targets = ([row[side] for row in rows] for side in ("source", "target"))
+        for number, line in enumerate(lines, 1):
+            try:
+                if row := line.strip() and json.loads(line):
+                    sources.append(row["source"])
+                    targets.append(row["target"])
+            except (ValueError, LookupError, TypeError):
+                raise ValueError(
+                    f'{file}, line {number:,}: this is not {{"source": …, "target": …}} in UTF-8. '
+                    "Mend the line, or delete it."
+                ) from None
     return Corpus(sources, targets, origin=str(file))
 
 

@@ -108,8 +108,8 @@ def _check_applies(
     checks.reject_if_given(f"this export's {program} has options of its own.", **of_search)
     if len(graphs.members) + len(graphs.rankers) > 1:
         raise ValueError(
-            f"`format={format}` does not apply to an Ensemble. Export a SavedModel, or one model: "
-            "a training folder has each under stages/, and `models=1` trains only one."
+            f"`format={format}` does not apply to an Ensemble. Export a SavedModel, or train one "
+            "model, with --models 1."
         )
     for tokenizer in (graphs.codec.source_tokenizers[0].untagged(), graphs.codec.target_tokenizer):
         # A LiteRT file is still of use to an app that brings the tokenizer.

@@ -97,13 +97,13 @@ class TextCodec:
         if options.memory is not None:
             layers.append(self._memory.of_option(options.memory, pipeline))
         if with_training_pairs and self._answers_training_pairs(options):
-            layers.append(self._memory.of_training(self._observed.pairs, pipeline))
+            layers.append(self._memory.of_training(self._observed.last_pairs, pipeline))
         return pipeline.with_memory(ChainMap(*layers))
 
     def proposing_sources(self, options: SearchOptions) -> SimilarTexts | None:
         """For a model of dialogue, the training sources that may propose their answers."""
         if self._observed.takes_proposals and self._answers_training_pairs(options):
-            return self._memory.similar_sources(self._observed.pairs, self.pipeline())
+            return self._memory.similar_sources(self._observed.last_pairs, self.pipeline())
         return None
 
     def exported_rules(self, options: SearchOptions) -> Rules:

@@ -104,8 +104,10 @@ class InferenceGraphs:
     @property
     def word_bonus(self) -> WordBonus | None:
         """The word list as tables, which are made once."""
-        if self.word_list is not (self._word_bonus and self._word_bonus.word_list):
-            self._word_bonus = self.word_list and WordBonus(self.word_list)
+        if self.word_list is None:
+            return None
+        if self._word_bonus is None or self._word_bonus.word_list is not self.word_list:
+            self._word_bonus = WordBonus(self.word_list)
         return self._word_bonus
 
     @property

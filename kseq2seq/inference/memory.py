@@ -13,7 +13,6 @@ from typing import Any
 
 from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.readers.lines import read_lines
 from kseq2seq.data.readers.table import read_entries
 from kseq2seq.inference.similarity import SimilarTexts
 from kseq2seq.text.pipeline import Pipeline
@@ -23,6 +22,7 @@ MAX_PAIRS = 1_000_000
 
 Table = dict[str, str]
 
+_QUOTED = re.compile('"(?:[^"]|"")*"')
 _BREAKS = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
@@ -100,11 +100,14 @@ def checked_pairs(pairs: Any, has_tags: bool) -> Corpus:
 
 def read_corrections(file: Path, has_tags: bool) -> list[tuple[str, str]]:
     """Each line is a source, a tab and a target; for a model with tags, then a tab and the tags."""
-    pairs = []
-    for number, line in enumerate(read_lines(file), 1):
+    try:
+        lines, pairs = file.read_text("utf-8-sig").split("\n"), []
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8. Save it in that encoding.") from None
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        cells = [cell.strip() for cell in line.rstrip().split("\t")]
+        cells = [_unquoted(cell.strip()) for cell in line.rstrip().split("\t")]
         if not (all(cells) and len(cells) in (2, 3 if has_tags else 2)):
             raise ValueError(
                 f"{file}, line {number:,}: a correction is a source, a tab and a target"
@@ -118,7 +121,17 @@ def read_corrections(file: Path, has_tags: bool) -> list[tuple[str, str]]:
 def as_correction(source: str, target: str, has_tags: bool) -> str:
     """The line that `read_corrections` reads as this pair."""
     text, *tags = source.split("\t", 1) if has_tags else [source]
-    return "\t".join(map(_on_one_line, [text, target, *tags])) + "\n"
+    cells = map(_on_one_line, [text, target, *tags])
+    return "\t".join(_quoted(cell) if _QUOTED.fullmatch(cell) else cell for cell in cells) + "\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet wraps some cells in quotes when it saves the file."""
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
 
 
 def _keyed(pairs: Iterable[tuple[str, str]], pipeline: Pipeline) -> Iterable[tuple[str, str]]:

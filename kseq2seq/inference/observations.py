@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.common.storage import PAIRS_FILE, WORD_LIST_FILE
+from kseq2seq.common.storage import EARLIER_PAIRS_FILE, PAIRS_FILE, WORD_LIST_FILE
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.corpus import Corpus, from_json_lines
 from kseq2seq.data.kinds import are_single_words, classify, has_phonetic_letters
-from kseq2seq.data.stream import Pairs
+from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.inference.shortlist import Shortlist
@@ -60,18 +60,23 @@ class Observations:
     source_hashes: frozenset[bytes] = frozenset()
     """What a file of format 2 held in place of the pairs: a short hash of each source's ids."""
 
-    _pairs: Corpus | Path = field(default_factory=lambda: Corpus([], []))
+    _pairs: dict[str, Corpus | Path] = field(default_factory=dict)
+    """By the name of their file in a training folder. A file is read when it is first needed."""
+
+    @property
+    def last_pairs(self) -> Corpus:
+        """The pairs of the last `fit`. They are what a training folder answers as written."""
+        return self._read(PAIRS_FILE)
+
+    @property
+    def earlier_pairs(self) -> Corpus:
+        """Those of the fits before it. Fine-tuning may have taught other targets since."""
+        return self._read(EARLIER_PAIRS_FILE)
 
     @property
     def pairs(self) -> Corpus:
-        """The pairs that the model is known to have trained on. They may be none."""
-        if isinstance(self._pairs, Path):
-            pairs = Corpus([], [])
-            # The file is missing in older folders, and only its owner may read it.
-            with suppress(FileNotFoundError, PermissionError):
-                pairs = from_json_lines(self._pairs)
-            self._pairs = pairs
-        return self._pairs
+        """All the pairs that the model is known to have trained on. They may be none."""
+        return self.earlier_pairs + self.last_pairs
 
     @property
     def has_counted(self) -> bool:
@@ -80,7 +85,8 @@ class Observations:
 
     def open_folder(self, folder: Path) -> None:
         """Takes what a training folder adds to its model. The pairs are read when needed."""
-        self.folder, self._pairs = folder.absolute(), folder.absolute() / PAIRS_FILE
+        self.folder = folder.absolute()
+        self._pairs = {name: self.folder / name for name in (PAIRS_FILE, EARLIER_PAIRS_FILE)}
         if (file := folder / WORD_LIST_FILE).exists():
             try:
                 self.word_list = WordList(**json.loads(file.read_bytes()))
@@ -91,12 +97,17 @@ class Observations:
 
     def close_folder(self) -> None:
         """For `fit`: what was written down or measured for the old weights no longer speaks."""
+        if self.word_list:  # Those were chosen for it.
+            self.search_defaults = {}
         self.folder = self.word_list = self.scores = None
 
     def remember(self, pairs: Pairs) -> None:
-        """Adds the pairs of one more `fit`. They replace any earlier pairs of the same sources."""
-        sample = pairs.sample(_MOST_PAIRS).filled()
-        self._pairs = self.pairs.without(sample) + sample
+        """Notes the pairs of one more `fit`. The primary corpus has the first claim on a source."""
+        kept = Corpus([], [])
+        for corpus, _ in parts_of(pairs):
+            if room := _MOST_PAIRS - len(kept):
+                kept += _at_most(room, corpus).filled().without(kept)
+        self._pairs = {EARLIER_PAIRS_FILE: self.pairs.without(kept), PAIRS_FILE: kept}
 
     def learn_habits(self, pairs: Pairs, tokenizer: Tokenizer, until_now: Habits) -> None:
         """Counts the habits of one more `fit`'s pairs, as the source's tokenizer reads them."""
@@ -133,6 +144,16 @@ class Observations:
         seen = self.source_hashes | {*map(_hash, to_ids(tokenizer, self.pairs.sources))}
         return [_hash(ids) in seen for ids in to_ids(tokenizer, sources)]
 
+    def _read(self, name: str) -> Corpus:
+        pairs = self._pairs.get(name)
+        if not isinstance(pairs, Corpus):
+            file, pairs = pairs, Corpus([], [])
+            # The file is missing in older folders, and only its owner may read it.
+            with suppress(FileNotFoundError, PermissionError):
+                pairs = from_json_lines(file) if file else pairs
+            self._pairs[name] = pairs
+        return pairs
+
     def get_config(self) -> dict[str, Any]:
         """What a model's file holds."""
         shortlist = self.shortlist and self.shortlist.get_config()
@@ -148,6 +169,12 @@ class Observations:
         joined = base64.b64decode(config.get("fingerprints", ""))
         starts = range(0, len(joined), _HASH_BYTES)
         self.source_hashes = frozenset(joined[start : start + _HASH_BYTES] for start in starts)
+
+
+def _at_most(count: int, pairs: Pairs) -> Corpus:
+    if not isinstance(pairs, Corpus):
+        return pairs.sample(count)
+    return pairs.select(np.linspace(0, len(pairs) - 1, min(count, len(pairs))).round().astype(int))
 
 
 def _hash(ids: np.ndarray) -> bytes:

@@ -29,6 +29,7 @@ class SimilarTexts:
         for row, text in enumerate(self.texts):
             for ngram in _ngrams(text):
                 holders[ngram].append(row)
+        self._seen = set(holders)
         # The commonest n-grams would take most of the time, and they weigh least.
         self._index = {
             k: np.array(rows) for k, rows in holders.items() if len(rows) <= _MOST_HOLDERS
@@ -38,7 +39,9 @@ class SimilarTexts:
     def nearest(self, query: str, count: int) -> list[tuple[str, float]]:
         """The `count` most similar texts, each with its cosine. Of equals, the earlier is first."""
         shared = self._index.keys() & _ngrams(query)
-        own_length = math.sqrt(sum(map(self._squared_weight, shared))) or 1
+        # An n-gram that no text has weighs as much as the rarest do.
+        unseen = len(_ngrams(query) - self._seen) * (1 + math.log(len(self.texts) or 1)) ** 2
+        own_length = math.sqrt(sum(map(self._squared_weight, shared)) + unseen) or 1
         cosines = self._products(shared) / self._lengths / own_length
         least = np.partition(cosines, -count)[-count] if count < len(cosines) else 0
         rows = np.flatnonzero(cosines >= least)

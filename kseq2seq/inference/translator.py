@@ -353,8 +353,9 @@ class Translator:
                 hypothesis = _as_answer(
                     hypothesis, segment.answer, sources.owners[row] in batch.proposed
                 )
-            if is_answer or not segment.answer or text not in (segment.answer, ""):
-                described[row].append(hypothesis)
+            elif segment.answer and text in (segment.answer, ""):
+                continue  # After the answer, only an output that differs from it is listed.
+            described[row].append(hypothesis)
         return [best[: batch.options.n_best] for best in described]
 
     def _with_answers(

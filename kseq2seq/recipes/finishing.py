@@ -46,19 +46,19 @@ class Finisher:
         if alone:
             found = metrics.paired_bootstrap(outputs, alone, self._references, metric=self._scorer)
             scores = {"with text": found.first, "without text": found.second}
-            if max(self._sign * end for end in found.interval) < 0:  # It is clearly worse.
+            largest_likely_gain = max(self._sign * end for end in found.interval)
+            if largest_likely_gain < 0:
                 model, models, outputs = first, [first], self._tuned(first, [])
         rivals = baselines.judge(
             outputs, self._plan.valid, first.training_pairs, self._scorers, self._plan.metric
         ).baselines
-        model.observed.takes_proposals = self._plan.preset == "dialogue"
         model.observed.scores = scores | {
             "metric": self._plan.metric,
             "pairs": len(self._plan.valid),
             "models": len(models),
             "word list": bool(model.observed.word_list),
             "model": self._score(outputs),
-            **{rival: own and own[self._plan.metric] for rival, own in rivals.items()},
+            **{rival: own[self._plan.metric] if own else None for rival, own in rivals.items()},
         }
         return model, outputs
 

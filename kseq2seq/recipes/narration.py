@@ -55,6 +55,11 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
     steps = plan.settings.steps_per_epoch
+    if plan.settings.models > 1:
+        progress.say(
+            f"{plan.settings.models} models will decide together. They can be served, and exported "
+            "as a SavedModel. For any other export, train with --models 1."
+        )
     length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
     progress.say(
         f"Training on {len(plan.train):,} pairs for {length}, and validating on "
@@ -69,11 +74,11 @@ def describe_model(number: int, count: int, is_backward: bool, has_text: bool) -
     return name + (", on the pairs and the back-translated text" if has_text else "")
 
 
-def say_made_up(progress: Progress, made_up: Corpus) -> None:
+def say_synthetic(progress: Progress, synthetic: Corpus) -> None:
     """How many pairs back-translation has made, and one of them."""
-    source, target = made_up[0]
+    source, target = synthetic[0]
     shown = "".join(filter(str.isprintable, source)).strip()
-    progress.say(f"It gave {len(made_up):,} pairs, such as {shown!r:.70} → {target!r:.70}.")
+    progress.say(f"It gave {len(synthetic):,} pairs, such as {shown!r:.70} → {target!r:.70}.")
 
 
 def say_best_epoch(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> None:

@@ -176,7 +176,8 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
 def _dialogue(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Such a model mostly memorises its answers, so it gets many epochs and little dropout."""
     epochs = _epochs(size, 36, at=11_000)
-    return {"epochs": epochs, "metric": "chrf", "dropout": 0.2, "sampled_softmax": 0}
+    chosen: Chosen = {"epochs": epochs, "metric": "chrf", "dropout": 0.2, "sampled_softmax": 0}
+    return chosen | {"proposals": True}
 
 
 PRESETS = {

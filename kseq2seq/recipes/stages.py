@@ -2,7 +2,7 @@
 
     1. The first model, on the pairs. Most runs have no other stage.
     2. With `target_text`: a reverse model, which then back-translates the text.
-    3. The further `models`. With `target_text`, all N go on from the first, with the made-up pairs.
+    3. The further `models`. With `target_text`, all N go on from the first, with the synthetic pairs.
     4. The search's settings, which `finishing` chooses.
 
 The first model trains in the run's own folder, and each other one in a folder under `stages`.
@@ -26,7 +26,7 @@ from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes import narration
 from kseq2seq.recipes.budget import WORK_OF_BACK_TRANSLATING, WORK_WITH_TEXT, Budget
 from kseq2seq.recipes.building import another_model, load_vectors, reverse_model
-from kseq2seq.recipes.folder import FIRST_MODEL, STAGES, TrainingFolder
+from kseq2seq.recipes.folder import FIRST_MODEL, SETTINGS_FILE, STAGES, TrainingFolder
 from kseq2seq.recipes.planning import Plan
 from kseq2seq.recipes.target_text import back_translated
 from kseq2seq.training.optimizer import CosineAdamW
@@ -34,7 +34,7 @@ from kseq2seq.training.run_state import stopped_run
 
 BACK_TRANSLATED = STAGES / "back_translated.jsonl"
 
-_MADE_UP_PER_REAL = 2
+_SYNTHETIC_PER_REAL = 2
 """How many back-translated pairs an epoch has for each real one, at most."""
 
 _TIMES_SEEN = 4
@@ -101,12 +101,14 @@ class Stages:
     def further_models(self, plan: Plan, first: Seq2Seq, entries: list[str]) -> list[Seq2Seq]:
         """All the models that are to decide together. `entries` are those to back-translate."""
         if not (self.out / FIRST_MODEL).exists():  # The final model will take its place.
-            make_folder((self.out / FIRST_MODEL).parent)
-            with replacing(self.out / FIRST_MODEL) as scratch:
-                shutil.copyfile(self.out / MODEL_FILE, scratch)
+            make_folder(home := (self.out / FIRST_MODEL).parent)
+            for name in (SETTINGS_FILE, MODEL_FILE):
+                with replacing(home / name) as scratch:
+                    shutil.copyfile(self.out / name, scratch)
         models, count = [first], plan.settings.models
         if entries:
-            plan, models = _with_made_up(plan, self._back_translate(plan, first, entries)), []
+            plan = _with_synthetic(plan, self._back_translate(plan, first, entries))
+            models = []  # The first has not seen the text, so it is only where the others start.
         for number in range(len(models) + 1, count + 1):
             # With a share of 0.5, every second model is a backward one.
             share = plan.settings.backward_share
@@ -141,13 +143,13 @@ class Stages:
         self.announce("back-translating the text")
         if not file.exists():
             self.progress.status = "Back-translating"
-            share = _MADE_UP_PER_REAL / (1 + _MADE_UP_PER_REAL)
+            share = _SYNTHETIC_PER_REAL / (1 + _SYNTHETIC_PER_REAL)
             most = WORK_WITH_TEXT * plan.steps * plan.settings.batch_size * share / _TIMES_SEEN
             write_json_lines(file, back_translated(reverse, entries, plan, max(1, int(most))))
             self.budget.allot(WORK_OF_BACK_TRANSLATING)
-        made_up = from_json_lines(file)
-        narration.say_made_up(self.progress, made_up)
-        return made_up
+        synthetic = from_json_lines(file)
+        narration.say_synthetic(self.progress, synthetic)
+        return synthetic
 
     def _train(
         self, name: str, plan: Plan, model: Seq2Seq, work: float, needs_vectors: bool
@@ -171,19 +173,21 @@ class Stages:
 
 def count_stages(plan: Plan, has_text: bool, back_translates: bool) -> int:
     """How many stages the run has. A lone model's search settings are not counted as one."""
-    models = plan.settings.models + (3 if back_translates else 0)
-    return models + 1 if models > 1 or has_text else 1
+    if plan.settings.models == 1 and not has_text:
+        return 1
+    before = 3 if back_translates else 0  # The first model, the reverse one, and its translating.
+    return before + plan.settings.models + 1
 
 
-def _with_made_up(plan: Plan, made_up: Corpus) -> Plan:
-    """The plan for training on the real pairs and the made-up ones together."""
+def _with_synthetic(plan: Plan, synthetic: Corpus) -> Plan:
+    """The plan for training on the real pairs and the synthetic ones together."""
     corpora, weights = zip(*parts_of(plan.train), strict=True)
-    weight = min(1, _MADE_UP_PER_REAL * plan.pairs_per_epoch / len(made_up))
+    weight = min(1, _SYNTHETIC_PER_REAL * plan.pairs_per_epoch / len(synthetic))
     # A short text is soon learned, and longer training would only overfit the real pairs.
-    length = min(WORK_WITH_TEXT, (1 + weight * len(made_up) / plan.pairs_per_epoch))
+    length = min(WORK_WITH_TEXT, (1 + weight * len(synthetic) / plan.pairs_per_epoch))
     epochs = min(plan.settings.epochs, 8)
     settings = replace(
         plan.settings, epochs=epochs, steps_per_epoch=max(1, round(length * plan.steps / epochs))
     )
-    mixture = Mixture(*corpora, made_up, weights=[*weights, weight])
+    mixture = Mixture(*corpora, synthetic, weights=[*weights, weight])
     return plan._replace(train=mixture, settings=settings)

@@ -60,10 +60,8 @@ def resumed_run(
     """
     stored = {f.name: stopped.settings.get(f.name, f.default) for f in fields(Settings)}
     del stored["precision"]
-    if stored[
-        "vectors"
-    ]:  # The checkpoint has only the end of their name, and a stage may need them.
-        stored["vectors"] = read_record(folder).get("vectors") or stored["vectors"]
+    # The checkpoint has only the end of the vectors' name, and a later stage may need to load them.
+    stored["vectors"] = read_record(folder).get("vectors") or stored["vectors"]
     preset = stopped.settings["preset"] if request.preset == "auto" else request.preset
     request = request._replace(preset=preset, given=stored | dict(request.given))
     if not (folder / MODEL_FILE).exists():  # It stopped in its first epoch.
@@ -83,7 +81,7 @@ def _with_saved_model(request: Request, path: Path, old: OldWays) -> tuple[Plan,
     if not isinstance(model := load(path), Seq2Seq):
         raise ValueError(
             f"`init_from` is {path}, which holds several models, and only one can be fine-tuned. "
-            f"A training folder has the first of them as {FIRST_MODEL}."
+            f"Name the one that its training folder keeps in {FIRST_MODEL.parent}."
         )
     if model.copy:  # The plan must know, since a model that copies has no sampled softmax.
         given = {**given, "copy": True}

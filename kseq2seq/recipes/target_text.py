@@ -1,6 +1,6 @@
 """`target_text`: text in the target's language, and the pairs that a reverse model makes of it.
 
-Back-translation gives each target a made-up source. Those
+Back-translation gives each target a synthetic source. Those
 sources have mistakes, but the targets are real, and the targets are what a model learns to write.
 """
 
@@ -20,15 +20,16 @@ from kseq2seq.data.readers.lines import read_lines
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
-from kseq2seq.text.patterns import canonical, script_of
+from kseq2seq.text.patterns import ADDRESS, canonical, script_of
 
 MAX_LINES = 2_000_000
 
 _MARKER = "\x01 "
-"""It begins each made-up sentence, so that the model can tell those from the real ones."""
+"""It begins each synthetic sentence, so that the model can tell those from the real ones."""
 
 _TEMPERATURE = 0.7
-_COUNT_OF_A_WORD = re.compile(r"[\t ,;][0-9.]+\s*$")
+_COUNT_OF_A_WORD = re.compile(r"[\t,;] ?[0-9.]+$")
+_JOINERS = "-'’_"
 
 
 def read_target_text(text: Any, encoding: str = "utf-8") -> list[str]:
@@ -56,8 +57,7 @@ def entries_of(lines: list[str], plan: Plan) -> list[str]:
     if plan.has_words:
         lines = [_COUNT_OF_A_WORD.sub("", line) for line in lines]
     if plan.has_words and are_single_words(targets):
-        phrases = [line for line in lines if 0 < line.count(" ") < 3]  # Some forms have two words.
-        lines = [*map(_without_punctuation, " ".join(lines).split() + phrases)]
+        lines = _words_in(lines)
     entries = [*filter(None, dict.fromkeys(map(canonical, lines)))]
     scripts, sample = {*map(script_of, "".join(targets))}, entries[:: 1 + len(entries) // 2000]
     foreign = [
@@ -72,16 +72,20 @@ def entries_of(lines: list[str], plan: Plan) -> list[str]:
 
 
 def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int) -> Corpus:
-    """Made-up pairs for at most `most` of the entries, drawn at random."""
+    """Synthetic pairs for at most `most` of the entries, drawn at random."""
     seed, tokenizer = plan.settings.seed, reverse.source_tokenizer
     targets = random.Random(seed).sample(entries, min(most, len(entries)))
     if not plan.has_words:
         # A sentence that is also a validation target would make the validation score a lie.
-        held_out, cut = {*map(canonical, plan.valid.targets)}, reverse._graphs.codec.pipeline()
+        held_out = {canonical(text).lower() for text in plan.valid.targets}
+        segments = reverse._graphs.codec.pipeline().segments
         sentences = (
-            part.source for text in targets if text not in held_out for part in cut.segments(text)
+            part.source
+            for text in targets
+            if text.lower() not in held_out
+            for part in segments(text)
         )
-        targets = [text for text in dict.fromkeys(sentences) if text not in held_out][:most]
+        targets = [text for text in dict.fromkeys(sentences) if text.lower() not in held_out][:most]
     targets = [
         text
         for text, ids, unseen in zip(
@@ -94,18 +98,23 @@ def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int)
         sources = reverse.sample(targets, temperature=_TEMPERATURE, seed=seed, **options)
     else:
         sources = reverse.translate(targets, beam_size=1, **options)
-    made_up = Corpus(sources, targets).filled()
-    if not made_up:
+    synthetic = Corpus(sources, targets).filled()
+    if not synthetic:
         raise ValueError(
             "No line of `target_text` can be used: each is too long, is a validation target, or "
             "has tokens that the pairs lack. Give other text, and a new folder."
         )
     marker = _MARKER if isinstance(reverse.target_tokenizer, SubwordTokenizer) else ""
-    return Corpus([marker + source for source in made_up.sources], made_up.targets)
+    return Corpus([marker + source for source in synthetic.sources], synthetic.targets)
 
 
-def _without_punctuation(text: str) -> str:
-    """Without the marks, symbols and digits at either end."""
-    if text.isalpha():
-        return text
-    return text.strip("".join(c for c in text if unicodedata.category(c)[0] not in "LM"))
+def _words_in(lines: list[str]) -> list[str]:
+    """The words, without addresses, numbers and punctuation. An export will hold them all."""
+    text = re.sub(ADDRESS, " ", "\n".join(lines), flags=re.ASCII)
+    others = {c for c in set(text) if unicodedata.category(c)[0] not in "LM"} - {*_JOINERS, "\n"}
+    lines = text.translate(dict.fromkeys(map(ord, others), " ")).split("\n")
+    rows = [[word.strip(_JOINERS) for word in line.split()] for line in lines]
+    # In a list, a form may have several words. In running text, a short line is no word.
+    is_list = 4 * sum(len(row) == 1 for row in rows) >= 3 * len(rows)
+    phrases = [" ".join(row) for row in rows if is_list and len(row) in (2, 3)]
+    return [word for row in rows for word in row] + phrases

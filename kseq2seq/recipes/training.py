@@ -96,6 +96,7 @@ def train(
         else:
             plan, first = start.new_run(request)
         narration.say_model(progress, plan, first)
+        first.observed.takes_proposals = plan.settings.proposals
         text = entries_of(lines, plan) if lines else []
         back_translates = _can_back_translate(plan, first, bool(text))
         budget = Budget(plan, back_translates, began)
@@ -121,8 +122,10 @@ def train(
         # 3. Train any further models, and finish.
         model: Seq2Seq | Ensemble = first
         outputs = None
-        if stopped and (saved := load(out)).observed.scores:  # All that was done before.
-            model, saved.history = saved, first.history
+        saved = load(out) if stopped else None
+        if saved and saved.observed.scores:  # Only a finished run has saved its scores.
+            model = saved
+            model.history = first.history
         elif stages.count > 1 or plan.settings.tune_search:
             models = [first]
             if stages.count > 1:

@@ -55,6 +55,8 @@ def compare(
         metrics.BLEU_IS_BLIND if metrics.is_bleu_blind(corpus.targets, tokenize) else None,
         scoring.overlap_notice(models[0], corpus, "The first model"),
         scoring.overlap_notice(models[1], corpus, "The second model"),
+        scoring.memory_notice(models[0], sources, options, "the first model"),
+        scoring.memory_notice(models[1], sources, options, "the second model"),
     ]
     return {
         "sources": len(sources),

@@ -76,6 +76,7 @@ def evaluate(
         cut_notice([canonical(source) in cut for source in corpus.sources], "line", corpus.lines),
         *model.notices(corpus.sources, lines=corpus.lines, split_sentences=is_split),
         scoring.overlap_notice(model, corpus),
+        scoring.memory_notice(model, sources, options),
     ]
     summary = {
         "pairs": len(corpus),

@@ -61,3 +61,20 @@ def overlap_notice(model: Translator, corpus: Corpus, subject: str = "The model"
         f"{subject} has trained on the sources of {len(lines):,} of these {len(corpus):,} pairs "
         f"({first_lines(lines)}), so it will score lower on new text."
     )
+
+
+def memory_notice(
+    model: Translator, sources: list[str], options: dict[str, Any], subject: str = "the model"
+) -> str | None:
+    """Says so if corrections, or the option `memory`, answer some of the sources."""
+    graphs = model._graphs
+    chosen = graphs.options({name: options.get(name) for name in ("memory", "split_sentences")})
+    pipeline = graphs.codec.pipeline_for(chosen, with_training_pairs=False)
+    if not pipeline.rules.memory:
+        return None
+    count = sum(any(part.answer for part in pipeline.segments(source)) for source in sources)
+    notice = (
+        f"Corrections or a memory have answered {count:,} of these {len(sources):,} sources for "
+        f"{subject}. To score it alone, pass --no-memory (in Python, memory=False)."
+    )
+    return notice if count else None

@@ -119,4 +119,4 @@ def test_a_model_remembers_the_pairs_of_each_fit_once(kind):
     model.compile()
     for corpus in (first, second, first):
         model.fit(corpus, epochs=0, verbose=0)
-    assert model.training_pairs == first + second
+    assert model.training_pairs == second + first

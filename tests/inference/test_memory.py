@@ -7,7 +7,7 @@ import pytest
 from toys import NUMBERS
 
 import kseq2seq as ks
-from kseq2seq.data.corpus import write_json_lines
+from kseq2seq.data.corpus import from_json_lines, write_json_lines
 from kseq2seq.inference import memory
 
 KNOWN = ks.Corpus(["1 2", "1 2", "1 2", "3 4", "5 6"], ["rare", "usual", "usual", "old", "old"])
@@ -87,10 +87,30 @@ def test_similar_sources_propose_answers_and_the_model_ranks_them(folder):
     assert model.translate("9 9", memory=False) == "9 9"
 
 
-def test_a_later_fit_replaces_the_pairs_of_its_sources(folder):
+def test_only_the_last_fit_is_answered_and_its_primary_corpus_comes_first(folder, monkeypatch):
+    monkeypatch.setattr("kseq2seq.inference.observations._MOST_PAIRS", 5)
     observed = ks.load(folder).observed
-    observed.remember(ks.Corpus(["1 2"], ["new"]))
-    assert list(observed.pairs) == [("3 4", "old"), ("5 6", "old"), ("1 2", "new")]
+    extra = ks.Corpus(["1 2", *"abcdefgh"], ["extra"] * 9)
+    observed.remember(ks.Mixture(ks.Corpus(["1 2", "9"], ["new", "new"]), extra))
+    assert list(observed.last_pairs) == [
+        ("1 2", "new"),
+        ("9", "new"),
+        ("d", "extra"),
+        ("h", "extra"),
+    ]
+    assert observed.earlier_pairs == KNOWN[3:]
+
+
+def test_evaluate_says_when_a_memory_has_answered(trained):
+    found = ks.evaluate(trained, KNOWN, memory={"3 4": "old"})
+    assert any("have answered 1 of these 3 sources" in notice for notice in found["notices"])
+
+
+def test_edited_training_pairs_are_read_or_their_line_is_named(write):
+    file = write("trained_on.jsonl", '{"source": "a", "target": "b"}\r\n\n')
+    assert list(from_json_lines(file)) == [("a", "b")]
+    with pytest.raises(ValueError, match="trained_on.jsonl, line 2: this is not"):
+        from_json_lines(write("trained_on.jsonl", '\n{"source": "a"}'))
 
 
 @pytest.mark.parametrize(
@@ -106,6 +126,11 @@ def test_corrections_keep_their_tags_and_survive_an_editor(write):
     line = memory.as_correction("go\tV;PST", "went", has_tags=True)
     file = write("corrections.tsv", f"\ufeff{line}\n".replace("\n", "\r\n"))
     assert memory.read_corrections(file, has_tags=True) == [("go\tV;PST", "went")]
+    from_a_spreadsheet = '"Hi, ""Jo"""\t"Hi" and "Jo"\n'
+    file = write("corrections.tsv", from_a_spreadsheet + memory.as_correction('"a"', "b", False))
+    assert memory.read_corrections(file, False) == [('Hi, "Jo"', '"Hi" and "Jo"'), ('"a"', "b")]
+    with pytest.raises(ValueError, match="is not UTF-8. Save it"):
+        memory.read_corrections(write("corrections.tsv", "하나\t둘", "cp949"), False)
 
 
 def test_what_cannot_be_remembered_is_refused(trained, folder, run, write, monkeypatch):

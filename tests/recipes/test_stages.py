@@ -161,6 +161,8 @@ def test_a_word_list_is_read_as_people_keep_it(write):
     assert entries("\ufeffbana\r\n\r\ndora\r\nbana") == ["bana", "dora"]
     assert entries("bana\t120\ndora\t7\n") == entries("bana,120\ndora,7\n") == ["bana", "dora"]
     assert entries('"bana," 12 (dora) bana!', "utf-16") == ["bana", "dora"]
+    assert entries("bana/SE\nmail jo.kim@clinic.si now") == ["bana", "SE", "mail", "now"]
+    assert entries("bana\ndora\nkino\nbana aus")[-1] == "bana aus"
     for content, message in {
         "\n \n": "text.txt has no text",
         "bene\tbana\n": "has columns.*`extra_pairs`",
