@@ -14,7 +14,7 @@ _MOST_HOLDERS = 10_000
 
 # These were chosen on the validation pairs of a Korean chatbot.
 _PROPOSALS = 10
-_LEAST_COSINE = 0.3
+_LEAST_COSINE = 0.25
 _WEIGHT_OF_THE_MODEL = 0.1
 
 

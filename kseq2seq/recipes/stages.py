@@ -2,7 +2,7 @@
 
     1. The first model, on the pairs. Most runs have no other stage.
     2. With `target_text`: a reverse model, which then back-translates the text.
-    3. The further `models`. With `target_text`, all N go on from the first, with the synthetic pairs.
+    3. The further `models`. With `target_text`, all N go on from the first, with its pairs.
     4. The search's settings, which `finishing` chooses.
 
 The first model trains in the run's own folder, and each other one in a folder under `stages`.
