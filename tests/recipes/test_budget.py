@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import keras
@@ -61,14 +60,16 @@ def test_a_larger_budget_buys_width_and_dropout_unless_they_are_given(monkeypatc
     monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e11)
     plan = planning.plan(numbers(12_000), "translation", NUMBERS[:9], {})
 
-    def sized(minutes, **given):
-        own = plan._replace(settings=replace(plan.settings, **given))
-        return budget.sized_for_budget(own, given, minutes).settings
+    def sized(minutes, back_translates=False, **given):
+        own = plan.changed(minutes=minutes, **given)
+        return budget.sized_for_budget(own, given, back_translates).settings
 
-    small, large = sized(0.2), sized(60)
+    small, large = sized(0.2), sized(60, models=1)
     assert small.units < plan.settings.units < large.units
     assert small.dropout < large.dropout
-    assert sized(60, units=50).units == 50
+    assert sized(60, models=1, units=50).units == 50
+    assert sized(60).units == plan.settings.units  # It is spent on more models instead.
+    assert sized(2, back_translates=True, models=1).dropout < sized(2, models=1).dropout
 
 
 @pytest.mark.parametrize("name", ["epochs", "steps_per_epoch"])
