@@ -20,6 +20,7 @@ collect_ignore = ["export/serve_alone.py"]
 gc.set_threshold(100_000, 50, 100)  # Tracing makes many objects, and few of them are garbage.
 tf.debugging.disable_traceback_filtering()  # It wraps every operation that is traced.
 tf.config.threading.set_intra_op_parallelism_threads(1)  # The models are too small to share out.
+tf.config.threading.set_inter_op_parallelism_threads(2)  # With one, `in_one_thread` deadlocks.
 # TensorFlow drops every kernel that it has prepared whenever its seed is set, so each test would
 # prepare the shared models' graphs anew. No random number here comes from that seed.
 tf.random.set_seed = lambda seed: None
