@@ -68,7 +68,7 @@ def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
         ("translation", "다섯 낱말로 된 문장 입니다", "best chrf"),
         ("translation-best", "word", "best chrf"),
         ("dialogue", "a sentence of five words", "best chrf"),
-        ("g2p", "K AE T", "best sequence_error_rate"),
+        ("g2p", "K AE T", "keeping the last"),
     ],
 )
 def test_the_metric_suits_the_targets(preset, target, expected):

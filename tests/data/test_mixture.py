@@ -48,7 +48,7 @@ def test_train_sizes_the_model_and_validates_by_the_primary_alone(tmp_path):
     assert json.loads((tmp_path / "settings.json").read_text())["batch_size"] == 8
     assert set(ks.read_table(tmp_path / "valid.jsonl")) <= set(corpus)
     assert model.has_trained_on(["x5 y"]) == [True]
-    assert "z" not in model.target_tokenizer.vocabulary
+    assert "z" in model.target_tokenizer.vocabulary  # The vocabulary knows every part.
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_the_list_counts_as_far_as_it_tells_right_from_wrong(is_telling):
         listed, other = draw.choice(NOUNS[::3]), draw.choice(others)
         return [(other, -0.6, not is_listed_right), (listed, -1.0, is_listed_right)]
 
-    words = weighted_list(WORDS, [candidates() for _ in range(200)])
+    words = weighted_list(WORDS, [candidates() for _ in range(1000)])
     lead = sum(map(words.bonus, NOUNS[::3])) / 200 - sum(map(words.bonus, others)) / 200
     assert (lead > 0.4) is is_telling
     assert math.isfinite(words.bonus("unlisted"))

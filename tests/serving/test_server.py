@@ -21,6 +21,7 @@ import uvicorn
 from toys import FEW, numbers
 
 from kseq2seq.common.hypotheses import Hypothesis
+from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving.batcher import Batcher, Scheduler
 from kseq2seq.serving.server import serve
 
@@ -88,6 +89,7 @@ class StandIn:
     """A model that echoes. Its search of a long text waits until the test lets it go on."""
 
     has_attention, source_tokenizer = False, None
+    _graphs = SimpleNamespace(options=SearchOptions.of)
 
     def __init__(self):
         self.begun, self.may_end = queue.Queue(), threading.Semaphore(0)
