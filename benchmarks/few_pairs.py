@@ -1,4 +1,4 @@
-"""What `target_text` gains: for old spellings with a word list, and for Multi30k with German text.
+"""What a word list gains for old spellings, and untranslated text or a dictionary for Multi30k.
 
 A finished run is kept, and only scored again. docs/few-pairs.md has the method and the results.
 """
@@ -8,19 +8,25 @@ import sys
 import unicodedata
 from pathlib import Path
 
+import numpy as np
+
 import kseq2seq as ks
+from kseq2seq.data.alignment import learn_lexicon
+from kseq2seq.data.batching import to_ids
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import corpora  # noqa: E402
 
 SPELLINGS = {"slovene": ("slovene-goo300k-bohoric", "sl"), "german": ("german-ridges", "de")}
-TASKS = [f"{name}-{size}" for size in (1000, 10000) for name in SPELLINGS] + ["multi30k"]
+TASKS = [f"{name}-{size}" for size in (1000, 10000) for name in SPELLINGS]
+TASKS += ["multi30k-alone", "multi30k-text", "multi30k-dictionary"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="a folder with histnorm/ and multi30k/")
-parser.add_argument("--out", type=Path, default=Path("runs/target_text"))
+parser.add_argument("--out", type=Path, default=Path("runs/few_pairs"))
 parser.add_argument("--only", nargs="+", choices=TASKS, default=TASKS)
 parser.add_argument("--minutes", type=float, default=20, help="Multi30k's budget with the text")
+parser.add_argument("--models", type=int, default=1, help="for the spellings")
 args = parser.parse_args()
 
 
@@ -43,7 +49,7 @@ def spellings(task):
     pairs, test = tokens(f"{name}.train.txt"), tokens(f"{name}.dev.txt")
     train, valid = pairs[: int(size)], pairs[int(size) : int(size) + 600]
     word_list, out = args.data / "histnorm" / f"combined.{code}.uniq", args.out / task
-    model = ks.train(train, out, valid=valid, target_text=word_list)
+    model = ks.train(train, out, valid=valid, target_text=word_list, models=args.models)
     words = sorted(set(test.sources))
     for label, system, options in [
         ("the pairs alone", ks.load(out / "stages/model-1"), {}),
@@ -59,15 +65,30 @@ def spellings(task):
         )
 
 
+def dictionary(pairs):
+    """Each source word with the target word that IBM Model 1 finds for it at least twice."""
+    source, target = (ks.WordTokenizer.train(side) for side in (pairs.sources, pairs.targets))
+    ids = zip(to_ids(source, pairs.sources), to_ids(target, pairs.targets), strict=True)
+    best = learn_lexicon([*ids]).best(1)
+    is_word = np.minimum(best.sources, best.targets) >= source.first_text_id
+    kept = is_word & (best.counts >= 2)
+    return ks.Corpus(
+        [source.vocabulary[i] for i in best.sources[kept]],
+        [target.vocabulary[i] for i in best.targets[kept]],
+    )
+
+
 def multi30k(task):
-    train, valid, test = corpora.multi30k(args.data / "multi30k")
-    text = {"target_text": train.targets[4000:], "minutes": args.minutes}
-    for label, settings in {"with": text, "without": {}}.items():
-        out = args.out / f"{task}-{label}"
-        model = ks.train(train[:4000], out, valid=valid, tokenize="none", **settings)
-        bleu = ks.evaluate(model, test, tokenize="none")["bleu"]
-        print(f"{task}, {label} the text: test BLEU {bleu:.1f}", flush=True)
+    """The first 4,000 pairs, and something that is made of the other 25,000."""
+    pairs, valid, test = corpora.multi30k(args.data / "multi30k")
+    train, others, settings = pairs[:4000], pairs[4000:], {}
+    if task == "multi30k-text":
+        settings = {"target_text": others.targets, "minutes": args.minutes}
+    if task == "multi30k-dictionary":
+        settings = {"extra_pairs": dictionary(others)}
+    model = ks.train(train, args.out / task, valid=valid, tokenize="none", **settings)
+    print(f"{task}: test BLEU {ks.evaluate(model, test, tokenize='none')['bleu']:.1f}", flush=True)
 
 
 for task in args.only:
-    (multi30k if task == "multi30k" else spellings)(task)
+    (multi30k if task.startswith("multi30k") else spellings)(task)
