@@ -5,6 +5,7 @@ The web export needs `pip install playwright`, and Chromium.
 """
 
 import argparse
+import gc
 import runpy
 import shutil
 import subprocess
@@ -99,6 +100,7 @@ def cold_start(*command):
 
 
 expected = translate(sources)
+gc.freeze()  # Or each full collection would walk TensorFlow's objects, on the export's clock too.
 print(
     f"translate: chrF {ks.metrics.chrf(expected, references).score:.2f}, "
     f"a cold start {cold_start('-m', 'kseq2seq', 'translate', args.model):.2f} s"

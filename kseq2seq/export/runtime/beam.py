@@ -12,7 +12,7 @@ from kseq2seq.export.runtime.engines import Engine
 class Ended(NamedTuple):
     """An output that ends in eos, or that the length limit has cut."""
 
-    ids: tuple[int, ...]
+    ids: list[int]
     score: float
 
 
@@ -58,20 +58,22 @@ class BeamSearch:
             # 3. Those that end leave the beam, and compete by their normalised score.
             ends = (tokens == self.eos) | (length >= limits[:, None])
             scores = np.where(ends, totals / length**self.length_penalty, -np.inf)
-            for at in zip(*np.nonzero(scores > best_scores[:, :1]), strict=True):
-                ids = (*prefixes[parents[at], 1:].tolist(), tokens.item(at))
-                ended[places[at[0]]].append(Ended(ids, scores.item(at)))
+            at = np.nonzero(scores > best_scores[:, :1])
+            outputs = np.column_stack([prefixes[parents[at], 1:], tokens[at]]).tolist()
+            for place, ids, score in zip(places[at[0]], outputs, scores[at].tolist(), strict=True):
+                ended[place].append(Ended(ids, score))
             best_scores = np.sort(np.hstack([best_scores, scores]))[:, -self.n_best :]
 
-            # 4. A source's search stops when no prefix could beat the outputs that have ended,
-            # even with probability 1 for all further tokens. The source then leaves the batch.
+            # 4. A prefix has hope if it would beat the outputs that have ended, given probability 1
+            # for all further tokens. A source that has no such prefix leaves the batch.
             totals[ends] = -np.inf
-            best_case = totals.max(axis=1) / limits**self.length_penalty
-            kept = np.flatnonzero(best_case > best_scores[:, 0])
+            best_cases = totals / limits[:, None] ** self.length_penalty
+            hopes = np.count_nonzero(best_cases > best_scores[:, :1], axis=1)
+            kept, width = np.flatnonzero(hopes), min(self.beam_size, hopes.max())
             places, limits, best_scores = places[kept], limits[kept], best_scores[kept]
 
             # 5. The likeliest of the others are the next beam. Each takes its parent's state.
-            live = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, : self.beam_size]
+            live = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :width]
             totals, parents, tokens = totals[live], parents[live].ravel(), tokens[live].ravel()
             prefixes = np.hstack([prefixes[parents], tokens[:, None]], dtype=np.int32)
             forms = self.bans.after(forms, parents, tokens)

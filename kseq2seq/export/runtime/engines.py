@@ -47,7 +47,7 @@ class LiteRTEngine:
 class OnnxEngine:
     """Runs `encode.onnx` and `step.onnx`."""
 
-    batch_size = 64
+    batch_size = 128
 
     def __init__(self, folder: Path) -> None:
         import onnxruntime

@@ -37,7 +37,7 @@ class Tokenizer:
         if self.config["kind"] == "subword":
             text = self.pieces.decode(list(ids))
         else:
-            text = (" " * (self.config["kind"] == "word")).join(self.vocabulary[i] for i in ids)
+            text = (" " * (self.config["kind"] == "word")).join([self.vocabulary[i] for i in ids])
         return clean(text, self.config["normalization"] and "NFC")
 
 

@@ -29,7 +29,7 @@ from kseq2seq.text.word_list import WordList
 
 Ids = tuple[int, ...]
 
-MOST_PREFIXES = 1024
+MOST_PREFIXES = 2048
 """A batch holds about this many prefixes at most, which bounds its memory."""
 
 
@@ -75,7 +75,7 @@ class Translator:
         best = self._best_outputs(search, {ids for own in sources for ids in own if ids})
         results = []
         for own_segments, own_sources in zip(segments, sources, strict=True):
-            found = [best[ids] if ids else (eos,) for ids in own_sources]
+            found = [best[ids] if ids else [eos] for ids in own_sources]
             outputs = map(self.pipeline.restore, own_segments, map(self._spelled, found))
             results.append((joined(own_segments, outputs), any(ids[-1] != eos for ids in found)))
         return results
@@ -105,7 +105,7 @@ class Translator:
             )
         return tuple(ids)
 
-    def _best_outputs(self, search: BeamSearch, sources: set[Ids]) -> dict[Ids, Ids]:
+    def _best_outputs(self, search: BeamSearch, sources: set[Ids]) -> dict[Ids, list[int]]:
         """Searches in batches of similarly long sources."""
 
         def score_with_bonus(output: Ended) -> float:
@@ -120,15 +120,15 @@ class Translator:
             limits = [self._length_limit(source) for source in batch]
             found = search.run(np.array(padded, np.int32), np.array(limits))
             for source, outputs in zip(batch, found, strict=True):
-                best[source] = max(outputs, key=score_with_bonus).ids if outputs else (search.eos,)
+                best[source] = max(outputs, key=score_with_bonus).ids if outputs else [search.eos]
         return best
 
     def _length_limit(self, source: Ids) -> int:
         expected = math.ceil(np.float32(len(source) + 1) * np.float32(self.text["length_ratio"]))
         return min(expected + self.text["length_slack"], self.text["max_output_length"])
 
-    def _spelled(self, output: Ids) -> str:
-        return self.target.decode([token for token in output if token != self.text["eos"]])
+    def _spelled(self, output: list[int]) -> str:
+        return self.target.decode(output[:-1] if output[-1] == self.text["eos"] else output)
 
 
 def main() -> None:
