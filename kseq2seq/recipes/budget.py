@@ -7,6 +7,7 @@ rate follows the steps and not the clock, so it always decays fully.
 import math
 import time
 import warnings
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -30,13 +31,19 @@ _FINISHING_SHARE = 0.05
 _MOST_MODELS = 8
 
 # The stages share the budget by their work. The first model's work is 1, as is a reverse model's.
-WORK_WITH_TEXT = 2
 WORK_OF_BACK_TRANSLATING = 0.3
 
 
-def total_work(models: int, back_translates: bool) -> float:
+def work_with_text(plan: Plan) -> int:
+    """The work of a model that also trains on synthetic pairs. Sentences repay more of it."""
+    return 2 if plan.has_words else 4
+
+
+def total_work(plan: Plan, models: int, back_translates: bool) -> float:
     """The work of all the stages that train this many models."""
-    return 2 + WORK_OF_BACK_TRANSLATING + models * WORK_WITH_TEXT if back_translates else models
+    if not back_translates:
+        return models
+    return 2 + WORK_OF_BACK_TRANSLATING + models * work_with_text(plan)
 
 
 def sized_for_budget(plan: Plan, given: Given, back_translates: bool) -> Plan:
@@ -48,9 +55,9 @@ def sized_for_budget(plan: Plan, given: Given, back_translates: bool) -> Plan:
     """
     chosen, seconds = plan.settings, 60 * (plan.settings.minutes or 0)
     work = seconds * _EFFICIENCY * _operations_per_second() / _operations(plan)
-    if "models" not in given and work >= total_work(2, back_translates):
+    if "models" not in given and work >= total_work(plan, 2, back_translates):
         return plan
-    ratio = work / total_work(int(given.get("models") or 1), back_translates)
+    ratio = work / total_work(plan, int(given.get("models") or 1), back_translates)
     scale = np.clip(ratio**0.25, 0.5, 2 if len(plan.sample) >= SMALL_CORPUS else 1)
     changes: dict[str, Any] = {
         "units": 32 * max(1, round(chosen.units * scale / 32)),
@@ -71,7 +78,8 @@ class Budget:
 
     def __init__(self, plan: Plan, back_translates: bool, began: float) -> None:
         self._seconds = 60 * (plan.settings.minutes or 0) * (1 - _FINISHING_SHARE)
-        self._models, self._back_translates = plan.settings.models, back_translates
+        self._models = plan.settings.models
+        self._total_work = partial(total_work, plan, back_translates=back_translates)
         self._deadline = began
 
     def allot(self, work: float) -> None:
@@ -134,13 +142,13 @@ class Budget:
         return plan.changed(epochs=epochs, steps_per_epoch=steps, models=self._models)
 
     def _share(self, work: float) -> float:
-        return self._seconds * work / total_work(self._models, self._back_translates)
+        return self._seconds * work / self._total_work(self._models)
 
     def _affordable(self, seconds_per_model: float) -> int:
         """How many models fit. Each may be a fifth short of time, which costs it little."""
         work = self._seconds / (0.8 * seconds_per_model)
         counts = range(1, _MOST_MODELS + 1)
-        return max((n for n in counts if total_work(n, self._back_translates) <= work), default=1)
+        return max((n for n in counts if self._total_work(n) <= work), default=1)
 
 
 def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float:

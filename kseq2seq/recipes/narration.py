@@ -127,7 +127,7 @@ def say_result(
         together = f" and {plan.settings.models} models" if plan.settings.models > 1 else ""
         progress.say(
             f"The {name} is {scores['with text']:.2f} with the text{together}, against "
-            f"{scores['without text']:.2f} for one model of the pairs alone."
+            f"{scores['without text']:.2f} for the first stage's model, which had none."
             + ("" if is_kept else " That is clearly worse, so that one model is kept.")
         )
     folder = shlex.quote(str(out))

@@ -108,6 +108,7 @@ def plan(
     given: Given,
     tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
     old: OldWays = TODAY,
+    text_lines: int = 0,
 ) -> Plan:
     """Everything up to the model. A saved model's `tokenizers` are used in place of new ones."""
     checks.choice("preset", preset, ("auto", *PRESETS))
@@ -133,7 +134,7 @@ def plan(
     # 3. Resolve the settings, and learn the vocabularies.
     size = len(primary) - len(corpus) + len(sample)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
-    settings = resolve(given, preset, sample, size, added)
+    settings = resolve(given, preset, sample, size, added, text_lines)
     seen = vocabulary_pairs(sample, pairs, held_out)
     if settings.vocabulary_size and "vocabulary_size" not in given:
         new_characters = _characters(seen, settings) - _characters(sample, settings)

@@ -28,11 +28,14 @@ SMALL_CORPUS = 10_000
 Chosen = dict[str, Value]
 
 
-def resolve(given: Given, preset: str, corpus: Corpus, size: int, added: float = 0) -> Settings:
+def resolve(
+    given: Given, preset: str, corpus: Corpus, size: int, added: float = 0, text_lines: int = 0
+) -> Settings:
     """Every setting: as given, or else as the preset has it, or else as is usual.
 
-    An epoch has the `size` pairs of the primary corpus, and `added` pairs of any others. Some
-    settings depend on the vocabularies or the validation pairs, and are adjusted afterwards.
+    An epoch has the `size` pairs of the primary corpus, and `added` pairs of any others. The run
+    also has `text_lines` of target text. Some settings depend on the vocabularies or the validation
+    pairs, and are adjusted afterwards.
     """
     usual = _shape(_width(size), _width(size)) | {
         "batch_size": min(64, max(8, size // 100)),
@@ -42,7 +45,11 @@ def resolve(given: Given, preset: str, corpus: Corpus, size: int, added: float =
         "sampled_softmax": 1_000,
         "backward_share": 0.5,
     }
-    chosen = usual | PRESETS[preset](corpus, size, given) | dict(given)
+    chosen = usual | PRESETS[preset](corpus, size, given)
+    is_mostly_text = size < SMALL_CORPUS and size <= text_lines
+    if is_mostly_text and preset.startswith("translation") and not given.get("vectors"):
+        chosen |= _for_few_pairs_with_text(corpus, size, given)
+    chosen |= dict(given)
     settings = Settings(**chosen)  # type: ignore[arg-type]
     if "precision" not in given and settings.batch_size >= 32:
         settings = replace(settings, precision="auto")
@@ -124,6 +131,22 @@ def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Given) -> Chos
         "vocabulary_size": _subwords(corpus, given.get("normalization", "NFC"), factor=3.5),
         "subword_dropout": 0.15,
     }
+
+
+def _for_few_pairs_with_text(corpus: Corpus, size: int, given: Given) -> Chosen:
+    """A small model and a short first stage, which leave the time to the back-translated pairs."""
+    chosen = _shape(128, 128, dropout=0.25) | {
+        "epochs": _epochs(size, 24, at=4_000),
+        "batch_size": min(64, max(16, size // 60)),
+        "learning_rate": 4e-3,
+    }
+    if (
+        "epochs" not in given
+    ):  # A pass is so quick that validating after each would double the time.
+        chosen["steps_per_epoch"] = min(250, size)
+    if _both_use("subword", given):
+        chosen["vocabulary_size"] = _subwords(corpus, given.get("normalization", "NFC"), factor=1.8)
+    return chosen
 
 
 def _translation_best(corpus: Corpus, size: int, given: Given) -> Chosen:

@@ -24,7 +24,7 @@ from kseq2seq.data.stream import Mixture, parts_of
 from kseq2seq.inference.baselines import metrics_for
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes import narration
-from kseq2seq.recipes.budget import WORK_OF_BACK_TRANSLATING, WORK_WITH_TEXT, Budget
+from kseq2seq.recipes.budget import WORK_OF_BACK_TRANSLATING, Budget, work_with_text
 from kseq2seq.recipes.building import another_model, load_vectors, reverse_model
 from kseq2seq.recipes.folder import FIRST_MODEL, SETTINGS_FILE, STAGES, TrainingFolder
 from kseq2seq.recipes.planning import Plan
@@ -33,9 +33,6 @@ from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.run_state import stopped_run
 
 BACK_TRANSLATED = STAGES / "back_translated.jsonl"
-
-_SYNTHETIC_PER_REAL = 2
-"""How many back-translated pairs an epoch has for each real one, at most."""
 
 _TIMES_SEEN = 4
 """No more text is back-translated than training can show the model about this many times."""
@@ -122,9 +119,8 @@ class Stages:
             if entries:
                 model.set_weights(first.get_weights())
                 model.made_up = min(model.made_up, 0.1)  # Real words teach better than new stems.
-            name, work = (
-                (f"with-text-{number}", WORK_WITH_TEXT) if entries else (f"model-{number}", 1)
-            )
+            name = f"with-text-{number}" if entries else f"model-{number}"
+            work = work_with_text(plan) if entries else 1
             self._train(name, own, model, work, needs_vectors=not entries)
             models.append(model)
         return models
@@ -143,8 +139,9 @@ class Stages:
         self.announce("back-translating the text")
         if not file.exists():
             self.progress.status = "Back-translating"
-            share = _SYNTHETIC_PER_REAL / (1 + _SYNTHETIC_PER_REAL)
-            most = WORK_WITH_TEXT * plan.steps * plan.settings.batch_size * share / _TIMES_SEEN
+            shown = work_with_text(plan) * plan.steps * plan.settings.batch_size
+            share = _synthetic_per_real(plan) / (1 + _synthetic_per_real(plan))
+            most = shown * share / _TIMES_SEEN
             write_json_lines(file, back_translated(reverse, entries, plan, max(1, int(most))))
             self.budget.allot(WORK_OF_BACK_TRANSLATING)
         synthetic = from_json_lines(file)
@@ -179,12 +176,17 @@ def count_stages(plan: Plan, has_text: bool, back_translates: bool) -> int:
     return before + plan.settings.models + 1
 
 
+def _synthetic_per_real(plan: Plan) -> int:
+    """How many back-translated pairs an epoch has for each real one, at most."""
+    return 2 if plan.has_words else 3
+
+
 def _with_synthetic(plan: Plan, synthetic: Corpus) -> Plan:
     """The plan for training on the real pairs and the synthetic ones together."""
     corpora, weights = zip(*parts_of(plan.train), strict=True)
-    weight = min(1, _SYNTHETIC_PER_REAL * plan.pairs_per_epoch / len(synthetic))
+    weight = min(1, _synthetic_per_real(plan) * plan.pairs_per_epoch / len(synthetic))
     # A short text is soon learned, and longer training would only overfit the real pairs.
-    length = min(WORK_WITH_TEXT, (1 + weight * len(synthetic) / plan.pairs_per_epoch))
+    length = min(work_with_text(plan), 1 + weight * len(synthetic) / plan.pairs_per_epoch)
     epochs = min(plan.settings.epochs, 8)
     settings = replace(
         plan.settings, epochs=epochs, steps_per_epoch=max(1, round(length * plan.steps / epochs))

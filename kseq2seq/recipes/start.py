@@ -28,14 +28,16 @@ class Request(NamedTuple):
     valid: Corpus | None
     preset: str
     given: Given
-    back_translates: bool = False
+    text_lines: int = 0
+    """How many lines `target_text` has."""
 
 
 def new_run(request: Request, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
     """New vocabularies, and an untrained model."""
-    planned = plan(request.pairs, request.preset, request.valid, request.given, old=old)
-    if planned.settings.minutes and "epochs" not in request.given:
-        planned = sized_for_budget(planned, request.given, request.back_translates)
+    pairs, valid, preset, given, text_lines = request
+    planned = plan(pairs, preset, valid, given, old=old, text_lines=text_lines)
+    if planned.settings.minutes and "epochs" not in given:
+        planned = sized_for_budget(planned, given, back_translates=text_lines > 0)
     keras.utils.set_random_seed(planned.settings.seed)
     return planned, new_model(planned)
 

@@ -87,7 +87,7 @@ def train(
 
         # 1. Plan the run, and make its first model.
         progress.status = "Preparing the vocabulary and the model"
-        request = start.Request(pairs, own_valid, preset, given, back_translates=bool(lines))
+        request = start.Request(pairs, own_valid, preset, given, text_lines=len(lines))
         stopped, _ = stopped_run(out)
         if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
             plan, first = start.resumed_run(request, stopped, out, base)

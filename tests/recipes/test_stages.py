@@ -120,6 +120,25 @@ def test_minutes_that_one_model_cannot_use_buy_more(seconds, models):
     assert budget.Budget(plan, back_translates=False, began=0)._affordable(seconds) == models
 
 
+def test_few_sentences_with_much_text_get_a_small_model_and_most_steps_go_to_the_text():
+    pairs = animals(2_400)
+
+    def planned(text_lines, **given):
+        return planning.plan(pairs, "translation", animals(9), given, text_lines=text_lines)
+
+    alone, with_text = planned(0), planned(20_000)
+    assert planned(100).settings == alone.settings
+    assert with_text.settings.units < alone.settings.units
+    assert with_text.steps < alone.steps
+    as_given = planned(20_000, units=50, epochs=3)
+    assert (as_given.settings.units, as_given.steps) == (50, 3 * 2_400 // 40)
+
+    for size, times in ((20_000, 4), (2_400, 2)):
+        final = stages._with_synthetic(with_text, numbers(size))
+        assert final.pairs_per_epoch == pytest.approx(times * len(pairs))
+        assert final.steps == pytest.approx(times * with_text.steps, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("outputs", "chosen"),
     [
