@@ -51,9 +51,10 @@ def spellings(task):
     word_list, out = args.data / "histnorm" / f"combined.{code}.uniq", args.out / task
     model = ks.train(train, out, valid=valid, target_text=word_list, models=args.models)
     words = sorted(set(test.sources))
+    members = [ks.load(folder) for folder in sorted(out.glob("stages/with-text-*"))]
     for label, system, options in [
         ("the pairs alone", ks.load(out / "stages/model-1"), {}),
-        ("and back-translation", ks.load(out / "stages/with-text-1"), {}),
+        ("and back-translation", ks.Ensemble(members), {}),
         ("and the list's ranking", model, {"memory": False}),
         ("and the training pairs as a memory", model, {}),
     ]:
@@ -79,9 +80,10 @@ def dictionary(pairs):
 
 
 def multi30k(task):
-    """The first 4,000 pairs, and something that is made of the other 25,000."""
+    """4,000 pairs drawn at random, and something that is made of the other 25,000."""
     pairs, valid, test = corpora.multi30k(args.data / "multi30k")
-    train, others, settings = pairs[:4000], pairs[4000:], {}
+    others, train, _ = pairs.split(valid=4000)
+    settings = {}
     if task == "multi30k-text":
         settings = {"target_text": others.targets, "minutes": args.minutes}
     if task == "multi30k-dictionary":
