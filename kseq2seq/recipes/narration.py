@@ -172,7 +172,8 @@ class Narrator(keras.callbacks.Callback):
             status += f", about {left} left"
             if not self._has_estimated:
                 self._has_estimated = True
-                self._progress.say(f"At this pace, the run will take about {left} more.")
+                what = "this stage" if self._progress.stage else "the run"
+                self._progress.say(f"At this pace, {what} will take about {left} more.")
         self._progress.status = status
 
     def on_test_begin(self, logs: Any = None) -> None:
