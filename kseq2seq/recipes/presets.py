@@ -140,9 +140,8 @@ def _for_few_pairs_with_text(corpus: Corpus, size: int, given: Given) -> Chosen:
         "batch_size": min(64, max(16, size // 60)),
         "learning_rate": 4e-3,
     }
-    if (
-        "epochs" not in given
-    ):  # A pass is so quick that validating after each would double the time.
+    # A pass is so quick that validating after each would double the time.
+    if "epochs" not in given:
         chosen["steps_per_epoch"] = min(250, size)
     if _both_use("subword", given):
         chosen["vocabulary_size"] = _subwords(corpus, given.get("normalization", "NFC"), factor=1.8)

@@ -1,7 +1,7 @@
 """`target_text`: text in the target's language, and the pairs that a reverse model makes of it.
 
-Back-translation gives each target a synthetic source. Those
-sources have mistakes, but the targets are real, and the targets are what a model learns to write.
+Back-translation gives each target a synthetic source. Those sources have mistakes, but the targets
+are real, and the targets are what a model learns to write.
 """
 
 import os
