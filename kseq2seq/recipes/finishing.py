@@ -19,7 +19,6 @@ Model = Seq2Seq | Ensemble
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
 _BEAM_FOR_A_LIST = 16
-_BEAM_FOR_BACKWARD_MODELS = 8
 
 
 class Finisher:
@@ -68,7 +67,8 @@ class Finisher:
         observed, is_tuned = model.observed, self._plan.settings.tune_search
         observed.word_list, observed.search_defaults = None, {}
         if model._graphs.rankers:
-            observed.search_defaults = {"beam_size": _BEAM_FOR_BACKWARD_MODELS}
+            # A sentence has many more good wordings than a word has, and so more are ranked.
+            observed.search_defaults = {"beam_size": 8 if self._plan.has_words else 16}
         if self._plan.has_words and text:
             observed.search_defaults = {"beam_size": _BEAM_FOR_A_LIST, "length_penalty": 0.0}
             observed.word_list = weighted_list(text, self._candidates(model))

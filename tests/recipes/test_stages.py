@@ -23,6 +23,7 @@ def test_two_models_are_kept_as_one(tmp_path):
     assert_same_weights(loaded, model)
     assert_same_weights(loaded.ensembled[0], ks.load(tmp_path / "stages" / "model-1"))
     assert loaded._graphs.scores["models"] == 2
+    assert loaded.observed.search_defaults == {"beam_size": 8}
     assert ks.Ensemble([loaded, loaded])._graphs.scores is None
     assert len(loaded.training_pairs) == 108
     with pytest.raises(ValueError, match="several models.*stages/model-1"):
@@ -41,10 +42,12 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
         "sentences": (animals(120), animals(200).targets),
     }[kind]
     settings = TINY | {"target_text": text, "models": 2, "epochs": 2, "verbose": 1}
+    monkeypatch.setattr(stages.narration, "_SECONDS_BEFORE_ESTIMATE", 0)
     unbroken = ks.train(pairs, tmp_path / "unbroken", **settings)
     said = capfd.readouterr().out
     assert all(f"Stage {number} of 6: " in said for number in range(1, 7))
     assert "with the text and 2 models, against" in said
+    assert "this stage will take" in said and "the run will take" not in said
 
     stops = []
 
@@ -75,6 +78,7 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
     assert_same_weights(resumed, unbroken)
     assert resumed.observed.word_list == unbroken.observed.word_list
     assert (resumed.observed.word_list is None) is (kind == "sentences")
+    assert resumed.observed.search_defaults["beam_size"] == 16
     assert set(resumed.training_pairs) <= set(pairs)  # No made-up pair is answered from memory.
     made_up = ks.read_table(out / stages.BACK_TRANSLATED)
     assert set(made_up.targets) <= set(text)
