@@ -8,11 +8,13 @@ import numpy as np
 from kseq2seq.export.runtime.bans import Bans
 from kseq2seq.export.runtime.engines import Engine
 
+Ids = tuple[int, ...]
+
 
 class Ended(NamedTuple):
     """An output that ends in eos, or that the length limit has cut."""
 
-    ids: list[int]
+    ids: Ids
     score: float
 
 
@@ -61,7 +63,7 @@ class BeamSearch:
             at = np.nonzero(scores > best_scores[:, :1])
             outputs = np.column_stack([prefixes[parents[at], 1:], tokens[at]]).tolist()
             for place, ids, score in zip(places[at[0]], outputs, scores[at].tolist(), strict=True):
-                ended[place].append(Ended(ids, score))
+                ended[place].append(Ended(tuple(ids), score))
             best_scores = np.sort(np.hstack([best_scores, scores]))[:, -self.n_best :]
 
             # 4. A prefix has hope if it would beat the outputs that have ended, given probability 1

@@ -21,13 +21,11 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.export.runtime.bans import Bans
-from kseq2seq.export.runtime.beam import BeamSearch, Ended
+from kseq2seq.export.runtime.beam import BeamSearch, Ended, Ids
 from kseq2seq.export.runtime.engines import ENGINES
 from kseq2seq.export.runtime.tokenizer import Tokenizer, clean
 from kseq2seq.text.pipeline import Pipeline, Rules, Segment, joined
 from kseq2seq.text.word_list import WordList
-
-Ids = tuple[int, ...]
 
 MOST_PREFIXES = 2048
 """A batch holds about this many prefixes at most, which bounds its memory."""
@@ -105,7 +103,7 @@ class Translator:
             )
         return tuple(ids)
 
-    def _best_outputs(self, search: BeamSearch, sources: set[Ids]) -> dict[Ids, list[int]]:
+    def _best_outputs(self, search: BeamSearch, sources: set[Ids]) -> dict[Ids, Ids]:
         """Searches in batches of similarly long sources."""
 
         def score_with_bonus(output: Ended) -> float:
@@ -120,14 +118,14 @@ class Translator:
             limits = [self._length_limit(source) for source in batch]
             found = search.run(np.array(padded, np.int32), np.array(limits))
             for source, outputs in zip(batch, found, strict=True):
-                best[source] = max(outputs, key=score_with_bonus).ids if outputs else [search.eos]
+                best[source] = max(outputs, key=score_with_bonus).ids if outputs else (search.eos,)
         return best
 
     def _length_limit(self, source: Ids) -> int:
         expected = math.ceil(np.float32(len(source) + 1) * np.float32(self.text["length_ratio"]))
         return min(expected + self.text["length_slack"], self.text["max_output_length"])
 
-    def _spelled(self, output: list[int]) -> str:
+    def _spelled(self, output: Ids) -> str:
         return self.target.decode(output[:-1] if output[-1] == self.text["eos"] else output)
 
 
