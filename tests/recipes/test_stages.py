@@ -47,7 +47,8 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
     said = capfd.readouterr().out
     assert all(f"Stage {number} of 6: " in said for number in range(1, 7))
     assert "with the text and 2 models, against" in said
-    assert "this stage will take" in said and "the run will take" not in said
+    assert "this stage will take" in said
+    assert "the run will take" not in said
 
     stops = []
 
