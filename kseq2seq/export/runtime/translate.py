@@ -73,7 +73,7 @@ class Translator:
         best = self._best_outputs(search, {ids for own in sources for ids in own if ids})
         results = []
         for own_segments, own_sources in zip(segments, sources, strict=True):
-            found = [best[ids] if ids else [eos] for ids in own_sources]
+            found = [best[ids] if ids else (eos,) for ids in own_sources]
             outputs = map(self.pipeline.restore, own_segments, map(self._spelled, found))
             results.append((joined(own_segments, outputs), any(ids[-1] != eos for ids in found)))
         return results
