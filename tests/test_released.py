@@ -1,7 +1,7 @@
 """What a release promised: its files open, its runs resume, and its names still exist.
 
-The files in format_1 and format_2 were written by the releases of those formats. Never write them
-again.
+The files in format_1, format_2 and format_3 were written by the releases of those formats. Never
+write them again.
 """
 
 import base64
@@ -15,6 +15,7 @@ from ai_edge_litert.interpreter import Interpreter
 from released import (
     FORMAT_1,
     FORMAT_2,
+    FORMAT_3,
     TRAIN_FLAGS,
     flags,
     script,
@@ -27,6 +28,7 @@ from kseq2seq.cli import main
 
 RESULTS = json.loads((FORMAT_1 / "results.json").read_text())
 RESULTS_2 = json.loads((FORMAT_2 / "results.json").read_text("utf-8"))
+RESULTS_3 = json.loads((FORMAT_3 / "results.json").read_text("utf-8"))
 SURFACE = json.loads((FORMAT_1 / "surface.json").read_text())
 
 
@@ -84,6 +86,31 @@ def test_a_stopped_train_command_resumes(
     with open(out / "history.csv") as file:
         losses = [float(row["loss"]) for row in csv.DictReader(file)]
     assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", RESULTS_3["models"])
+def test_a_model_of_format_3_opens_whole(name):
+    """The folder has a backward model, a word list and corrections. The file has a user's rule."""
+    model, saved = ks.load(FORMAT_3 / name), RESULTS_3["models"][name]
+    assert model.translate(saved["sources"]) == saved["outputs"]
+    own = [best for [best] in model.search(saved["sources"], memory=False)]
+    assert [best.text for best in own] == saved["own"]
+    assert [best.score for best in own] == pytest.approx(saved["scores"], abs=1e-3)
+    scores = model.score(saved["sources"], saved["outputs"])
+    assert [score.log_prob for score in scores] == pytest.approx(saved["log_probs"], abs=1e-3)
+    assert model.has_trained_on(saved["sources"]) == saved["trained_on"]
+
+
+def test_a_run_of_format_3_resumes_in_a_later_stage(tmp_path, capsys, monkeypatch):
+    out = shutil.copytree(FORMAT_3 / "stopped_in_stage", tmp_path / "run")
+    monkeypatch.chdir(FORMAT_3)
+    assert main(["train", "spellings.tsv", "--target-text=words.txt", "--out", str(out)]) == 0
+    assert "with-text-2 at epoch 1, step 3" in capsys.readouterr().err
+    with open(out / "stages" / "with-text-2" / "history.csv") as file:
+        losses = [float(row["loss"]) for row in csv.DictReader(file)]
+    assert losses == pytest.approx(RESULTS_3["stopped_in_stage"], rel=1e-3)
+    finished = RESULTS_3["models"]["several_models"]
+    assert ks.load(out).translate(finished["sources"], memory=False) == finished["own"]
 
 
 def test_every_documented_name_exists():
