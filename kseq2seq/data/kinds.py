@@ -20,7 +20,7 @@ def classify(corpus: Corpus) -> tuple[str, str]:
     """The preset that suits the pairs, and what they are, as the reason for it."""
     sample = corpus.sample(500).filled()
     sources, targets = [text_of(source) for source in sample.sources], sample.targets
-    if are_single_words(sources) and _are_sounds(targets, sources):
+    if are_words_and_sounds(corpus):
         return "g2p", "words and their sounds"
     if are_single_words(targets) and _are_sounds(sources, targets):
         return "g2p", "sounds and their spellings"
@@ -29,6 +29,20 @@ def classify(corpus: Corpus) -> tuple[str, str]:
         if are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
             return "words", "single words"
     return "translation", "sentences or phrases"
+
+
+def are_words_and_sounds(corpus: Corpus) -> bool:
+    """Whether this is a pronouncing dictionary. Its entries may be phrases, as in Vietnamese."""
+    sample = corpus.sample(500).filled()
+    sources, targets = [text_of(source) for source in sample.sources], sample.targets
+    if are_single_words(sources):
+        return _are_sounds(targets, sources)
+    words, parts = (" ".join(side).split() for side in (sources, targets))
+    are_entries = len(words) <= 4 * len(sources) and are_single_words(
+        [source.replace(" ", "") for source in sources]
+    )
+    is_spelled_out = 2 * len(words) <= len(parts) or not _IPA.isdisjoint("".join(targets))
+    return are_entries and is_spelled_out and _are_sounds(targets, sources)
 
 
 def are_words(corpus: Corpus) -> bool:
@@ -55,7 +69,8 @@ def _are_sounds(texts: list[str], words: list[str]) -> bool:
         [c for c in part if not unicodedata.combining(c)] for part in " ".join(texts).split()
     ]
     if len(symbols) >= 2.5 * len(texts) and sum(map(len, symbols)) <= 3 * len(symbols):
-        return not is_unspaced(texts)
+        # Korean or Chinese words are short too, but sounds in those scripts are one sign each.
+        return not is_unspaced(texts) or all(len(symbol) == 1 for symbol in symbols)
     letters = set("".join(words))
     return 2 * sum(bool(_IPA.intersection(text) - letters) for text in texts) > len(texts)
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-from kseq2seq.text.habits import COMMON
+from kseq2seq.text.patterns import COMMON
 
 _LONGEST_PIECE = 16
 """SentencePiece's limit, in characters."""

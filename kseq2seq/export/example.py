@@ -11,8 +11,7 @@ from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
 from kseq2seq.export.purpose import source_tokens, tags_of
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.inference.translator import Translator
-from kseq2seq.text.habits import COMMON
-from kseq2seq.text.patterns import script_of
+from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
 
 _CANDIDATES = 5

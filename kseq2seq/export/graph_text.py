@@ -12,8 +12,19 @@ from tensorflow_text import normalize_utf8
 
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tags import cut_off_tags
-from kseq2seq.data.tokenizers import as_strings
-from kseq2seq.text.pipeline import CLOSE, END, OPEN, PLACEHOLDERS, PROTECTED, START, Rewrites, Rules
+from kseq2seq.data.tokenizers import as_strings, normalize_text
+from kseq2seq.text.patterns import SPACE
+from kseq2seq.text.pipeline import (
+    CLOSE,
+    END,
+    OPEN,
+    PLACEHOLDERS,
+    PROTECTED,
+    START,
+    Answers,
+    Rewrites,
+    Rules,
+)
 
 MAX_SEGMENTS = 1024
 """The most sentences or words in one text. All those of a call are searched as one batch."""
@@ -22,10 +33,11 @@ TOO_LONG = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it in
 _TOO_MANY = f"A text has more than the limit of {MAX_SEGMENTS} sentences or words. Split it."
 _MOST_CHARACTERS = 16 * MAX_LENGTH  # No subword has more than 16.
 _CUT = "\ufde0"
+_WHITE = f"[\n{SPACE}]"
 
 
 class Segments(NamedTuple):
-    """The `Segment`s of all texts, in order. Each field but the originals is `[segments]`."""
+    """The `Segment`s of all texts, in order. A field is `[segments]`, unless it says otherwise."""
 
     owners: tf.Tensor
     """The position of each one's text in the batch."""
@@ -39,7 +51,8 @@ class Segments(NamedTuple):
     has_added_stop: tf.Tensor
     before: tf.Tensor
     after: tf.Tensor
-    answer: tf.Tensor
+    answers: tf.Tensor
+    """`[segments, n]` targets, padded with blanks. There is at least one column."""
 
 
 class GraphPipeline:
@@ -48,12 +61,15 @@ class GraphPipeline:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         known = {span: span for span in rules.known}
-        self.tables = [*map(_table, [rules.memory, rules.glossary, rules.usual_case, known])]
-        self._memory, self._glossary, self._usual_case, self._known = self.tables
+        self._memory = [_memory_table(table) for table in rules.memory]
+        self._glossary, self._usual_case = _table(rules.glossary), _table(rules.usual_case)
+        self._known = _table(known)
+        self.tables = [*self._memory, self._glossary, self._usual_case, self._known]
 
     def whole(self, sources: tf.Tensor) -> tf.Tensor:
         """The text of each source as one segment, which is cleaned and no more."""
-        return tf.strings.join(self._cleaned(sources))
+        texts, tags = self._cut_off_tags(_valid(sources))
+        return self._cleaned(texts) + tags
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def segments(self, sources: tf.Tensor) -> Segments:
@@ -61,8 +77,19 @@ class GraphPipeline:
 
         Where the memory has the answer, there is no text for the model.
         """
-        rules, (texts, tags) = self.rules, self._cleaned(sources)
-        whole_answers = self._memory.lookup(texts + tags)
+        sources = tf.strings.regex_replace(_valid(sources), f"^{_WHITE}*$", "")
+        if not self.rules.has_tags:
+            return self._segments(
+                *self._cut_off_tags(sources), tf.range(tf.size(sources, tf.int64))
+            )
+        cuts = [(_CUT, "\ufffd"), ("(\t[^\n]*)\n", f"\\1{_CUT}\n")]
+        lines = tf.strings.split(rewrite(cuts, sources), _CUT)
+        return self._segments(*self._cut_off_tags(lines.values), lines.value_rowids())
+
+    def _segments(self, typed: tf.Tensor, tags: tf.Tensor, source_of: tf.Tensor) -> Segments:
+        """Those of `[texts]` texts with their tags. `source_of` says whose each text is."""
+        rules, texts = self.rules, self._cleaned(typed)
+        whole_answers = self._answers(texts, tags)
         texts = tf.where(tf.equal(whole_answers, ""), texts, "")
         marked = rewrite(rules.segment, START + texts + END)
         marked = tf.where(_holds(marked, START), marked, marked + START + END)
@@ -70,37 +97,38 @@ class GraphPipeline:
         marked, owners = pieces[:, 1::2], pieces[:, 1::2].value_rowids()
         first_gaps, gaps = pieces[:, :1].values, pieces[:, 2::2].values
         is_first = tf.not_equal(owners, tf.pad(owners[:-1], [[1, 0]], constant_values=-1))
+        is_last = tf.roll(is_first, -1, axis=0)
 
         # What follows pads the segments to one length, so a text past a limit is refused first.
         fit = tf.reduce_max(tf.strings.length(marked.values, "UTF8_CHAR")) <= _MOST_CHARACTERS
-        values = checked(
-            marked.values, tf.reduce_max(marked.row_lengths()) <= MAX_SEGMENTS, _TOO_MANY
-        )
+        counts = tf.math.segment_sum(marked.row_lengths(), source_of)
+        values = checked(marked.values, tf.reduce_max(counts) <= MAX_SEGMENTS, _TOO_MANY)
         values, tags = checked(values, fit, TOO_LONG), tf.gather(tags, owners)
         with_terms = self._with_terms(values)
         recased, case = self._recased(with_terms)
         text, originals = self._hidden(recased)
-        answers = tf.gather(whole_answers, owners)
-        if rules.memory:
-            own_answers = self._answer(_unmarked(values), _unmarked(recased), case, tags)
-            answers = _or_else(answers, own_answers)
+        answers = _or_else(tf.gather(whole_answers, owners), self._answers(_unmarked(values), tags))
         is_unknown = tf.equal(answers, "")
         is_read = _holds(text, rules.readable) & is_unknown
         if not rules.has_placeholders:
             text, originals = _unmarked(recased), originals[:, :0]
         text, has_added_stop = self._as_sentence(text)
         is_ordered = _count(tf.not_equal(originals, "")) >= len(PLACEHOLDERS)
+        is_kept = is_unknown & ~is_read & (_holds(with_terms, OPEN) | rules.keeps_unreadable)
         first_gaps, gaps = (_unmarked(self._with_terms(each)) for each in (first_gaps, gaps))
+        gaps = tf.where(is_kept, _unmarked(with_terms) + gaps, gaps)
+        before = tf.strings.regex_replace(typed, f"(?s)^({_WHITE}*).*", r"\1") + first_gaps
+        after = tf.strings.regex_replace(typed, f"(?s)^.*[^\n{SPACE}]|^{_WHITE}*$", "")
         return Segments(
-            owners=owners,
+            owners=tf.gather(source_of, owners),
             text=tf.where(is_read, text + tags, ""),
             originals=originals,
             is_ordered=is_ordered | tf.reduce_any(_holds(originals, rules.ordered), axis=1),
             case=case,
             has_added_stop=has_added_stop,
-            before=tf.where(is_first, tf.gather(first_gaps, owners), ""),
-            after=tf.where(is_unknown & ~is_read, _unmarked(with_terms) + gaps, gaps),
-            answer=answers,
+            before=tf.where(is_first, tf.gather(before, owners), ""),
+            after=tf.where(is_last, gaps + tf.gather(after, owners), gaps),
+            answers=tf.strings.split(answers, "\n").to_tensor(""),
         )
 
     @tf.function(autograph=False)
@@ -122,39 +150,60 @@ class GraphPipeline:
         )
         return self._in_case(outputs, segments.case) if rules.recases_originals else outputs
 
-    def _answer(
-        self, sources: tf.Tensor, recased: tf.Tensor, case: tf.Tensor, tags: tf.Tensor
-    ) -> tf.Tensor:
-        texts, has_added_stop = self._as_sentence(recased)
-        found = self._memory.lookup(texts + tags)
-        found = tf.where(has_added_stop, rewrite(self.rules.remove_stop, found), found)
-        return _or_else(self._memory.lookup(sources + tags), self._in_case(found, case))
+    def _answers(self, texts: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
+        """The memory's targets for each text, one to a line."""
+        answers = tf.fill(tf.shape(texts), "")
+        if not self._memory:
+            return answers
+        # `_recased` pads the texts to one length, so one that is far too long is left as it is.
+        is_short = tf.strings.length(texts, "UTF8_CHAR") <= _MOST_CHARACTERS
+        recased, case = self._recased(tf.where(is_short, texts, ""))
+        usual, has_added_stop = self._as_sentence(recased)
+        tags = _in_one_order(tags)
+        for table in self._memory:
+            found = tf.strings.split(table.lookup(usual + tags), "\n")
+            rows, targets = found.value_rowids(), found.values
+            without_stop = rewrite(self.rules.remove_stop, targets)
+            targets = tf.where(tf.gather(has_added_stop, rows), without_stop, targets)
+            found = found.with_values(self._in_case(targets, tf.gather(case, rows)))
+            restored = tf.strings.reduce_join(found, axis=1, separator="\n")
+            answers = _or_else(answers, _or_else(table.lookup(texts + tags), restored))
+        return answers
 
     def _as_sentence(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rules = self.rules
         if rules.opening:
-            texts = _map_matches("^.", _upper if rules.opening == "upper" else _lower, texts)
+            in_case = self._upper if rules.opening == "upper" else self._lower
+            texts = _map_matches("^.", in_case, texts)
         needs_stop = _holds(texts, rules.unfinished) & bool(rules.stop)
         return tf.where(needs_stop, texts + rules.stop, texts), needs_stop
 
     def _in_case(self, outputs: tf.Tensor, case: tf.Tensor) -> tf.Tensor:
-        titles = _map_matches(self.rules.initials or OPEN, _upper, outputs)
+        titles = _map_matches(self.rules.initials or OPEN, self._upper, outputs)
         outputs = tf.where(tf.equal(case, "title"), titles, outputs)
-        return tf.where(tf.equal(case, "upper"), _upper(outputs), outputs)
+        return tf.where(tf.equal(case, "upper"), self._upper(outputs), outputs)
 
-    def _cleaned(self, sources: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        texts = tf.strings.unicode_transcode(sources, "UTF-8", "UTF-8", errors="replace")
-        tags = tf.fill(tf.shape(texts), "")
-        if self.rules.has_tags:
-            has_tab, (texts, tags) = _holds(texts, "\t"), cut_off_tags(texts)
-            tags = tf.where(has_tab, "\t" + tags, "")
-        texts = tf.strings.regex_replace(texts, r"\x00", " ")  # A NUL would end the text below.
-        return rewrite(self.rules.clean, normalize_utf8(texts, "NFC")), tags
+    def _lower(self, texts: tf.Tensor) -> tf.Tensor:
+        return _lower(rewrite(self.rules.before_lower, texts))
+
+    def _upper(self, texts: tf.Tensor) -> tf.Tensor:
+        return _upper(rewrite(self.rules.before_upper, texts))
+
+    def _cut_off_tags(self, sources: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if not self.rules.has_tags:
+            return sources, tf.fill(tf.shape(sources), "")
+        texts, tags = cut_off_tags(sources)
+        return texts, tf.where(_holds(sources, "\t"), "\t" + tags, "")
+
+    def _cleaned(self, texts: tf.Tensor) -> tf.Tensor:
+        # A NUL would end the text in `normalize_utf8`.
+        texts = rewrite([(f"^{_WHITE}+|{_WHITE}+$", ""), (r"\x00", " ")], texts)
+        return rewrite(self.rules.clean, normalize_utf8(texts, "NFC"))
 
     def _with_terms(self, marked: tf.Tensor) -> tf.Tensor:
         def translated(spans: tf.Tensor) -> tf.Tensor:
             terms = _unmarked(spans)
-            in_any_case = _or_else(self._glossary.lookup(_lower(terms)), terms)
+            in_any_case = _or_else(self._glossary.lookup(self._lower(terms)), terms)
             return OPEN + _or_else(self._glossary.lookup(terms), in_any_case) + CLOSE
 
         return _map_matches(PROTECTED, translated, marked) if self.rules.glossary else marked
@@ -165,7 +214,7 @@ class GraphPipeline:
             return marked, tf.fill(tf.shape(marked), "")
         pieces, is_word = _cut(marked, f"{PROTECTED}|{rules.cased_word}")
         is_word &= ~_holds(pieces, OPEN)
-        lower, is_shouted = _lower(pieces), _is_shouted(pieces)
+        lower, is_shouted = self._lower(pieces), _is_shouted(pieces)
         usual, is_lower = self._usual_case.lookup(lower), tf.equal(pieces, lower)
 
         is_sentence_case = tf.equal(_numbered(is_word), 0) & ~is_shouted
@@ -196,9 +245,14 @@ class GraphPipeline:
         return _unmarked(_join(tf.where(is_hidden, placeholders, pieces))), originals
 
 
-def joined(segments: Segments, outputs: tf.Tensor) -> tf.Tensor:
-    """For each text, the restored outputs of its segments, with the gaps between them."""
-    outputs = tf.where(tf.equal(segments.text, ""), segments.answer, outputs)
+def joined(segments: Segments, outputs: tf.Tensor, rank: tf.Tensor | int = 0) -> tf.Tensor:
+    """For each text, the restored outputs of its segments, with the gaps between them.
+
+    A segment that the memory answers gives its answer of that `rank`, or its last.
+    """
+    last = tf.math.count_nonzero(segments.answers, axis=1, dtype=tf.int32) - 1
+    answers = tf.gather(segments.answers, tf.maximum(tf.minimum(rank, last), 0), batch_dims=1)
+    outputs = tf.where(tf.equal(segments.text, ""), answers, outputs)
     pieces = segments.before + outputs + segments.after
     return tf.strings.unsorted_segment_join(pieces, segments.owners, segments.owners[-1] + 1)
 
@@ -234,6 +288,28 @@ def _table(entries: Mapping[str, str]) -> tf.lookup.StaticHashTable:
     """It gives a blank for any other key, and so for a blank one: a table may not be empty."""
     keys, values = as_strings(["", *entries]), as_strings(["", *entries.values()])
     return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), "")
+
+
+def _memory_table(memory: Mapping[str, Answers]) -> tf.lookup.StaticHashTable:
+    """Each source's targets, one to a line, under a key whose tags are in the graph's order."""
+    texts, _, tags = zip(*(key.partition("\t") for key in memory), strict=True)
+    keys = (as_strings(texts) + _in_one_order(as_strings(tags))).numpy()
+    targets = ("\n".join(target for target, _ in answers) for answers in memory.values())
+    return _table({key.decode(): lines for key, lines in zip(keys, targets, strict=True)})
+
+
+def _in_one_order(tags: tf.Tensor) -> tf.Tensor:
+    """Each text's different tags, each after a tab. A graph sorts strings only by their hashes."""
+    rows = tf.strings.split(tf.strings.regex_replace(tags, "\t", ";"), ";").to_tensor("")
+    rows = normalize_text(rows, False, "NFC")
+    order = tf.argsort(tf.strings.to_hash_bucket_fast(rows, 2**62), axis=1)
+    rows = tf.gather(rows, order, batch_dims=1)
+    is_new = tf.not_equal(rows, tf.pad(rows[:, :-1], [[0, 0], [1, 0]], constant_values=""))
+    return _join(tf.where(is_new & tf.not_equal(rows, ""), "\t" + rows, ""))
+
+
+def _valid(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
 
 
 def _holds(texts: tf.Tensor, pattern: str) -> tf.Tensor:

@@ -78,12 +78,16 @@ def _search(
     # A text's nth output joins the nth of each segment, or its last if it has fewer.
     is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
     counts = tf.math.count_nonzero(result.lengths, 1, keepdims=True, dtype=tf.int32)
-    counts, ranks = tf.where(is_blank, 1, counts), tf.range(options.n_best)
+    ranks = tf.range(options.n_best)
     chosen = tf.minimum(ranks, tf.maximum(counts - 1, 0))
+    answers = tf.math.count_nonzero(segments.answers, 1, keepdims=True, dtype=tf.int32)
+    counts = tf.where(is_blank, tf.maximum(answers, 1), counts)
     ids, lengths, scores = (tf.gather(part, chosen, batch_dims=1) for part in result)
     outputs = tf.where(is_blank, "", graphs.codec.hypothesis_texts(ids))
     outputs = tf.map_fn(
-        lambda nth: joined(segments, pipeline.restore(segments, nth)), tf.transpose(outputs)
+        lambda rank: joined(segments, pipeline.restore(segments, outputs[:, rank]), rank),
+        ranks,
+        fn_output_signature=tf.string,
     )
     weights = tf.cast(tf.where(is_blank, 0, lengths), tf.float32)
     scores = tf.math.divide_no_nan(

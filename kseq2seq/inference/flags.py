@@ -6,13 +6,16 @@ import numpy as np
 
 from kseq2seq.inference.codec import TextCodec
 from kseq2seq.text.pipeline import Segment
+from kseq2seq.text.units import may_have_lost_a_unit
 
 MEANINGS = {
     "memory": "The output is a correction or a known pair, as written, and not the model's.",
     "similar": "The output is the answer to a similar source among the training pairs.",
-    "unseen": "The source has a character that training never showed, and it did not come through.",
+    "unseen": "The source has a character that the model cannot read, and it did not come through.",
+    "name": "A word with a capital was passed through as a name, since the model does not know it.",
     "cut": "The length limit ended the output.",
     "number": "A number of the source is not in the output in digits.",
+    "unit": "A number has a unit, and the output lacks the word that training shows for it.",
     "dropped": "A stretch of the source got hardly any attention, so it may be missing.",
 }
 
@@ -26,13 +29,23 @@ def flags_of(
     """The flags of a model's output. `coverage` is the attention that each source token got."""
     text = segment.text.partition("\t")[0] if codec.has_tags else segment.text
     keeps_numbers = "numbers" not in codec.habits.rewritten
+    unseen, is_word = codec.unseen_characters, codec.habits.unit == "word"
     are_raised = {
-        "unseen": not codec.unseen_characters(text) <= codec.unseen_characters(output),
+        "unseen": segment.is_lost or not unseen(text) <= unseen(output),
+        "name": not is_word and any(_may_be_no_name(each, segment) for each in segment.originals),
         "cut": not finished,
         "number": keeps_numbers and not _numbers(text) <= _numbers(output),
-        "dropped": coverage is not None and _seems_dropped(coverage),
+        "unit": bool(segment.originals)
+        and may_have_lost_a_unit(segment.source, output, codec.habits.units),
+        # A word's silent letters rightly get no attention.
+        "dropped": not is_word and coverage is not None and _seems_dropped(coverage),
     }
     return [flag for flag, is_raised in are_raised.items() if is_raised]
+
+
+def _may_be_no_name(original: str, segment: Segment) -> bool:
+    """Whether a protected span is one word of the source, such as "Okafor" but also "Tuesday"."""
+    return original.isalpha() and original.istitle() and original in segment.source
 
 
 def _numbers(text: str) -> set[str]:

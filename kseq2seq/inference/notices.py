@@ -24,6 +24,16 @@ def unseen_notice(
     )
 
 
+def lost_notice(lost: list[list[str]], unit: str, numbers: Sequence[int] | None) -> str | None:
+    """What a model of sounds leaves out of each source, such as a number or a foreign word."""
+    if not any(lost):
+        return None
+    return (
+        f"The model has no pronunciation for {_listed(lost)} ({_places(lost, unit, numbers)}), and "
+        "writes nothing in that place. Spell it out, or add it as a correction."
+    )
+
+
 def tag_notice(
     tokenizer: Tokenizer, sources: list[str], unit: str, numbers: Sequence[int] | None = None
 ) -> str | None:

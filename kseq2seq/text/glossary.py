@@ -1,7 +1,7 @@
 """Rewrites that find a glossary's terms as whole words, in any case, the longest first."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate, groupby
 
 from kseq2seq.text.patterns import SPACE, letters_of
@@ -27,8 +27,10 @@ _PATTERN_SIZE = 3000
 """In characters. On a much longer pattern, RE2 runs out of memory and falls back to slow code."""
 
 
-def finding_terms(terms: Iterable[str], unbroken: str) -> Rewrites:
+def finding_terms(terms: Iterable[str], unbroken: str, cases_of: Callable[[str], str]) -> Rewrites:
     """Marks each term as protected. No term is found inside a match of `unbroken`, such as a link.
+
+    `cases_of` gives all the forms of a letter. Each engine's own way to ignore case differs.
 
     Without look-around, a pattern cannot see where a word ends. So the words are marked first:
 
@@ -40,8 +42,12 @@ def finding_terms(terms: Iterable[str], unbroken: str) -> Rewrites:
     longest_first = sorted(marked, key=lambda term: (-len(term), term))
     sizes = accumulate(map(len, longest_first))
     rewrites = [*mark_words]
+
+    def in_any_case(term: str) -> str:
+        return "".join(f"[{x}]" if x[1:] else re.escape(x) for x in map(cases_of, term))
+
     for _, group in groupby(longest_first, key=lambda _: next(sizes) // _PATTERN_SIZE):
-        listed = "|".join(map(re.escape, group))
-        pattern = f"(?i)({PROTECTED})|({listed})((?:{_PARTICLES}){{0,3}}{_WORD_END})"
+        listed = "|".join(map(in_any_case, group))
+        pattern = f"({PROTECTED})|({listed})((?:{_PARTICLES}){{0,3}}{_WORD_END})"
         rewrites += [(pattern, rf"\1{OPEN}\2{CLOSE}\3"), (OPEN + CLOSE, "")]
     return [*rewrites, (f"[{_WORD_START}{_WORD_END}]", "")]

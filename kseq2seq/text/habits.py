@@ -4,6 +4,7 @@ So the same rules leave a model its task. One that was trained on digits still r
 that was trained on capitals still reads capitals.
 """
 
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -12,14 +13,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kseq2seq.text import patterns, segmenting
-from kseq2seq.text.patterns import CASED_WORD, KINDS, VARIANTS, script_of
-from kseq2seq.text.pipeline import END, START, rewrite
-
-COMMON = 5
-"""A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+from kseq2seq.text.alphabet import STOPS_AND_QUOTES, Marks, before_lower, has_dotless_i
+from kseq2seq.text.patterns import CASED_WORD, COMMON, KINDS, VARIANTS, script_of
+from kseq2seq.text.pipeline import CLOSE, END, START, rewrite
+from kseq2seq.text.units import learn_units
 
 _UNITS = ("word", "sentence", "line", "text")
-_ENDS_WORDS = '.,!?:;"()„“”«»…'
+_LONGEST_PHRASE = 8
 FEW = 0.05
 
 
@@ -34,6 +34,19 @@ class Habits:
     symbols: str = ""
     """The usual characters besides letters. For a model of words, those inside its words."""
 
+    marks: Marks = Marks()
+    phrase_words: int = 1
+    """For a model of words, the most words in a source, but for the longest 1% of them."""
+
+    inner_stops: tuple[str, ...] = ()
+    """The common words after which a full stop ends no sentence, and perhaps `ORDINAL`."""
+
+    units: tuple[str, ...] = ()
+    """What `learn_units` has found."""
+
+    reads_dotless_i: bool = False
+    writes_dotless_i: bool = False
+
     variants: tuple[str, ...] = ()
     """For each mark with several forms, the usual one and then those that are read as that."""
 
@@ -46,11 +59,16 @@ class Habits:
     stop: str = ""
     """The full stop, if nearly every source ends in punctuation."""
 
+    target_stop: str = "."
+
     opening: str = ""
     """`"upper"` or `"lower"`, if nearly every source begins in that case."""
 
     words: tuple[str, ...] = ()
     """The common words that have a usual case inside a sentence, in that case."""
+
+    never_after_names: tuple[str, ...] = ()
+    """Frequent words that never follow a name that opens a sentence, such as "the" or "some"."""
 
     capitals: str = "any"
     """For a model of words, which capitals it has learned: `"none"`, the `"first"`, or `"any"`."""
@@ -69,30 +87,45 @@ class Habits:
         pairs = [pair for pair in zip(sources, targets, strict=True) if all(pair)]
         distinct = [*dict.fromkeys(source for source, _ in pairs)]
         wordless = [(source, target) for source, target in pairs if not _has_letter(source)]
-        reads_wordless = sum(source != target for source, target in wordless) > 0.02 * len(pairs)
-        # A dictionary with many phrases teaches those as wholes.
-        has_phrases = _share([" " in source for source in distinct]) >= FEW
-        is_word = are_words and not has_phrases and 2 * len(wordless) < len(pairs)
-        unit = "word" if is_word else _unit(distinct)
+        are_changed = [source != target for source, target in set(wordless)]
+        reads_wordless = _share(are_changed) > 0.5 and sum(are_changed) > 0.02 * len(distinct)
+        is_word = are_words and 2 * len(wordless) < len(pairs)
+        inner_stops = () if is_word else _inner_stops(pairs)
+        unit = "word" if is_word else _unit(distinct, inner_stops)
         # A list of running words also holds lone punctuation, which is no part of any word.
-        texts = [text for text in distinct if unit != "word" or any(map(str.isalnum, text))]
+        texts = [text for text in distinct if not is_word or any(map(str.isalnum, text))]
         counts = Counter(character for text in texts for character in set(text))
         shares = {character: count / len(texts) for character, count in counts.items()}
         # A model of sentences learns nothing of a symbol that it meets once or twice.
         least = 0 if is_word or reads_wordless else min(COMMON / max(1, len(texts)), 0.005)
+        rewritten = {kind for kind in KINDS if _are_rewritten(KINDS[kind], pairs)}
+        if is_word and any(_is_spelled_with_digits(*pair) for pair in pairs):
+            rewritten.add("numbers")
         habits = cls(
             unit=unit,
             **_characters(shares, least, unit),
-            rewritten=tuple(kind for kind in KINDS if _are_rewritten(KINDS[kind], pairs)),
+            rewritten=tuple(kind for kind in KINDS if kind in rewritten),
             reads_wordless=reads_wordless,
-            writes_sounds=writes_sounds,
+            reads_dotless_i=has_dotless_i(sources),
+            writes_dotless_i=has_dotless_i(targets),
+            writes_sounds=writes_sounds and is_word,
         )
-        if unit == "word":
+        if is_word:
             shouted = _share([len(text) > 1 and text.isupper() for text in texts])
             capitalised = _share([text[0].isupper() for text in texts])
             capitals = "any" if shouted > FEW else "first" if capitalised > 0.01 else "none"
-            return replace(habits, capitals=capitals)
-        return replace(habits, stop=_stop(distinct), **_case(distinct))
+            sizes = sorted(len(text.split()) for text in texts) or [1]
+            phrase_words = min(sizes[int(0.99 * len(sizes))], _LONGEST_PHRASE)
+            marks = Marks.learn([*dict.fromkeys(pairs)])
+            return replace(habits, capitals=capitals, marks=marks, phrase_words=phrase_words)
+        return replace(
+            habits,
+            inner_stops=inner_stops,
+            units=learn_units(pairs),
+            stop=_stop(distinct),
+            target_stop=_stop([target for _, target in pairs]),
+            **_case(distinct, habits.reads_dotless_i),
+        )
 
     @classmethod
     def guess(cls, tokens: Sequence[str], unit: str, passes_names: bool) -> "Habits":
@@ -105,8 +138,6 @@ class Habits:
         alphabet = [*dict.fromkeys(unicodedata.normalize("NFC", letters.replace("▁", " ")))]
         shares = {character: 0.9**index for index, character in enumerate(alphabet)}
         reads_wordless = not passes_names and unit != "word"
-        if unit == "word":
-            shares = {c: share for c, share in shares.items() if c not in _ENDS_WORDS}
         habits = cls(
             unit=unit,
             **_characters(shares, 0.005 if passes_names else 0, unit),
@@ -131,7 +162,7 @@ class Habits:
     def from_config(cls, config: dict[str, Any]) -> "Habits":
         """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples."""
         tuples: Any = {name: tuple(x) for name, x in config.items() if isinstance(x, list)}
-        return cls(**config | tuples)
+        return cls(**config | tuples | {"marks": Marks(*config.get("marks", ()))})
 
     def extended(self, new: "Habits") -> "Habits":
         """For fine-tuning: these habits, and whatever more the new pairs teach a model to read."""
@@ -140,22 +171,46 @@ class Habits:
             self,
             unit=max(self.unit, new.unit, key=_UNITS.index) if self.unit != "word" else "word",
             scripts=tuple(sorted({*self.scripts, *new.scripts})),
-            symbols="".join(
-                sorted({*self.symbols, *new.symbols} if self.unit == new.unit else self.symbols)
-            ),
+            symbols=_union(self.symbols, new.symbols if self.unit == new.unit else ""),
+            marks=Marks(*map(_union, self.marks, new.marks)),
+            phrase_words=max(self.phrase_words, new.phrase_words),
+            inner_stops=tuple(sorted({*self.inner_stops, *new.inner_stops})),
+            units=tuple(sorted({*self.units, *new.units})),
+            reads_dotless_i=self.reads_dotless_i or new.reads_dotless_i,
+            writes_dotless_i=self.writes_dotless_i or new.writes_dotless_i,
             rewritten=tuple(kind for kind in KINDS if kind in self.rewritten + new.rewritten),
             reads_wordless=self.reads_wordless or new.reads_wordless,
             words=tuple(sorted(words.values())),
         )
 
 
-def _unit(sources: list[str]) -> str:
+def _sentences(text: str, inner_stops: Sequence[str] = ()) -> list[str]:
+    """The sentences of a text that have a letter, with the marks of the rules still in them."""
+    rewrites = [*patterns.protecting("|".join(KINDS.values())), *segmenting.sentences(inner_stops)]
+    return [*filter(_has_letter, rewrite(rewrites, START + text + END).split(END))]
+
+
+def _inner_stops(pairs: list[tuple[str, str]]) -> tuple[str, ...]:
+    """The words whose full stop seems to end a sentence, although the target has no more."""
+    goes_on: dict[str, list[bool]] = defaultdict(list)
+    for source, target in {pair for pair in pairs if ". " in pair[0]}:
+        *sentences, _ = _sentences(source) or [""]
+        for sentence in sentences:
+            if last := re.search(rf"\b(?:([0-9]{{1,2}}){CLOSE}?|([^\W\d]+))\.$", sentence[-30:]):
+                word = segmenting.ORDINAL if last[1] else last[2]
+                goes_on[word].append(len(_sentences(target)) <= len(sentences))
+    return tuple(
+        word
+        for word, found in sorted(goes_on.items())
+        if _share(found) > 0.5 and sum(found) >= (2 if word == segmenting.ORDINAL else COMMON)
+    )
+
+
+def _unit(sources: list[str], inner_stops: Sequence[str]) -> str:
     sample = sources[:: 1 + len(sources) // 1000]
     if _share(["\n" in source for source in sample]) >= FEW:
         return "text"
-    rewrites = [*patterns.protecting("|".join(KINDS.values())), *segmenting.SENTENCES]
-    marked = (rewrite(rewrites, START + source + END) for source in sample)
-    are_several = [sum(map(_has_letter, text.split(END))) > 1 for text in marked]
+    are_several = [len(_sentences(source, inner_stops)) > 1 for source in sample]
     is_prose = _share([*map(_has_letter, sample)]) > 0.5
     return "sentence" if is_prose and _share(are_several) < FEW else "line"
 
@@ -167,8 +222,8 @@ def _characters(shares: Mapping[str, float], least: float, unit: str) -> dict[st
         scripts[script_of(character)] += share
 
     def bar(symbol: str) -> float:
-        if unit == "word" and symbol in _ENDS_WORDS:  # "dr." is in the list, but "end." is not.
-            return FEW
+        if unit == "word" and symbol in STOPS_AND_QUOTES:  # `Marks` decides about these.
+            return math.inf
         is_invisible = re.fullmatch(f"[{patterns.INVISIBLE}{patterns.JOINERS}]", symbol)
         return 0.005 if is_invisible else least  # Any large corpus has a few by accident.
 
@@ -193,14 +248,19 @@ def _are_rewritten(pattern: str, pairs: list[tuple[str, str]]) -> bool:
     return len(are_changed) >= min(COMMON, len(pairs) / 2) and _share(are_changed) > 0.8
 
 
-def _stop(sources: list[str]) -> str:
-    endings = Counter(found[0] for text in sources if (found := re.search(" ?[.。।]$", text[-2:])))
-    are_finished = [unicodedata.category(text[-1])[0] == "P" for text in sources]
+def _is_spelled_with_digits(source: str, target: str) -> bool:
+    """Whether a word such as "b4" or "2000-ben" is the model's to read."""
+    return source != target and _has_letter(source) and bool(re.search("[0-9]", source))
+
+
+def _stop(texts: list[str]) -> str:
+    endings = Counter(found[0] for text in texts if (found := re.search(" ?[.。।]$", text[-2:])))
+    are_finished = [unicodedata.category(text[-1])[0] == "P" for text in texts]
     return endings.most_common(1)[0][0] if endings and _share(are_finished) >= 0.9 else ""
 
 
-def _case(sources: list[str]) -> dict[str, Any]:
-    """The opening and the words, if the sources are written in a script that has capitals."""
+def _case(sources: list[str], has_dotless: bool) -> dict[str, Any]:
+    """What is usual in the case of words, if the sources are written in a script that has capitals."""
     upper, lower = (
         _share([is_in(text[0]) for text in sources]) for is_in in (str.isupper, str.islower)
     )
@@ -209,11 +269,13 @@ def _case(sources: list[str]) -> dict[str, Any]:
     texts_with: Counter[str] = Counter()
     inside: dict[str, Counter[str]] = defaultdict(Counter)
     at_start = {}
-    for words in filter(None, map(re.compile(CASED_WORD).findall, sources)):
-        texts_with.update({word.lower() for word in words})
-        at_start[words[0].lower()] = words[0] if words[0][1:].isupper() else words[0].lower()
-        for word in words[1:]:
-            inside[word.lower()][word] += 1
+    sentences = [*filter(None, map(re.compile(CASED_WORD).findall, sources))]
+    for words in sentences:
+        small = [rewrite(before_lower(has_dotless), word).lower() for word in words]
+        texts_with.update(set(small))
+        at_start[small[0]] = words[0] if words[0][1:].isupper() else small[0]
+        for word, written in zip(small[1:], words[1:], strict=True):
+            inside[word][written] += 1
     usual = []
     for word in (word for word, count in texts_with.items() if count >= COMMON):
         forms = inside.get(word) or Counter([at_start[word]])
@@ -221,7 +283,20 @@ def _case(sources: list[str]) -> dict[str, Any]:
         if count >= 0.8 * forms.total():
             usual.append(form)
     opening = "upper" if lower < 0.05 * upper else "lower" if upper < 0.05 * lower else ""
-    return {"opening": opening, "words": tuple(sorted(usual))}
+    names = {word for word in usual if word.istitle() and len(word) > 1}
+    after_names = [words[1] for words in sentences if words[1:] and words[0] in names]
+    # If a word could follow a name as well as any other, it would have done so twice by now.
+    least = max(COMMON, 2 * len(sentences) / len(after_names)) if after_names else math.inf
+    frequent = [word for word, count in texts_with.most_common(200) if count >= least]
+    return {
+        "opening": opening,
+        "words": tuple(sorted(usual)),
+        "never_after_names": tuple(sorted(set(frequent) - set(after_names))),
+    }
+
+
+def _union(first: str, second: str) -> str:
+    return "".join(sorted({*first, *second}))
 
 
 def _has_letter(text: str) -> bool:

@@ -14,6 +14,9 @@ from functools import cache
 
 from kseq2seq.text.pipeline import CLOSE, MARKS, OPEN, PROTECTED, Rewrites
 
+COMMON = 5
+"""A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+
 
 def letter_class(characters: Iterable[str]) -> str:
     """What goes between the brackets of a regular expression for these characters.
@@ -50,6 +53,13 @@ def protecting(pattern: str) -> Rewrites:
         (f"{PROTECTED}|{pattern}", rf"{OPEN}\0{CLOSE}"),
         (f"({OPEN}){OPEN}|({CLOSE}){CLOSE}", r"\1\2"),
     ]
+
+
+@cache
+def silent_marks() -> str:
+    """The class of the punctuation that is not pronounced."""
+    marks = (mark for mark in _all_characters() if unicodedata.category(mark)[0] == "P")
+    return letter_class(set(marks) - set("#%&@§‰"))
 
 
 @cache
@@ -112,6 +122,7 @@ PRINTF = r"%(?:\(\w+\)|[0-9]+\$)?[-+#]?[0-9]*(?:\.[0-9]+)?l{0,2}[sdiufgxr@]"
 
 KINDS = {
     "addresses": ADDRESS + r"|\B[@#]\w+",
+    "accelerators": r"\([&_][0-9A-Za-z]\)",
     "markup": f"{TAG}|&(?:amp|lt|gt|nbsp|#[0-9]+);",
     "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
     "file names": r"\b\w[\w-]{0,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",

@@ -31,21 +31,30 @@ PROTECTED = f"{OPEN}[^{CLOSE}]*{CLOSE}"
 Rewrites = Sequence[Sequence[str]]
 """Patterns with their replacements, applied in order. `\\1` is a group, and `\\0` the match."""
 
+Answers = Sequence[tuple[str, float]]
+"""The targets that the user has written down for a source, best first, each with its share."""
+
+_TAGGED_SOURCE = "[^\t]*\t[^\n]*|[^\t]+"
+
 
 class Rules(NamedTuple):
     """Patterns and tables, as JSON can hold them. `text/rules.py` makes them for a model."""
 
     has_tags: bool
-    """Whether what follows a text's first tab is tags, which each of its segments then gets."""
+    """Whether what follows a tab, up to the line's end, is tags for the segments before it."""
 
     clean: Rewrites
     segment: Rewrites
     """Given the text between `START` and `END`, these mark its protected spans and its segments."""
 
-    memory: Mapping[str, str]
-    """For a cleaned source, with any tags, the target that the user has written down."""
+    memory: Sequence[Mapping[str, Answers]]
+    """Tables of what the user has written down, by `key`. An earlier table outranks a later one."""
 
     glossary: dict[str, str]
+    before_lower: Rewrites
+    before_upper: Rewrites
+    """These change the case of the letters that the language pairs in its own way."""
+
     cased_word: str
     usual_case: dict[str, str]
     """For a word in lower case, how training wrote it inside a sentence."""
@@ -63,6 +72,9 @@ class Rules(NamedTuple):
     has_placeholders: bool
     readable: str
     """A segment without a match, outside its protected spans, has nothing to translate."""
+
+    keeps_unreadable: bool
+    """Whether such a segment is its own output. It is not its own pronunciation."""
 
     opening: str
     """`"upper"` or `"lower"`, if training's sentences begin in that case."""
@@ -107,8 +119,16 @@ class Segment(NamedTuple):
     after: str = ""
     """The gaps around it, which come through untouched."""
 
-    answer: str = ""
-    """Its finished output, if the memory has one."""
+    answers: Answers = ()
+    """Its finished outputs, if the memory has any."""
+
+    is_lost: bool = False
+    """Whether it can be neither read nor passed through."""
+
+    @property
+    def answer(self) -> str:
+        """The best of those outputs, or a blank."""
+        return self.answers[0][0] if self.answers else ""
 
 
 class Pipeline:
@@ -117,29 +137,46 @@ class Pipeline:
     def __init__(self, rules: Rules) -> None:
         self.rules, self._known = rules, frozenset(rules.known)
 
-    def with_memory(self, memory: Mapping[str, str]) -> "Pipeline":
+    def with_memory(self, *tables: Mapping[str, Answers]) -> "Pipeline":
         """The same pipeline, with this memory in its rules."""
         other = copy.copy(self)
-        other.rules = self.rules._replace(memory=memory)
+        other.rules = self.rules._replace(memory=[table for table in tables if table])
         return other
 
     def whole(self, source: str) -> Segment:
         """The source as one segment, which is cleaned and no more."""
-        return Segment(source, "".join(self._cleaned(source)))
+        text, tags = self.cut_off_tags(source)
+        return Segment(source, self.cleaned(text) + tags)
 
     def segments(self, source: str) -> list[Segment]:
         """The segments of a source. There is at least one."""
-        text, tags = self._cleaned(source)
-        marked = rewrite(self.rules.segment, START + text + END)
-        if START not in marked:
-            marked += START + END
-        first_gap, *pieces = re.split(f"[{START}{END}]", marked)
-        pairs = zip(pieces[::2], pieces[1::2], strict=True)
-        first, *others = (self._segment(piece, gap, tags) for piece, gap in pairs)
-        if answer := self.rules.memory.get(text + tags):  # The memory has the source as a whole.
-            only = self.whole(source) if others else first
-            return [only._replace(after="", answer=answer)]
-        return [first._replace(before=_unmarked(self._with_terms(first_gap))), *others]
+        source = source if source.strip() else ""
+        sources = re.findall(_TAGGED_SOURCE, source) if self.rules.has_tags and source else [source]
+        return [segment for each in sources for segment in self._segments(*self.cut_off_tags(each))]
+
+    def cut_off_tags(self, source: str) -> tuple[str, str]:
+        """A source's text, and the rest, which begins with a tab or is blank."""
+        source = re.sub("[\ud800-\udfff]", "?", source)  # UTF-8 cannot hold these.
+        text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
+        return text, tab + tags
+
+    def cleaned(self, text: str) -> str:
+        """The text without what cannot be seen, and with training's form of each mark."""
+        return rewrite(self.rules.clean, unicodedata.normalize("NFC", text.strip()))
+
+    def usual_form(self, text: str) -> Segment:
+        """A cleaned text in the case, and with the final stop, that training would have it."""
+        recased, case = self._recased(text)
+        sentence, has_added_stop = self._as_sentence(recased)
+        return Segment(text, sentence, case=case, has_added_stop=has_added_stop)
+
+    def lower(self, text: str) -> str:
+        """The text in small letters."""
+        return rewrite(self.rules.before_lower, text).lower()
+
+    def upper(self, text: str) -> str:
+        """The text in capitals."""
+        return rewrite(self.rules.before_upper, text).upper()
 
     def restore(self, segment: Segment, output: str) -> str:
         """A segment's output with the source's case, its protected spans, and no added stop."""
@@ -157,23 +194,40 @@ class Pipeline:
 
     def _in_case(self, output: str, case: str) -> str:
         if case == "title":
-            return _map_matches(self.rules.initials, str.upper, output)
-        return output.upper() if case == "upper" else output
+            return _map_matches(self.rules.initials, self.upper, output)
+        return self.upper(output) if case == "upper" else output
 
-    def _cleaned(self, source: str) -> tuple[str, str]:
-        source = re.sub("[\ud800-\udfff]", "?", source)  # UTF-8 cannot hold these.
-        text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
-        return rewrite(self.rules.clean, unicodedata.normalize("NFC", text)), tab + tags
+    def _segments(self, typed: str, tags: str) -> list[Segment]:
+        """Those of one text and its tags. The white space at its ends is a part of the gaps."""
+        before = typed.removesuffix(typed.lstrip())
+        after = typed.lstrip().removeprefix(typed.strip())
+        text = self.cleaned(typed)
+        marked = rewrite(self.rules.segment, START + text + END)
+        if START not in marked:
+            marked += START + END
+        first_gap, *pieces = re.split(f"[{START}{END}]", marked)
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        found = [self._segment(piece, gap, tags) for piece, gap in pairs]
+        if found[0].source != text and (answers := self._answers(text, tags)):
+            found = [Segment(text, text + tags, answers=answers)]  # The memory has it as a whole.
+        else:
+            before += _unmarked(self._with_terms(first_gap))
+        found[0] = found[0]._replace(before=before)
+        found[-1] = found[-1]._replace(after=found[-1].after + after)
+        return found
 
     def _segment(self, marked: str, gap: str, tags: str) -> Segment:
         rules, source = self.rules, _unmarked(marked)
         marked, gap = self._with_terms(marked), _unmarked(self._with_terms(gap))
         recased, case = self._recased(marked)
         text, originals = self._hidden(recased)
-        answer = self._answer(source, _unmarked(recased), case, tags)
+        answers = self._answers(source, tags)
         if not _compiled(rules.readable).search(text):
-            kept = "" if answer else _unmarked(marked)
-            return Segment(source, "", after=kept + gap, answer=answer)
+            if answers or not source:
+                return Segment(source, "", after=gap, answers=answers)
+            if rules.keeps_unreadable or OPEN in marked:
+                return Segment(source, "", after=_unmarked(marked) + gap)
+            return Segment(source, "", after=gap, is_lost=True)
         if not rules.has_placeholders:
             text, originals = _unmarked(recased), []
         text, has_added_stop = self._as_sentence(text)
@@ -182,23 +236,26 @@ class Pipeline:
             map(_compiled(rules.ordered).search, originals)
         )
         return Segment(
-            source, text + tags, originals, is_ordered, case, has_added_stop, "", gap, answer
+            source, text + tags, originals, is_ordered, case, has_added_stop, "", gap, answers
         )
 
-    def _answer(self, source: str, recased: str, case: str, tags: str) -> str:
-        """The memory's target for a segment as it was typed, or else as training would have it."""
-        memory = self.rules.memory
-        if not memory or source + tags in memory:
-            return memory.get(source + tags, "")
-        text, has_added_stop = self._as_sentence(recased)
-        like_source = Segment(source, text, case=case, has_added_stop=has_added_stop)
-        return self.restore(like_source, memory.get(text + tags, ""))
+    def _answers(self, text: str, tags: str) -> Answers:
+        """What the memory has for a text as it was typed, or else for its usual form."""
+        if not self.rules.memory:
+            return ()
+        usual = self.usual_form(text)
+        for table in self.rules.memory:
+            if found := table.get(key(text, tags)):
+                return found
+            if found := table.get(key(usual.text, tags)):
+                return [(self.restore(usual, target), share) for target, share in found]
+        return ()
 
     def _as_sentence(self, text: str) -> tuple[str, bool]:
         """The text, begun and ended as training's sentences are, and whether that added a stop."""
         rules = self.rules
         if rules.opening:
-            text = (text[:1].upper() if rules.opening == "upper" else text[:1].lower()) + text[1:]
+            text = (self.upper if rules.opening == "upper" else self.lower)(text[:1]) + text[1:]
         needs_stop = bool(rules.stop and _compiled(rules.unfinished).search(text))
         return text + rules.stop if needs_stop else text, needs_stop
 
@@ -208,7 +265,7 @@ class Pipeline:
 
         def translated(span: str) -> str:
             term = span[1:-1]
-            return OPEN + glossary.get(term, glossary.get(term.lower(), term)) + CLOSE
+            return OPEN + glossary.get(term, glossary.get(self.lower(term), term)) + CLOSE
 
         return _map_matches(PROTECTED, translated, marked) if glossary else marked
 
@@ -224,17 +281,15 @@ class Pipeline:
             if _compiled(rules.unusual_case).fullmatch(word):
                 return True
             is_sentence_case = index == 0 and not _is_shouted(word)
-            return not is_sentence_case and word not in (
-                word.lower(),
-                usual.get(word.lower(), word),
-            )
+            lower = self.lower(word)
+            return not is_sentence_case and word not in (lower, usual.get(lower, word))
 
         # Where such words outnumber those in lower case, a capital is a style, and marks no name.
         unusual = sum(has_unusual_capitals(*each) for each in enumerate(words))
         is_styled = unusual > sum(word == word.lower() for word in words)
 
         def recased(word: str) -> str:
-            lower = word.lower()
+            lower = self.lower(word)
             if is_styled and word[0] != OPEN:
                 return usual.get(lower, lower)
             # Two capitals in an ordinary sentence are likelier "US" than a stressed "us".
@@ -260,6 +315,16 @@ class Pipeline:
         if rules.spans:
             marked = _map_matches(f"{PROTECTED}|{rules.spans}", protect_if_name, marked)
         return _unmarked(_map_matches(PROTECTED, hide, rewrite(rules.protect, marked))), originals
+
+
+def key(text: str, tags: str) -> str:
+    """What a memory keeps a cleaned text under. The order and the spacing of tags do not matter.
+
+    >>> key("go", "\\tV; PST ")
+    'go\\tPST\\tV'
+    """
+    given = re.split("[;\t]", unicodedata.normalize("NFC", tags)) if tags else ()
+    return "\t".join([text, *sorted({" ".join(tag.split()) for tag in given} - {""})])
 
 
 def joined(segments: Iterable[Segment], outputs: Iterable[str]) -> str:
@@ -303,8 +368,8 @@ def _unmarked(text: str) -> str:
 
 @lru_cache(maxsize=1000)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    r"""`\b`, `\d` and `\w` know only ASCII, as in TensorFlow. Ignoring case needs Unicode."""
-    return re.compile(pattern, 0 if pattern.startswith("(?i)") else re.ASCII)
+    r"""`\b`, `\d` and `\w` know only ASCII, as in TensorFlow."""
+    return re.compile(pattern, re.ASCII)
 
 
 @lru_cache(maxsize=1000)

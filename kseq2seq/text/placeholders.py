@@ -14,8 +14,16 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 from kseq2seq.common import checks
-from kseq2seq.text.habits import COMMON
-from kseq2seq.text.patterns import ADDRESS, CASED, CODE, UPPER, letter_class, letters_of, script_of
+from kseq2seq.text.patterns import (
+    ADDRESS,
+    CASED,
+    CODE,
+    COMMON,
+    UPPER,
+    letter_class,
+    letters_of,
+    script_of,
+)
 from kseq2seq.text.pipeline import OPEN
 
 

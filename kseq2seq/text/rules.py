@@ -1,9 +1,9 @@
 """Makes a model's `Rules` from its habits, its placeholders and a caller's options."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from kseq2seq.text import patterns, segmenting
+from kseq2seq.text import alphabet, patterns, segmenting
 from kseq2seq.text.glossary import finding_terms
 from kseq2seq.text.habits import Habits
 from kseq2seq.text.patterns import (
@@ -42,37 +42,60 @@ def rules_for(
     has_tags: bool = False,
     split_sentences: bool | None = None,
     glossary: Mapping[str, str] | None = None,
+    known_letters: Collection[str] = (),
+    writes_tokens: bool = False,
 ) -> Rules:
-    """The rules of a model that was trained on pairs with these habits."""
+    """The rules of a model that was trained on pairs with these habits.
+
+    `known_letters` are those of its vocabulary. It `writes_tokens` if spaces part those.
+    """
     names = placeholders or Placeholders("", _NEVER, [], "NFC")
     letters, is_word = patterns.letters_of([*habits.scripts, "COMBINING"]), habits.unit == "word"
-    clean = _cleaning(habits, letters)
+    stand_ins = alphabet.stand_ins(characters_of(letters), known_letters) if is_word else {}
+    clean = [*_cleaning(habits, letters), *stand_ins.items()]
+    # Lower-casing must not bring back a letter that is unknown, as it does at the end of ΟΔΟΣ.
+    before_lower = [*alphabet.before_lower(habits.reads_dotless_i)]
+    before_lower += [("Σ", "σ")] if "ς" in stand_ins else []
+    before_upper = alphabet.before_upper(habits.writes_dotless_i)
+
+    def lower(text: str) -> str:
+        return rewrite(before_lower, text).lower()
+
+    def cases_of(letter: str) -> str:
+        forms = {letter, lower(letter), letter.upper(), "İ"}
+        same = (form for form in forms if lower(form).casefold() == lower(letter).casefold())
+        return "".join(sorted(form for form in same if len(form) == 1))
+
     kinds = [pattern for kind, pattern in KINDS.items() if kind not in habits.rewritten]
     protected = "|".join([*names.protected, *kinds]) or _NEVER
     entries = {
         rewrite(clean, _unmarked(term)): _unmarked(translation)
         for term, translation in (glossary or {}).items()
     }
+    alone = f"|^[{letter_class(habits.marks.alone)}]$" if habits.marks.alone else ""
     return Rules(
         has_tags=has_tags,
         clean=clean,
         segment=[
-            *(finding_terms(entries, protected) if entries else ()),
-            *patterns.protecting(protected),
-            *_segmenting(habits, letters, has_tags, split_sentences),
+            *(finding_terms(entries, protected, cases_of) if entries else ()),
+            *(() if habits.writes_sounds else patterns.protecting(protected)),
+            *_segmenting(habits, letters, has_tags, split_sentences, writes_tokens),
         ],
-        memory={},
-        glossary={term.lower(): translation for term, translation in entries.items()} | entries,
+        memory=[],
+        glossary={lower(term): translation for term, translation in entries.items()} | entries,
+        before_lower=before_lower,
+        before_upper=before_upper,
         cased_word=f"[^{MARKS}]+" if is_word else patterns.CASED_WORD if habits.words else "",
-        usual_case={word.lower(): word for word in habits.words},
+        usual_case={lower(word): word for word in habits.words},
         unusual_case=_UNUSUAL_CASE.get(habits.capitals, _NEVER) if is_word else _NEVER,
         normalization=names.normalization,
-        spans=_spans(names),
-        signs=names.signs,
+        spans=_spans(names, habits),
+        signs=f"^[^ ]*(?:{names.signs})[^ ]*$",
         known=names.known + names.private,
         protect=_protecting(habits, letters, names),
         has_placeholders=placeholders is not None,
-        readable="." if habits.reads_wordless else f"[{letters}]",
+        readable="." if habits.reads_wordless else f"[{letters}]{alone}",
+        keeps_unreadable=not habits.writes_sounds,
         opening=habits.opening,
         unfinished=f"[0-9{letters}{PLACEHOLDERS}]$",
         stop=habits.stop,
@@ -97,8 +120,9 @@ def _cleaning(habits: Habits, letters: str) -> Rewrites:
             rewrites.append((f"[{letter_class(others)}]", usual))
         elif usual in habits.symbols:  # The marks between words stay as they are.
             rewrites.append((f"([{letters}])[{letter_class(others)}]", rf"\1{usual}"))
+            rewrites.append((f"[{letter_class(others)}]([{letters}])", rf"{usual}\1"))
     if habits.unit == "word":
-        return [*rewrites, (rf"^[\n{SPACE}]+$", "")]
+        return rewrites
     return [
         *rewrites,
         (r"\r\n", "\n"),
@@ -107,25 +131,38 @@ def _cleaning(habits: Habits, letters: str) -> Rewrites:
     ]
 
 
-def _segmenting(habits: Habits, letters: str, has_tags: bool, split: bool | None) -> Rewrites:
-    # Tags describe a whole source, even one of several words.
+def _segmenting(
+    habits: Habits, letters: str, has_tags: bool, split: bool | None, writes_tokens: bool
+) -> Rewrites:
+    # Tags describe a whole line, even one of several words.
     if habits.unit == "word" and split is not False and not has_tags:
-        characters = f"0-9{letters}{letter_class(habits.symbols)}"
-        return segmenting.words(characters, with_lone_symbols=habits.reads_wordless)
-    cuts = {"sentence": segmenting.SENTENCES, "line": segmenting.LINES}.get(habits.unit, [])
-    if split is not None:
-        cuts = segmenting.SENTENCES if split else []
+        word = letters + letter_class(habits.symbols), habits.marks, habits.phrase_words
+        if habits.writes_sounds:  # One space parts two phones, so two part two words.
+            return segmenting.pronounced(*word, gap="  " if writes_tokens else " ")
+        alone = f"^\n{SPACE}" if habits.reads_wordless else letter_class(habits.marks.alone)
+        return segmenting.words(*word, alone=f"[{alone}]" if alone else _NEVER)
+    cuts: Rewrites = []
+    if split or (split is None and habits.unit == "sentence"):
+        cuts = segmenting.sentences(habits.inner_stops)
+    elif (split is None and habits.unit == "line") or (has_tags and habits.unit != "text"):
+        cuts = segmenting.LINES
     decoration = _unusual(patterns.DECORATION, habits)
     if habits.unit == "word" or not habits.scripts:
         return [*cuts, *segmenting.without_ends(decoration)]
     return [*cuts, *segmenting.without_decoration(decoration, bool(habits.stop))]
 
 
-def _spans(names: Placeholders) -> str:
-    """Where a capital is the sign of a name, O'Brien, Jean-Luc, AT&T and U.S are one span each."""
-    if _is_sign("A", names):
-        return f"{_JOINED_NAME}|{_INITIALS}|{names.spans}"
-    return names.spans
+def _spans(names: Placeholders, habits: Habits) -> str:
+    """Where a capital is the sign of a name, O'Brien, Jean-Luc, AT&T and U.S are one span each.
+
+    So is the opening of "Boil some water", which its space keeps from counting as a name.
+    """
+    if not _is_sign("A", names):
+        return names.spans
+    spans = [_JOINED_NAME, _INITIALS, names.spans]
+    if following := "|".join(map(re.escape, habits.never_after_names)):
+        spans.insert(0, f"^[{UPPER}][{patterns.LOWER}]+ (?:{following})[ ,.!?]")
+    return "|".join(spans)
 
 
 def _is_sign(letter: str, names: Placeholders) -> bool:

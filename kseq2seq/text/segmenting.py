@@ -4,7 +4,10 @@ They get the text between `START` and `END`, with its protected spans marked, an
 between those two marks. What they leave outside is a gap, which the model does not read.
 """
 
-from kseq2seq.text.patterns import CASED, LOWER, SPACE, UPPER
+from collections.abc import Sequence
+
+from kseq2seq.text.alphabet import Marks
+from kseq2seq.text.patterns import CASED, LOWER, SPACE, UPPER, letter_class, silent_marks
 from kseq2seq.text.pipeline import CLOSE, END, MARKS, OPEN, PROTECTED, START, Rewrites
 
 _MAYBE = "\ufde5"
@@ -24,7 +27,10 @@ _ABBREVIATION = f"[A-HJ-Za-zÀ-ÞА-я]|{_TITLES}|{_TITLES.upper()}|{_TITLES.low
 
 LINES: Rewrites = [("\n", f"{END}\n{START}")]
 
-SENTENCES: Rewrites = [
+ORDINAL = "0"
+"""Among the words that a full stop may follow, this stands for any number of one or two digits."""
+
+_SENTENCE_ENDS: Rewrites = [
     # A stop outside the protected spans may end a sentence, together with what closes after it.
     (f"{PROTECTED}|[{_STOPS}]+(?:[\"'”’»)\\]」』）]| »)*", rf"\0{_MAYBE}"),
     # So may ㅋㅋ, or an emoji after a Korean verb or before a capital.
@@ -41,20 +47,44 @@ SENTENCES: Rewrites = [
     # It does not after an abbreviation, after an ordinal, or where a quotation's sentence goes on.
     (f"([^{CASED}'’&-](?:{_ABBREVIATION})\\.){_CUT}", r"\1"),
     (f"([0-9]{CLOSE}?\\.){_CUT}( {OPEN}?[0-9{LOWER}])", r"\1\2"),
-    (f"([\"'”’»)\\]]){_CUT}( [{LOWER}{_CASELESS}])", r"\1\2"),
-    *LINES,
+    (f"([\"'”’»)\\]]){_CUT}( [{LOWER}]| [하라]고)", r"\1\2"),
 ]
 
 
-def words(word_characters: str, with_lone_symbols: bool) -> Rewrites:
-    """Each run of these characters is a segment."""
-    word = f"[{word_characters}]+"
-    if with_lone_symbols:
-        word += f"|[^\n{SPACE}]"
+def sentences(inner_stops: Sequence[str] = ()) -> Rewrites:
+    """Each sentence is a segment. None ends at a full stop after one of the `inner_stops`."""
+    words = "|".join(f"[0-9]{{1,2}}{CLOSE}?" if word == ORDINAL else word for word in inner_stops)
+    goes_on = [(f"([ ({START}]{OPEN}?(?:{words})\\.){_CUT} ", r"\1 ")] if words else []
+    return [*_SENTENCE_ENDS, *goes_on, *LINES]
+
+
+def words(letters: str, marks: Marks, phrase_words: int, alone: str) -> Rewrites:
+    """Each word is a segment, and so is each match of `alone` between the words.
+
+    A text that is just a phrase, of at most `phrase_words` words, is one segment.
+    """
+    first, inside, last = (f"[{letter_class(each) or END}]" for each in marks[:3])
+    run = f"(?:\\$?[0-9](?:[.,:/][0-9])*%?|[{letters}])+"
+    word = f"{first}?{run}(?:{inside}{run})*{last}?"
+    phrase = f"^{word}(?: {word}){{1,{phrase_words - 1}}}$|" if phrase_words > 1 else ""
     return [
         (f"[{START}{END}]", ""),
-        (f"({PROTECTED})|({word})", rf"\1{START}\2{END}"),
+        (f"({PROTECTED})|({phrase}{word}|{alone})", rf"\1{START}\2{END}"),
         (START + END, ""),
+    ]
+
+
+def pronounced(letters: str, marks: Marks, phrase_words: int, gap: str) -> Rewrites:
+    """`words`, for a model that writes sounds. Only `gap` or a line break stands between them.
+
+    What is neither a word nor silent, such as a word in another script, is a segment too.
+    """
+    foreign = f"[^\n{SPACE}{MARKS}0-9{letters}{silent_marks()}]+"
+    alone = f"[{letter_class(marks.alone)}]|{foreign}" if marks.alone else foreign
+    return [
+        *words(letters, marks, phrase_words, alone),
+        (f"({PROTECTED}|{START}[^{END}]*{END})|[^\n]", r"\1"),
+        (f"([{CLOSE}{END}])([{OPEN}{START}])", rf"\1{gap}\2"),
     ]
 
 
@@ -67,12 +97,14 @@ def without_ends(characters: str) -> Rewrites:
 
 def without_decoration(decoration: str, stop_is_added: bool) -> Rewrites:
     """Moves out of each segment what stands around its sentence: emoji, bullets, tags or quotes."""
-    tags = f"(?: ?{OPEN}<[^{CLOSE}]*{CLOSE} ?){{1,8}}"
+    tags = f"(?: ?{OPEN}(?:<|\\([&_])[^{CLOSE}]*{CLOSE} ?){{1,8}}"  # Or an accelerator: (&O)
     unquoted = f"[^{_QUOTES}{END}]*"
     rewrites = [
         *without_ends(decoration),
         (f"{START}({tags}|-+ )", rf"\1{START}"),
-        (f"({tags}){END}", rf"{END}\1"),
+        (f"({tags}(?::|\\.\\.\\.)?){END}", rf"{END}\1"),
+        # The accelerator of "Save &As" or "E&xit" goes to the first letter of the output.
+        (f"{START}([^&{MARKS}]* |[A-Z])&([A-Za-z][a-z])", rf"&{START}\1\2"),
         (f"{START}([{_QUOTES}]?)({unquoted})([{_QUOTES}]?){END}", rf"\1{START}\2{END}\3"),
         (f"([!?])([!?]{{1,20}}){END}", rf"\1{END}\2"),
     ]

@@ -83,8 +83,9 @@ def test_the_browser_reads_any_text_as_python_does():
     sources = random_texts([*PIECES, *"𐐨𝔸\ud800\r\u2028Σİ", " Constructor", "__proto__"], 200)
     sources += ["constructor", "toString", "𐐨 cat"]
     memory, jobs, expected = {"a": "B.", "Cat.": "chat."}, [], []
-    for name in ("english", "korean", "spellings"):
-        pipeline = codec(name).pipeline(glossary={"a 1": "X", "#~": "$&"}).with_memory(memory)
+    for name in ("english", "korean", "spellings", "marks"):
+        pipeline = codec(name).pipeline(glossary={"a 1": "X", "#~": "$&"})
+        pipeline = pipeline.with_memory(codec(name).memory.table(memory.items()))
         jobs.append((pipeline.rules._asdict(), sources, None))
         for segments in map(pipeline.segments, sources):
             texts = [each.text for each in segments if each.text and not each.answer]
@@ -96,7 +97,7 @@ def test_the_browser_reads_any_text_as_python_does():
 def test_the_browser_reads_pythons_dialect_of_patterns():
     """A user's own rule may hold any of these, and JavaScript would refuse or misread each."""
     patterns = [r"\[a+]", "{a}", "a{}", "a{,2}1", "[]a]+", r"[^]\-\s]", r"\S\s", r"\Aa", "a$"]
-    patterns += ["a.", "(?s)a.", "(?i)É", re.escape("# -&~\n"), r"\b\w", "[$.]"]
+    patterns += ["a.", "(?s)a.", re.escape("# -&~\n"), r"\b\w", "[$.]"]
     texts = ["[aa] {a} a{} aaa1", "a\u2028a\ra\xa0a\n", "é🐱# -&~\n$a🐱"]
     rewrites = [[[pattern, r"<\00$1>"]] for pattern in patterns]
     script = "(m, rewrites, texts) => rewrites.map((r) => texts.map((t) => m.rewrite(r, t)))"

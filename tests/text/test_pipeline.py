@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from toys import NUMBERS, ROOT, python, verbs
 
 import kseq2seq as ks
+from kseq2seq.data.kinds import classify
+from kseq2seq.data.tags import text_of
 from kseq2seq.export import graph_text
 from kseq2seq.inference.codec import TextCodec
 from kseq2seq.inference.observations import Observations
@@ -35,7 +37,24 @@ def copied(sources):
     return ks.Corpus(sources, sources)
 
 
+def table(name):
+    return ks.read_table(ROOT / "tests" / "inputs" / name)
+
+
 CORPORA = {
+    "dotless": table("dotted_i.tsv"),
+    "greek": ks.Corpus(["δρόμοσ", "καλό", "νερό"], ["ð r o m o s", "k a l o", "n e r o"]),
+    "marks": table("marks_as_letters.tsv"),
+    "texting": table("digits_as_spelling.tsv"),
+    "lemmas": ks.Corpus(["1999-ben"], ["1999"])
+    + copied(["dr.", "stb.", "pl.", "én", "te", "ő", "mi", "ti", "ők", "a", "az", "egy"]),
+    "some_phrases": table("dictionary_with_phrases.tsv"),
+    "mostly_phrases": table("dictionary_mostly_phrases.tsv"),
+    "ordinals": table("ordinals.tsv"),
+    "imperatives": copied(
+        [f"Tom {verb} some {noun}." for verb in ("has", "sees") for noun in "abcde"]
+        + [f"We see Tom {noun}." for noun in "ab"]
+    ),
     "english": copied(ENGLISH),
     "korean": ks.Corpus(["고양이가 잔다.", "왜?"], ["The cat sleeps.", "Why?"]),
     "spellings": copied(["toraj", "mu", "bukve", "ſo", "v'", ",", "."]),
@@ -55,7 +74,15 @@ CORPORA = {
 def codec(name):
     corpus, placeholders = CORPORA[name], None
     tokenizer = ks.CharacterTokenizer.train(corpus.targets, normalization="NFD")
-    if name in ("english", "korean"):
+    if name in ("greek", "marks", "some_phrases", "mostly_phrases"):
+        sides = (
+            [ks.CharacterTokenizer.train(corpus.sources)],
+            ks.WordTokenizer.train(corpus.targets),
+        )
+        made = TextCodec(*sides, None, Observations())
+        made.observe(corpus)
+        return made
+    if name in ("english", "korean", "imperatives"):
         placeholders = ks.Placeholders.for_names(corpus)
         placeholders.protect(r":\w+:")
     if name == "spellings":
@@ -69,7 +96,8 @@ def codec(name):
 
 def pipeline_of(name, case):
     pipeline = codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
-    return pipeline.with_memory(case["memory"]) if "memory" in case else pipeline
+    layers = [case[layer].items() for layer in ("corrections", "memory") if layer in case]
+    return pipeline.with_memory(*map(codec(name).memory.table, layers)) if layers else pipeline
 
 
 def written(case, texts):
@@ -126,12 +154,13 @@ def echo(name):
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def read_and_restore(sources):
         segments = reader.segments(sources)
-        return segments.text, graph_text.joined(segments, reader.restore(segments, segments.text))
+        outputs = reader.restore(segments, tf.strings.regex_replace(segments.text, "\t.*", ""))
+        return segments.text, graph_text.joined(segments, outputs)
 
     return read_and_restore
 
 
-@pytest.mark.parametrize("name", ["english", "korean", "spellings"])
+@pytest.mark.parametrize("name", ["english", "korean", "spellings", "marks", "verbs"])
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), min_size=8))
 def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
     pipeline = codec(name).pipeline(glossary={"a 1": "X"})
@@ -139,7 +168,8 @@ def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
     by_source = [*map(pipeline.segments, sources)]
     assert texts == [segment.text for segments in by_source for segment in segments]
     for segments, output in zip(by_source, outputs, strict=True):
-        assert output == joined(segments, [pipeline.restore(each, each.text) for each in segments])
+        outputs = [pipeline.restore(each, text_of(each.text)) for each in segments]
+        assert output == joined(segments, outputs)
         assert not any("\ufdd0" <= character <= "\ufdef" for character in output)
 
 
@@ -151,6 +181,20 @@ def test_the_rules_are_linear_in_a_line_that_quadratic_ones_would_not_finish(uni
     assert ks.Placeholders.for_names(ks.Corpus([line], ["a"])).known == []
     segments = codec("english").pipeline().segments(line)
     assert segments[0].text.startswith("The")
+
+
+@pytest.mark.parametrize("unit", ["1", "1.", "!", "a:", "a ", " ", "'"])
+def test_so_are_the_rules_for_words(unit):
+    for name in ("marks", "some_phrases"):
+        assert codec(name).pipeline().segments(f"ka {unit * 30_000} ti")[-1].text == "ti"
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [("dictionary_mostly_phrases.tsv", "g2p"), ("names_spaced_hangul.tsv", "g2p")],
+)
+def test_a_dictionary_is_recognised(name, preset):
+    assert classify(table(name))[0] == preset
 
 
 def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):

@@ -13,14 +13,16 @@ const cache = new Map();
 
 /**
  * The pattern as a global RegExp that matches whole code points.
- * @param {string} pattern It may begin with (?i) or (?s).
+ * @param {string} pattern It may begin with (?s), so that a dot matches a line break too.
  */
 export function compiled(pattern) {
   let regExp = cache.get(pattern);
   if (!regExp) {
-    const flag = pattern.match(/^\(\?([is])\)/)?.[1];
-    const body = pattern.slice(flag ? 4 : 0).replace(PART, (part) => adapted(part, flag === "s"));
-    regExp = new RegExp(body, flag === "i" ? "giu" : "gu");
+    const body = pattern.replace(/^\(\?s\)/, "");
+    regExp = new RegExp(
+      body.replace(PART, (part) => adapted(part, body !== pattern)),
+      "gu",
+    );
     cache.set(pattern, regExp);
   }
   return regExp;

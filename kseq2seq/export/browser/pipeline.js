@@ -8,11 +8,14 @@
 
 import { compiled, finds, rewrite } from "./patterns.js";
 
-/** @import { Rules, Segment } from "./types.js" */
+/** @import { Answers, Rules, Segment } from "./types.js" */
 
 const PLACEHOLDERS = ["\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"];
 const [OPEN, CLOSE, START, END] = "\ufde1\ufde2\ufde3\ufde4";
 const PROTECTED = `${OPEN}[^${CLOSE}]*${CLOSE}`;
+const WHITE = "[\\t-\\r\\x1c-\\x20\\x85\\p{Z}]"; // What Python counts as white space.
+const [LEADING, SPACES] = [RegExp(`^${WHITE}*`, "u"), RegExp(`${WHITE}+`, "u")];
+const UP_TO_TRAILING = RegExp(`^[^]*[^${WHITE.slice(1)}`, "u");
 
 /** @type {Segment} */
 const BLANK = {
@@ -24,7 +27,9 @@ const BLANK = {
   hasAddedStop: false,
   before: "",
   after: "",
+  answers: [],
   answer: "",
+  isLost: false,
 };
 
 /** Applies one model's rules. */
@@ -34,7 +39,7 @@ export class Pipeline {
     this.rules = rules;
     this.known = new Set(rules.known);
     // A plain object would also answer for words such as "constructor".
-    this.memory = new Map(Object.entries(rules.memory));
+    this.memory = rules.memory.map((table) => new Map(Object.entries(table).map(withOwnKey)));
     this.glossary = new Map(Object.entries(rules.glossary));
     this.usualCase = new Map(Object.entries(rules.usual_case));
   }
@@ -45,16 +50,10 @@ export class Pipeline {
    * @returns {Segment[]}
    */
   segments(source) {
-    const [text, tags] = this.#cleaned(source);
-    let marked = rewrite(this.rules.segment, START + text + END);
-    if (!marked.includes(START)) marked += START + END;
-    const [firstGap, ...pieces] = marked.split(compiled(`[${START}${END}]`));
-    const [first, ...others] = pieces.flatMap((piece, index) =>
-      index % 2 ? [] : [this.#segment(piece, pieces[index + 1], tags)],
-    );
-    const answer = this.memory.get(text + tags); // The memory may have the source as a whole.
-    if (answer) return [{ ...BLANK, source, answer }];
-    return [{ ...first, before: unmarked(this.#withTerms(firstGap)) }, ...others];
+    const valid = source.match(UP_TO_TRAILING) ? source.replace(/\p{Surrogate}/gu, "?") : "";
+    if (!this.rules.has_tags) return this.#segments(valid, "");
+    const sources = valid.match(/[^\t]*\t[^\n]*|[^\t]+/g) ?? [""];
+    return sources.flatMap((each) => this.#segments(...cutOffTags(each)));
   }
 
   /**
@@ -76,15 +75,35 @@ export class Pipeline {
 
   /** @type {(output: string, casing: string) => string} */
   #inCase(output, casing) {
-    if (casing === "title") return output.replace(compiled(this.rules.initials), upper);
-    return casing === "upper" ? upper(output) : output;
+    if (casing === "title") return output.replace(compiled(this.rules.initials), this.#upper);
+    return casing === "upper" ? this.#upper(output) : output;
   }
 
-  /** @type {(source: string) => [text: string, tags: string]} */
-  #cleaned(source) {
-    const valid = source.replace(/\p{Surrogate}/gu, "?");
-    const [text, tags] = this.rules.has_tags ? cutOffTags(valid) : [valid, ""];
-    return [rewrite(this.rules.clean, text.normalize("NFC")), tags];
+  /** @param {string} text */
+  #lower = (text) => lower(rewrite(this.rules.before_lower, text));
+
+  /** @param {string} text */
+  #upper = (text) => upper(rewrite(this.rules.before_upper, text));
+
+  /**
+   * Those of one text and its tags. The white space at its ends is a part of the gaps.
+   * @type {(typed: string, tags: string) => Segment[]}
+   */
+  #segments(typed, tags) {
+    const before = typed.match(LEADING)?.[0] ?? "";
+    const end = typed.match(UP_TO_TRAILING)?.[0].length ?? typed.length;
+    const text = rewrite(this.rules.clean, typed.slice(before.length, end).normalize("NFC"));
+    let marked = rewrite(this.rules.segment, START + text + END);
+    if (!marked.includes(START)) marked += START + END;
+    const [firstGap, ...pieces] = marked.split(compiled(`[${START}${END}]`));
+    let found = pieces.flatMap((piece, index) =>
+      index % 2 ? [] : [this.#segment(piece, pieces[index + 1], tags)],
+    );
+    const whole = this.#answers(text, tags); // The memory may have the text as a whole.
+    if (whole.answer) found = [{ ...BLANK, source: text, ...whole, before }];
+    else found[0].before = before + unmarked(this.#withTerms(firstGap));
+    found[found.length - 1].after += typed.slice(end);
+    return found;
   }
 
   /** @type {(piece: string, gap: string, tags: string) => Segment} */
@@ -95,28 +114,36 @@ export class Pipeline {
     const after = unmarked(this.#withTerms(gap));
     const [recased, casing] = this.#recased(marked);
     let [text, originals] = this.#hidden(recased);
-    const answer = this.#answer(source, unmarked(recased), casing, tags);
+    const segment = { ...BLANK, source, after, ...this.#answers(source, tags) };
     if (!finds(rules.readable, text)) {
-      return { ...BLANK, source, answer, after: answer ? after : unmarked(marked) + after };
+      if (segment.answer || !source) return segment;
+      const isKept = rules.keeps_unreadable || marked.includes(OPEN);
+      return isKept ? { ...segment, after: unmarked(marked) + after } : { ...segment, isLost: true };
     }
     if (!rules.has_placeholders) [text, originals] = [unmarked(recased), []];
     const [sentence, hasAddedStop] = this.#asSentence(text);
     const isOrdered =
       originals.length >= PLACEHOLDERS.length || originals.some((x) => finds(rules.ordered, x));
-    const details = { originals, isOrdered, casing, hasAddedStop };
-    return { source, text: sentence + tags, ...details, before: "", after, answer };
+    return { ...segment, text: sentence + tags, originals, isOrdered, casing, hasAddedStop };
   }
 
   /**
-   * The memory's target for a segment as it was typed, or else as training would have it.
-   * @type {(source: string, recased: string, casing: string, tags: string) => string}
+   * What the memory has for a text as it was typed, or else for its usual form.
+   * @type {(text: string, tags: string) => Pick<Segment, "answers" | "answer">}
    */
-  #answer(source, recased, casing, tags) {
-    const [text, hasAddedStop] = this.#asSentence(recased);
-    return (
-      this.memory.get(source + tags) ??
-      this.restore({ ...BLANK, casing, hasAddedStop }, this.memory.get(text + tags) ?? "")
-    );
+  #answers(text, tags) {
+    const [recased, casing] = this.#recased(text);
+    const [usual, hasAddedStop] = this.#asSentence(recased);
+    /** @type {(answer: Answers[0]) => Answers[0]} */
+    const restored = ([target, share]) => [
+      this.restore({ ...BLANK, casing, hasAddedStop }, target),
+      share,
+    ];
+    for (const table of this.memory) {
+      const answers = table.get(key(text, tags)) ?? table.get(key(usual, tags))?.map(restored);
+      if (answers) return { answers, answer: answers[0][0] };
+    }
+    return { answers: [], answer: "" };
   }
 
   /**
@@ -125,7 +152,7 @@ export class Pipeline {
    */
   #asSentence(text) {
     const { opening, stop, unfinished } = this.rules;
-    if (opening) text = text.replace(/^./su, opening === "upper" ? upper : lower);
+    if (opening) text = text.replace(/^./su, opening === "upper" ? this.#upper : this.#lower);
     return stop && finds(unfinished, text) ? [text + stop, true] : [text, false];
   }
 
@@ -136,7 +163,7 @@ export class Pipeline {
   #withTerms(marked) {
     return marked.replace(compiled(PROTECTED), (span) => {
       const term = span.slice(1, -1);
-      return OPEN + (this.glossary.get(term) ?? this.glossary.get(lower(term)) ?? term) + CLOSE;
+      return OPEN + (this.glossary.get(term) ?? this.glossary.get(this.#lower(term)) ?? term) + CLOSE;
     });
   }
 
@@ -152,15 +179,14 @@ export class Pipeline {
     const unusual = words.filter((word, index) => {
       if (word.match(compiled(rules.unusual_case))?.[0] === word) return true;
       const isSentenceCase = index === 0 && !isShouted(word);
-      return (
-        !isSentenceCase && word !== lower(word) && word !== (usualCase.get(lower(word)) ?? word)
-      );
+      const small = this.#lower(word);
+      return !isSentenceCase && word !== small && word !== (usualCase.get(small) ?? word);
     });
     // Where such words outnumber those in lower case, a capital is a style, and marks no name.
     const isStyled = unusual.length > words.filter((word) => word === lower(word)).length;
     const recased = marked.replace(pattern, (word) => {
-      const usual = usualCase.get(lower(word));
-      if (isStyled && word[0] !== OPEN) return usual ?? lower(word);
+      const usual = usualCase.get(this.#lower(word));
+      if (isStyled && word[0] !== OPEN) return usual ?? this.#lower(word);
       const isStressed = isShouted(word) && [...word].length > 2;
       return word === lower(word) || isStressed ? (usual ?? word) : word;
     });
@@ -219,6 +245,22 @@ export function cutOffTags(source) {
   const [text] = source.split("\t", 1);
   return [text, source.slice(text.length)];
 }
+
+/**
+ * What a memory keeps a cleaned text under. The order and the spacing of tags do not matter.
+ * @type {(text: string, tags: string) => string}
+ */
+function key(text, tags) {
+  const given = tags.normalize("NFC").split(/[;\t]/);
+  const spaced = given.map((tag) => tag.split(SPACES).filter(Boolean).join(" "));
+  return [text, ...[...new Set(spaced)].filter(Boolean).sort()].join("\t");
+}
+
+/**
+ * An entry of a memory, under the key that `key` gives. Python sorts some characters otherwise.
+ * @type {(entry: [string, Answers]) => [string, Answers]}
+ */
+const withOwnKey = ([source, answers]) => [key(...cutOffTags(source)), answers];
 
 /** @param {string} text */
 const lower = (text) => text.toLowerCase();

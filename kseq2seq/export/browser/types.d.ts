@@ -52,12 +52,17 @@ export interface Side {
 
 /** kseq2seq's text/pipeline.py explains each. */
 export type Rules = Record<"clean" | "segment" | "protect" | "remove_stop" | "tidy", Rewrites> &
-  Record<"memory" | "glossary" | "usual_case", Table<string>> &
-  Record<"has_tags" | "has_placeholders" | "recases_originals", boolean> &
+  Record<"before_lower" | "before_upper", Rewrites> &
+  Record<"glossary" | "usual_case", Table<string>> &
+  Record<"has_tags" | "has_placeholders" | "keeps_unreadable" | "recases_originals", boolean> &
   Record<"cased_word" | "unusual_case" | "spans" | "signs" | "readable" | "unfinished", string> &
   Record<"normalization" | "opening" | "stop" | "ordered" | "initials", string> & {
     known: string[];
+    memory: Table<Answers>[];
   };
+
+/** The targets that the user has written down for a source, best first, each with its share. */
+export type Answers = [target: string, share: number][];
 
 /** A sentence or a word, which the model translates alone. */
 export interface Segment {
@@ -74,8 +79,11 @@ export interface Segment {
   /** The gaps around it, which come through untouched. */
   before: string;
   after: string;
-  /** Its finished output, if the memory has one. */
+  /** Its finished outputs, if the memory has any; and the best of them, or a blank. */
+  answers: Answers;
   answer: string;
+  /** Whether it can be neither read nor passed through. */
+  isLost: boolean;
 }
 
 /** An output so far. */
