@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -118,10 +119,11 @@ class SearchBatch:
                 if not (are_constrained[index] or any(segment.answer for segment in own))
             }
             sources = [whole.text for whole in wholes.values()]
-            answers = proposed_answers(sources, known, self.pipeline.rules.memory, score)
+            memory: Any = self.pipeline.rules.memory
+            answers = proposed_answers(sources, known, ChainMap(*memory), score)
             for index, answer in zip(wholes, answers, strict=True):
                 if answer:
-                    segments[index] = [wholes[index]._replace(answer=answer)]
+                    segments[index] = [wholes[index]._replace(answers=[(answer, 1.0)])]
                     self.proposed.add(index)
         if skips_answered:
             segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]

@@ -1,7 +1,6 @@
 """A model's way from texts to ids and back: its text pipeline, and then its tokenizers."""
 
 import unicodedata
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -15,7 +14,7 @@ from kseq2seq.data.batching import pad_with_eos
 from kseq2seq.data.spelling import Spelling
 from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.data.tokenizers import Tokenizer, as_strings
+from kseq2seq.data.tokenizers import Tokenizer, WordTokenizer, as_strings
 from kseq2seq.inference.memory import Memory
 from kseq2seq.inference.observations import Observations
 from kseq2seq.inference.similarity import SimilarTexts
@@ -57,7 +56,7 @@ class TextCodec:
         self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
         self.placeholders, self._observed = placeholders, observed
         self._pipelines = lru_cache(maxsize=8)(self._new_pipeline)
-        self._memory = Memory()
+        self._memories = lru_cache(maxsize=1)(self._new_memory)
         self.has_tags = isinstance(source_tokenizers[0], TaggedTokenizer)
 
     @cached_property
@@ -70,6 +69,11 @@ class TextCodec:
     def habits(self) -> Habits:
         """Those that `fit` has counted, or else those that the vocabulary suggests."""
         return self._observed.habits or self._guessed_habits
+
+    @property
+    def memory(self) -> Memory:
+        """What makes the tables of known pairs. It is made anew if the habits have changed."""
+        return self._memories(self.habits)
 
     def observe(self, pairs: Pairs) -> None:
         """For `fit`: remembers the training pairs, and counts the primary corpus's habits."""
@@ -93,24 +97,30 @@ class TextCodec:
             return pipeline
         folder, layers = self._observed.folder, []
         if folder:
-            layers.append(self._memory.of_corrections(folder, pipeline))
+            layers.append(self.memory.of_corrections(folder))
         if options.memory is not None:
-            layers.append(self._memory.of_option(options.memory, pipeline))
+            layers.append(self.memory.of_option(options.memory))
         if with_training_pairs and self._answers_training_pairs(options):
-            layers.append(self._memory.of_training(self._observed.last_pairs, pipeline))
-        return pipeline.with_memory(ChainMap(*layers))
+            layers.append(self.memory.of_training(self._observed.last_pairs))
+        return pipeline.with_memory(*layers)
+
+    def lookup_pipeline(self) -> Pipeline:
+        """The pipeline whose memory is all the pairs that the model has trained on, and no more."""
+        last, earlier = self._observed.last_pairs, self._observed.earlier_pairs
+        tables = self.memory.of_training(last), self.memory.of_training(earlier, "earlier")
+        return self.pipeline().with_memory(*tables)
 
     def proposing_sources(self, options: SearchOptions) -> SimilarTexts | None:
         """For a model of dialogue, the training sources that may propose their answers."""
         if self._observed.takes_proposals and self._answers_training_pairs(options):
-            return self._memory.similar_sources(self._observed.last_pairs, self.pipeline())
+            return self.memory.similar_sources(self._observed.last_pairs)
         return None
 
     def exported_rules(self, options: SearchOptions) -> Rules:
         """The pipeline's rules, without the training pairs or any known word that is private."""
         rules = self.pipeline_for(options, with_training_pairs=False).rules
         known = self.placeholders.known if self.placeholders else []
-        return rules._replace(known=known, memory=dict(rules.memory))
+        return rules._replace(known=known)
 
     def unseen_characters(self, text: str) -> set[str]:
         """The characters of a text that are in no token, in either case."""
@@ -174,7 +184,14 @@ class TextCodec:
                 "as the translation presets do; or ask for a phrase with `required`."
             )
             checks.reject_if_on(reason, glossary=entries)
-        return Pipeline(rules_for(habits, self.placeholders, self.has_tags, split, dict(entries)))
+        options = self.has_tags, split, dict(entries)
+        writes_tokens = isinstance(self.target_tokenizer, WordTokenizer)
+        return Pipeline(
+            rules_for(habits, self.placeholders, *options, self._alphabet, writes_tokens)
+        )
+
+    def _new_memory(self, habits: Habits) -> Memory:
+        return Memory(self.pipeline(), habits.target_stop)
 
     @cached_property
     def _guessed_habits(self) -> Habits:

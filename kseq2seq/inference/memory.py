@@ -5,8 +5,7 @@ outrank the folder's training pairs.
 """
 
 import os
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,63 +13,96 @@ from typing import Any
 from kseq2seq.common import checks
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.readers.table import read_entries
+from kseq2seq.inference.corrections import CORRECTIONS_FILE, on_one_line, read_corrections
 from kseq2seq.inference.similarity import SimilarTexts
-from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.pipeline import Answers, Pipeline, Segment, key
 
-CORRECTIONS_FILE = "corrections.tsv"
 MAX_PAIRS = 1_000_000
 
-Table = dict[str, str]
-
-_QUOTED = re.compile('"(?:[^"]|"")*"')
-_BREAKS = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
+Table = dict[str, Answers]
 
 
 class Memory:
-    """Makes the table of each layer, and keeps it until the pairs or the pipeline change."""
+    """Makes the table of each layer, and keeps it until the pairs change.
 
-    def __init__(self) -> None:
+    Args:
+        pipeline: It makes the keys, in the same way as it does for a text that is looked up.
+        target_stop: The full stop of the targets, if they usually have one.
+    """
+
+    def __init__(self, pipeline: Pipeline, target_stop: str) -> None:
+        self._pipeline, self._target_stop = pipeline, target_stop
         self._tables: dict[str, tuple[object, Any]] = {}
 
-    def of_option(self, pairs: Any, pipeline: Pipeline) -> Table:
+    def of_option(self, pairs: Any) -> Table:
         """From a `Corpus`, a dictionary or the path of a table."""
-
-        def make() -> Table:
-            return _commonest(_keyed(checked_pairs(pairs, pipeline.rules.has_tags), pipeline))
-
-        version = pairs
+        version, has_tags = pairs, self._pipeline.rules.has_tags
         if isinstance(pairs, str | os.PathLike):
             version = _version(pairs)
         elif isinstance(pairs, Mapping):
             version = dict(pairs)
-        return self._kept("option", version, pipeline, make)
+        return self._kept("option", version, lambda: self.table(checked_pairs(pairs, has_tags)))
 
-    def of_training(self, pairs: Corpus, pipeline: Pipeline) -> Table:
-        """From the pairs that the model has trained on."""
-        return self._kept("training", pairs, pipeline, lambda: _commonest(_keyed(pairs, pipeline)))
+    def of_training(self, pairs: Corpus, layer: str = "training") -> Table:
+        """From pairs that the model has trained on."""
+        return self._kept(layer, pairs, lambda: self.table(pairs))
 
-    def similar_sources(self, pairs: Corpus, pipeline: Pipeline) -> SimilarTexts:
-        """The sources of `of_training`, for finding those that are like a new one."""
-        table = self.of_training(pairs, pipeline)
-        return self._kept("similar", pairs, pipeline, lambda: SimilarTexts(table))
+    def similar_sources(self, pairs: Corpus) -> SimilarTexts:
+        """The keys of these training pairs, for finding those that are like a new source."""
 
-    def of_corrections(self, folder: Path, pipeline: Pipeline) -> Table:
-        """Of two corrections of one source, the later holds. A changed file is read again."""
-        if not (file := folder / CORRECTIONS_FILE).exists():
-            return {}
+        def make() -> SimilarTexts:
+            return SimilarTexts(dict.fromkeys(key(*entry[:2]) for entry in self._entries(pairs)))
+
+        return self._kept("similar", pairs, make)
+
+    def of_corrections(self, folder: Path) -> Table:
+        """From the folder's file, which is read again if it has changed."""
 
         def make() -> Table:
-            return dict(_keyed(read_corrections(file, pipeline.rules.has_tags), pipeline))
+            corrections = read_corrections(folder, self._pipeline.rules.has_tags)
+            table: Table = {}
+            for source, targets in corrections.items():  # A later one replaces an earlier one.
+                table |= self.table((source, target) for target in targets)
+            return table
 
-        return self._kept("corrections", _version(file), pipeline, make)
+        return self._kept("corrections", _version(folder / CORRECTIONS_FILE), make)
 
-    def _kept(
-        self, layer: str, version: object, pipeline: Pipeline, make: Callable[[], Any]
-    ) -> Any:
-        # Tuples compare their items by identity first, so the same corpus is known at once.
-        key = version, pipeline.rules.clean
-        if layer not in self._tables or self._tables[layer][0] != key:
-            self._tables[layer] = key, make()
+    def table(self, pairs: Iterable[tuple[str, str]]) -> Table:
+        """For each source its targets, the commonest first, with their shares.
+
+        A source is also entered in its usual form, unless another source is written so.
+        """
+        counts: dict[tuple[str, str], list[tuple[str, int]]] = defaultdict(list)
+        for (text, tags, target), count in Counter(self._entries(pairs)).most_common():
+            counts[text, tags].append((target, count))
+        table: Table = {}
+        for (text, tags), targets in counts.items():
+            total = sum(count for _, count in targets)
+            answers = table[key(text, tags)] = [(target, n / total) for target, n in targets]
+            usual = self._pipeline.usual_form(text)
+            if (usual.text, tags) not in counts:
+                adapted = [(self._as_usual(usual, target), share) for target, share in answers]
+                table.setdefault(key(usual.text, tags), adapted)
+        return table
+
+    def _entries(self, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str, str]]:
+        """Each pair's cleaned text, tags and target. A pair with a blank side answers nothing."""
+        for source, target in pairs:
+            text, tags = self._pipeline.cut_off_tags(source)
+            if (text := self._pipeline.cleaned(text)) and (target := on_one_line(target)):
+                yield text, key("", tags), target
+
+    def _as_usual(self, usual: Segment, target: str) -> str:
+        """The target that goes with a source's usual form: it too gets a stop, or small letters."""
+        if usual.has_added_stop and target[-1].isalnum():
+            return target + self._target_stop
+        is_word_with_capitals = usual.case and self._pipeline.rules.recases_originals
+        return self._pipeline.lower(target) if is_word_with_capitals else target
+
+    def _kept(self, layer: str, version: object, make: Callable[[], Any]) -> Any:
+        # Lists compare their items by identity first, so the same corpus is known at once.
+        if layer not in self._tables or [self._tables[layer][0]] != [version]:
+            self._tables[layer] = version, make()
         return self._tables[layer][1]
 
 
@@ -96,60 +128,6 @@ def checked_pairs(pairs: Any, has_tags: bool) -> Corpus:
             f"The pairs of {pairs.origin} have tags, and this model reads none. Drop their column."
         )
     return pairs
-
-
-def read_corrections(file: Path, has_tags: bool) -> list[tuple[str, str]]:
-    """Each line is a source, a tab and a target; for a model with tags, then a tab and the tags."""
-    try:
-        lines, pairs = file.read_text("utf-8-sig").split("\n"), []
-    except UnicodeDecodeError:
-        raise ValueError(f"{file} is not UTF-8. Save it in that encoding.") from None
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        cells = [_unquoted(cell.strip()) for cell in line.rstrip().split("\t")]
-        if not (all(cells) and len(cells) in (2, 3 if has_tags else 2)):
-            raise ValueError(
-                f"{file}, line {number:,}: a correction is a source, a tab and a target"
-                f"{', and then a tab and tags' if has_tags else ''}. Mend the line, or delete it."
-            )
-        source, target, *tags = cells
-        pairs.append(("\t".join([source, *tags]), target))
-    return pairs
-
-
-def as_correction(source: str, target: str, has_tags: bool) -> str:
-    """The line that `read_corrections` reads as this pair."""
-    text, *tags = source.split("\t", 1) if has_tags else [source]
-    cells = map(_on_one_line, [text, target, *tags])
-    return "\t".join(_quoted(cell) if _QUOTED.fullmatch(cell) else cell for cell in cells) + "\n"
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
-
-
-def _unquoted(cell: str) -> str:
-    """A spreadsheet wraps some cells in quotes when it saves the file."""
-    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
-
-
-def _keyed(pairs: Iterable[tuple[str, str]], pipeline: Pipeline) -> Iterable[tuple[str, str]]:
-    """Each source as the pipeline cleans it. A pair with a blank side answers nothing."""
-    keyed = ((pipeline.whole(source).text.strip(), _on_one_line(to)) for source, to in pairs)
-    return filter(all, keyed)
-
-
-def _commonest(pairs: Iterable[tuple[str, str]]) -> Table:
-    """For each source its commonest target, and of equally common ones the first."""
-    table: Table = {}
-    for (source, target), _ in Counter(pairs).most_common():
-        table.setdefault(source, target)
-    return table
-
-
-def _on_one_line(text: str) -> str:
-    return _BREAKS.sub(" ", text).strip()
 
 
 def _version(path: checks.FilePath) -> object:

@@ -13,7 +13,7 @@ import numpy as np
 from kseq2seq.common.storage import EARLIER_PAIRS_FILE, PAIRS_FILE, WORD_LIST_FILE
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.corpus import Corpus, from_json_lines
-from kseq2seq.data.kinds import are_single_words, classify, has_phonetic_letters
+from kseq2seq.data.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
 from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer, text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
@@ -65,12 +65,12 @@ class Observations:
 
     @property
     def last_pairs(self) -> Corpus:
-        """The pairs of the last `fit`. They are what a training folder answers as written."""
+        """Those pairs of the last `fit` that a training folder answers as written."""
         return self._read(PAIRS_FILE)
 
     @property
     def earlier_pairs(self) -> Corpus:
-        """Those of the fits before it. Fine-tuning may have taught other targets since."""
+        """Its extra pairs, and those of earlier fits, whose targets may be out of date."""
         return self._read(EARLIER_PAIRS_FILE)
 
     @property
@@ -102,12 +102,24 @@ class Observations:
         self.folder = self.word_list = self.scores = None
 
     def remember(self, pairs: Pairs) -> None:
-        """Notes the pairs of one more `fit`. The primary corpus has the first claim on a source."""
-        kept = Corpus([], [])
-        for corpus, _ in parts_of(pairs):
-            if room := _MOST_PAIRS - len(kept):
-                kept += _at_most(room, corpus).filled().without(kept)
-        self._pairs = {EARLIER_PAIRS_FILE: self.pairs.without(kept), PAIRS_FILE: kept}
+        """Notes the pairs of one more `fit`.
+
+        Only its primary corpus will be answered as written, since another may be a machine's work.
+        But a pair that was answered until now still is, if it is trained on again.
+        """
+        (primary, _), *others = parts_of(pairs)
+        answered, rest = _at_most(_MOST_PAIRS, primary).filled(), Corpus([], [])
+        for corpus, _ in others:
+            rest += _at_most(_MOST_PAIRS, corpus).filled()
+        again, until_now = set(rest), self.last_pairs
+        kept = until_now.select(index for index, pair in enumerate(until_now) if pair in again)
+        answered += kept.without(answered)[: _MOST_PAIRS - len(answered)]
+        unanswered = (self.pairs.without(rest) + rest).without(answered)
+        self._pairs = {EARLIER_PAIRS_FILE: unanswered, PAIRS_FILE: answered}
+
+    def remember_as(self, other: "Observations") -> None:
+        """For a copy of a model: takes over the pairs that the other has trained on."""
+        self._pairs = dict(other._pairs)
 
     def learn_habits(self, pairs: Pairs, tokenizer: Tokenizer, until_now: Habits) -> None:
         """Counts the habits of one more `fit`'s pairs, as the source's tokenizer reads them."""
@@ -117,10 +129,8 @@ class Observations:
             sources = [*map(text_of, sources)]
         if tokenizer.lowercase:
             sources, targets = ([*map(str.lower, side)] for side in (sources, targets))
-        are_words, are_sounds = (
-            are_single_words(sources[:: 1 + len(sources) // 500]),
-            classify(sample)[0] == "g2p",
-        )
+        are_sounds = are_words_and_sounds(sample)
+        are_words = are_sounds or are_single_words(sources[:: 1 + len(sources) // 500])
         habits = Habits.learn(sources, targets, are_words, are_sounds)
         self.habits = until_now.extended(habits) if self.has_counted else habits
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from kseq2seq.common.hypotheses import Score
 from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.text.pipeline import Answers
 
 _MOST_HOLDERS = 10_000
 
@@ -62,7 +63,7 @@ class SimilarTexts:
 def proposed_answers(
     sources: list[str],
     known: SimilarTexts,
-    memory: Mapping[str, str],
+    memory: Mapping[str, Answers],
     score: Callable[[list[str], list[str]], list[Score]],
 ) -> list[str]:
     """For each source the target of a similar one; or a blank, if none is similar enough.
@@ -76,7 +77,8 @@ def proposed_answers(
         nearest = known.nearest(source, _PROPOSALS)
         if not (nearest and nearest[0][1] >= _LEAST_COSINE and _can_be_scored(source)):
             return []
-        return [(memory[text], cosine) for text, cosine in nearest if _can_be_scored(memory[text])]
+        targets = [(memory[text][0][0], cosine) for text, cosine in nearest]
+        return [(target, cosine) for target, cosine in targets if _can_be_scored(target)]
 
     by_source = [*map(proposals, sources)]
     repeated = [source for source, own in zip(sources, by_source, strict=True) for _ in own]

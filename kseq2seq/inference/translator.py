@@ -1,11 +1,12 @@
 """What a model does with text: translate, search, sample, score and encode."""
 
+import math
 import random
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, wraps
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from kseq2seq.inference.batching import (
 )
 from kseq2seq.inference.flags import flags_of
 from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.notices import cut_notice, tag_notice, unseen_notice
+from kseq2seq.inference.notices import cut_notice, lost_notice, tag_notice, unseen_notice
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
 from kseq2seq.search.sampling import Sampler
@@ -242,9 +243,10 @@ class Translator:
         notices = [tag_notice(tokenizer, texts, *places)]
         # With placeholders what is unseen comes through, and subwords spell it in bytes.
         if codec.placeholders is None and not isinstance(tokenizer.untagged(), SubwordTokenizer):
-            segments = map(codec.pipeline(split_sentences).segments, texts)
+            segments = [*map(codec.pipeline(split_sentences).segments, texts)]
             read = [[segment.text for segment in own] for own in segments]
-            notices.append(unseen_notice(tokenizer, read, *places))
+            lost = [[segment.source for segment in own if segment.is_lost] for own in segments]
+            notices += [unseen_notice(tokenizer, read, *places), lost_notice(lost, *places)]
         return [*filter(None, notices)]
 
     @property
@@ -257,10 +259,13 @@ class Translator:
         return self._graphs.members[0].observed.pairs
 
     def has_trained_on(self, sources: list[str]) -> list[bool]:
-        """Which sources are among the `training_pairs`, as the model reads them."""
-        members = zip(self._graphs.members, self._graphs.codec.source_tokenizers, strict=False)
+        """Which sources are among the `training_pairs`, or have a sentence or a word that is."""
+        codec = self._graphs.codec
+        members = zip(self._graphs.members, codec.source_tokenizers, strict=False)
         seen = [member.observed.has_seen(sources, tokenizer) for member, tokenizer in members]
-        return np.any(seen, axis=0).tolist()
+        looking_up = map(codec.lookup_pipeline().segments, sources)
+        are_known = [any(segment.answer for segment in segments) for segments in looking_up]
+        return np.any([*seen, are_known], axis=0).tolist()
 
     def _search_batch(
         self,
@@ -319,8 +324,8 @@ class Translator:
         self, batch: SearchBatch, found: list[list[Output]], attention: bool, batch_size: int
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
-        codec, sources = self._graphs.codec, batch.sources
-        found = self._with_answers(sources.segments, found)
+        codec, sources, n_best = self._graphs.codec, batch.sources, batch.options.n_best
+        found = self._with_answers(sources.segments, found, n_best)
         rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
         labels = [output.ids for output in outputs]
@@ -331,8 +336,7 @@ class Translator:
             rows, outputs, codec.to_texts(labels), scored, strict=True
         ):
             segment, ids = sources.segments[row], sources.ids[0][row]
-            is_answer = bool(segment.answer) and not described[row]
-            text = batch.pipeline.restore(segment._replace(answer=""), text)
+            text = batch.pipeline.restore(segment._replace(answers=()), text)
             finished = _is_finished(output.ids)
             read = with_originals(
                 self.source_tokenizer.to_tokens([*ids, EOS]), segment.originals, True
@@ -349,24 +353,25 @@ class Translator:
                 source_tokens=read if attention else None,
                 flags=flags_of(codec, segment, text, finished, coverage),
             )
-            if is_answer:
-                hypothesis = _as_answer(
-                    hypothesis, segment.answer, sources.owners[row] in batch.proposed
-                )
-            elif segment.answer and text in (segment.answer, ""):
-                continue  # After the answer, only an output that differs from it is listed.
+            if (rank := len(described[row])) < len(answers := segment.answers[:n_best]):
+                is_proposed = sources.owners[row] in batch.proposed
+                answer, share = answers[rank]
+                hypothesis = _as_answer(hypothesis, answer, share, is_proposed)
+            elif answers and text in ("", *(target for target, _ in answers)):
+                continue  # After the answers, only an output that differs from them is listed.
             described[row].append(hypothesis)
-        return [best[: batch.options.n_best] for best in described]
+        return [best[:n_best] for best in described]
 
     def _with_answers(
-        self, segments: list[Segment], found: list[list[Output]]
+        self, segments: list[Segment], found: list[list[Output]], n_best: int
     ) -> list[list[Output]]:
-        """The memory's answer goes before the model's outputs, so that it gets attention too."""
-        rows = [row for row, segment in enumerate(segments) if segment.answer]
-        answers, found = to_ids(self.target_tokenizer, [segments[r].answer for r in rows]), [*found]
-        for row, ids in zip(rows, answers, strict=True):
-            found[row] = [Output(np.append(ids[:MAX_LENGTH], EOS), 0.0), *found[row]]
-        return found
+        """The memory's answers go before the model's outputs, so that they get attention too."""
+        answers = [[target for target, _ in segment.answers[:n_best]] for segment in segments]
+        rows = iter(to_ids(self.target_tokenizer, [*chain(*answers)]))
+        return [
+            [Output(np.append(next(rows)[:MAX_LENGTH], EOS), 0.0) for _ in own] + outputs
+            for own, outputs in zip(answers, found, strict=True)
+        ]
 
     def _score_ids(
         self,
@@ -423,12 +428,14 @@ def _without_memory(options: dict[str, Any], reason: str) -> dict[str, Any]:
     return options | {"memory": False}
 
 
-def _as_answer(hypothesis: Hypothesis, answer: str, is_proposed: bool) -> Hypothesis:
-    """What the user has written down for this very source is certain, whatever the model says."""
+def _as_answer(hypothesis: Hypothesis, answer: str, share: float, is_proposed: bool) -> Hypothesis:
+    """The confidence of what the user has written down is its share among the source's targets."""
     if is_proposed:
         return replace(hypothesis, text=answer, flags=["similar"])
-    certain = [0.0] * len(hypothesis.tokens)
-    return replace(hypothesis, text=answer, log_prob=0.0, token_log_probs=certain, flags=["memory"])
+    each = [math.log(share)] * len(hypothesis.tokens)
+    return replace(
+        hypothesis, text=answer, log_prob=sum(each), token_log_probs=each, flags=["memory"]
+    )
 
 
 def _is_finished(ids: np.ndarray) -> bool:
@@ -438,12 +445,18 @@ def _is_finished(ids: np.ndarray) -> bool:
 def _hypotheses_of_text(segments: list[Segment], found: list[list[Hypothesis]]) -> list[Hypothesis]:
     """The nth joins the nth hypothesis of each segment, or its last if it has fewer."""
     pairs = zip(segments, found, strict=True)
-    translated = [Translated(each.source, own) for each, own in pairs if each.text or each.answer]
+    translated = [
+        Translated(each.source, own)
+        for each, own in pairs
+        if each.text or each.answer or each.is_lost
+    ]
     hypotheses = []
     for rank in range(max(map(len, found))):
         parts = [own[min(rank, len(own) - 1)] for own in found]
         text = joined(segments, [part.text for part in parts])
         hypotheses.append(
-            combined(text, [part for part in parts if part.tokens] or parts[:1], translated)
+            combined(
+                text, [part for part in parts if part.tokens or part.flags] or parts[:1], translated
+            )
         )
     return hypotheses

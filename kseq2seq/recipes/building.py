@@ -98,7 +98,7 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
         untagged = Corpus(texts, corpus.targets)
         config["placeholders"] = model.placeholders.also_knowing(untagged).get_config()
     larger = type(model).from_config(config)
-    larger.observed.remember(model.training_pairs)
+    larger.observed.remember_as(model.observed)
     for old, new in zip(model.weights, larger.weights, strict=True):
         values, places = np.array(new.numpy()), tuple(map(slice, old.shape))
         if old is model.source_embedding.embeddings:  # The tags move up behind the new tokens.

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from kseq2seq.common.storage import MODEL_FILE, load
-from kseq2seq.common.writing import replacing
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tags import TaggedTokenizer, check_tags, text_of
-from kseq2seq.inference.memory import CORRECTIONS_FILE, as_correction, read_corrections
+from kseq2seq.inference import corrections
 
 
 def add_corrections(folder: Path, pairs: Corpus) -> Path:
-    """Writes the pairs after the lines that the file has, and returns the file."""
+    """Checks that the pairs suit the folder's model, adds them, and returns the file."""
     if not (folder / MODEL_FILE).is_file():
         raise ValueError(
             f"{folder} is not a training folder. Corrections are kept beside a model, so name the "
@@ -18,15 +17,10 @@ def add_corrections(folder: Path, pairs: Corpus) -> Path:
         )
     tokenizer = load(folder / MODEL_FILE).source_tokenizer
     check_tags(tokenizer, pairs)
-    file, has_tags = folder / CORRECTIONS_FILE, isinstance(tokenizer, TaggedTokenizer)
+    has_tags = isinstance(tokenizer, TaggedTokenizer)
     for line, (source, target) in zip(pairs.lines, pairs, strict=True):
         if not ((text_of(source) if has_tags else source).strip() and target.strip()):
             raise ValueError(
                 f"{pairs.origin}, line {line:,}: a side is blank. Fill it, or delete the line."
             )
-    earlier = read_corrections(file, has_tags) if file.exists() else []
-    with replacing(file) as scratch:
-        scratch.touch(0o600)
-        lines = (as_correction(source, target, has_tags) for source, target in [*earlier, *pairs])
-        scratch.write_text("".join(lines), encoding="utf-8")
-    return file
+    return corrections.add_corrections(folder, pairs, has_tags)

@@ -1,0 +1,103 @@
+"""A training folder's `corrections.tsv`, which the user may edit.
+
+A line is a source, a tab and a target; for a model with tags, then a tab and the tags. Further
+cells are the user's notes. A line with no source gives one more target for the line above it:
+
+    les     l e
+            l e z ‿
+"""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from kseq2seq.common.writing import replacing
+from kseq2seq.text.patterns import canonical
+from kseq2seq.text.pipeline import key
+
+CORRECTIONS_FILE = "corrections.tsv"
+
+Corrections = dict[str, list[str]]
+"""For each source, with any tags after a tab, its targets. The first is the preferred one."""
+
+_QUOTED = re.compile('"(?:[^"]|"")*"')
+_BREAKS = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
+
+
+def read_corrections(folder: Path, has_tags: bool) -> Corrections:
+    """The folder's corrections, from the oldest to the newest. A source's last one holds."""
+    corrections: Corrections = {}
+    source, targets = "", list[str]()
+    for number, line in enumerate(_text_of(folder / CORRECTIONS_FILE).split("\n"), 1):
+        text, target, tags, *_ = (_unquoted(cell.strip()) for cell in f"{line}\t\t".split("\t"))
+        if text:
+            source, targets = f"{text}\t{tags}" if has_tags and tags else text, []
+        if source and target:
+            targets.append(target)
+            corrections.pop(identity(source, has_tags), None)
+            corrections[identity(source, has_tags)] = targets
+        elif text or target:
+            warnings.warn(
+                f"Line {number:,} of {CORRECTIONS_FILE} is skipped, since it lacks a source or a "
+                "target. A tab stands between the two.",
+                stacklevel=2,
+            )
+    return corrections
+
+
+def add_corrections(folder: Path, pairs: Iterable[tuple[str, str]], has_tags: bool) -> Path:
+    """Writes the pairs after the file's lines, and returns the file.
+
+    The targets of one source are its variants, and together they replace its earlier ones.
+    """
+    variants: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for source, target in pairs:
+        variants[identity(source, has_tags)].append((source, on_one_line(target)))
+    lines = []
+    for given in variants.values():
+        source, first = given[0]
+        text, *tags = source.split("\t", 1) if has_tags else [source]
+        lines.append(_line(text, first, *(each.replace("\t", ";") for each in tags)))
+        lines += [_line("", target) for target in [*dict.fromkeys(t for _, t in given)][1:]]
+    file = folder / CORRECTIONS_FILE
+    with FileLock(folder / f".{CORRECTIONS_FILE}.lock"), replacing(file) as scratch:
+        earlier = _text_of(file).rstrip("\n")
+        scratch.touch(0o600)
+        scratch.write_text("".join([f"{earlier}\n" if earlier else "", *lines]), encoding="utf-8")
+    return file
+
+
+def identity(source: str, has_tags: bool) -> str:
+    """The source in the form that it shares with those that differ only in spacing or tag order."""
+    text, _, tags = source.partition("\t") if has_tags else (source, "", "")
+    return key(canonical(text), tags)
+
+
+def on_one_line(text: str) -> str:
+    """The text with a space for each run of tabs and line breaks."""
+    return _BREAKS.sub(" ", text).strip()
+
+
+def _text_of(file: Path) -> str:
+    try:
+        return file.read_text("utf-8-sig") if file.exists() else ""
+    except UnicodeDecodeError:
+        raise ValueError(f"{file} is not UTF-8. Save it in that encoding.") from None
+
+
+def _line(*texts: str) -> str:
+    cells = map(on_one_line, texts)
+    return "\t".join(_quoted(cell) if _QUOTED.fullmatch(cell) else cell for cell in cells) + "\n"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet wraps some cells in quotes when it saves the file."""
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
