@@ -175,8 +175,12 @@ class Corpus:
         return Split(*map(self.select, parts))
 
     def references(self) -> References:
-        """The distinct sources, and for each all its targets: what the metrics take."""
-        groups = self._groups()
+        """The distinct sources, and for each all its targets: what the metrics take.
+
+        A pair with a blank target is left out, since no output could be scored against it.
+        """
+        answered = ([i for i in group if self.targets[i].strip()] for group in self._groups())
+        groups = [*filter(None, answered)]
         return References(
             [self.sources[group[0]] for group in groups],
             [[self.targets[i] for i in group] for group in groups],

@@ -1,5 +1,6 @@
 """The README of an export, for whoever is handed the folder. readme.md.jinja lays it out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ def readme_of(model: Translator, format: str, int8: bool, keywords: dict[str, An
     graphs = model._graphs
     options, codec = graphs.options(keywords), graphs.codec
     rules = codec.exported_rules(options)
+    # The scores were measured with the model's own options, and without any memory.
+    is_as_scored = replace(options, memory=None, n_best=1) == graphs.options({})
     tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
     template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
     settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
@@ -32,10 +35,10 @@ def readme_of(model: Translator, format: str, int8: bool, keywords: dict[str, An
         purpose=purpose_of(graphs, options.split_sentences),
         tags=tags_of(graphs),
         example=example_of(model, Pipeline(rules), keywords),
-        scores=graphs.scores,
+        scores=graphs.scores if is_as_scored else None,
         baselines=NAMES,
         has_whole_words=any(isinstance(each.untagged(), WordTokenizer) for each in tokenizers),
-        memory_size=len(rules.memory),
+        memory_size=len({key for table in rules.memory for key in table}),
         glossary_size=len(options.glossary or ()),
         word_list_size=len(graphs.word_list.words) if graphs.word_list else 0,
         has_phrases=bool(options.constraints(None).given()),

@@ -3,9 +3,10 @@
 One copies the source. The other looks the source up among the training pairs.
 """
 
-from collections import Counter, defaultdict
+from collections import ChainMap
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from kseq2seq.data.tags import text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.data.twins import have_twins
 from kseq2seq.inference.similarity import SimilarTexts
+from kseq2seq.inference.translator import Translator
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.pipeline import Pipeline, Segment, joined
 
 NAMES = {"copy": "copying the source", "lookup": "looking the source up in the training pairs"}
 
@@ -61,22 +64,44 @@ def metrics_for(tokenize: str, *target_tokenizers: Tokenizer) -> dict[str, metri
     }
 
 
+def is_running_text(corpus: Corpus) -> bool:
+    """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
+    has_repeats = corpus.reading.get("format") == "conllu" or len(set(corpus)) < 0.9 * len(corpus)
+    return has_repeats and are_words(corpus)
+
+
+def counted(outputs: list[str], corpus: Corpus) -> tuple[list[str], list[list[str]]]:
+    """What a metric takes, from one output for each distinct source of the corpus.
+
+    Each token of running text is scored against its own target. Otherwise a source is scored once,
+    against all its targets.
+    """
+    sources, references = corpus.references()
+    if not is_running_text(corpus):
+        return outputs, references
+    output_of = dict(zip(map(canonical, sources), outputs, strict=True))
+    tokens = [(source, target) for source, target in corpus if target.strip()]
+    return [output_of[canonical(source)] for source, _ in tokens], [[to] for _, to in tokens]
+
+
 def judge(
     outputs: list[str],
     corpus: Corpus,
-    training: Corpus,
+    model: Translator,
     scorers: dict[str, metrics.Metric],
     leading: str,
 ) -> Judgement:
     """Sets a model's outputs, one for each distinct source of the corpus, beside the baselines."""
     sources, references = corpus.references()
-    of_words = are_words(corpus)
+    of_words, codec, training = are_words(corpus), model._graphs.codec, model.training_pairs
     rivals = {"copy": [text_of(source) for source in sources]}
     if training:
-        rivals["lookup"] = look_up(sources, training, by_similarity=not of_words)
+        by_similarity = not of_words and codec.habits.unit != "word"
+        rivals["lookup"] = look_up(sources, codec.lookup_pipeline(), by_similarity=by_similarity)
     baselines: dict[str, Any] = dict.fromkeys(NAMES)
     for rival, texts in rivals.items():
-        baselines[rival] = {name: score(texts, references).score for name, score in scorers.items()}
+        scored = counted(texts, corpus)
+        baselines[rival] = {name: score(*scored).score for name, score in scorers.items()}
 
     def scores_of(rows: Sequence[int], answers: Sequence[Any]) -> dict[str, Any]:
         chosen = {name: np.take(np.array(texts, object), rows) for name, texts in systems.items()}
@@ -85,41 +110,43 @@ def judge(
 
     systems, parts = {"model": outputs, **rivals}, {}
     row_of = {canonical(source): row for row, source in enumerate(sources)}
-    rows = np.array([row_of[canonical(source)] for source in corpus.sources])
-    if len(set(corpus)) < 0.9 * len(corpus):  # Running text, in which a word counts each time.
+    corpus = corpus.select(i for i, target in enumerate(corpus.targets) if target.strip())
+    rows = np.array([row_of[canonical(source)] for source in corpus.sources], int)
+    if is_running_text(corpus):
+        parts["different words"] = scores_of(range(len(sources)), references)
+    elif len(set(corpus)) < 0.9 * len(corpus):
         parts["all pairs, with their repeats"] = scores_of(rows.tolist(), corpus.targets)
-    twins = sorted(set(rows[have_twins(corpus, training, by_target=not of_words)]))
-    others = sorted(set(rows) - set(twins))
-    if twins and others:
-        for name, part in {"without": others, "with": twins}.items():
+    twins = {*rows[have_twins(corpus, training, by_target=not of_words)]}
+    twins.update(np.flatnonzero(model.has_trained_on(sources)) if training else ())
+    if twins and (others := set(rows) - twins):
+        for name, part in {"without": sorted(others), "with": sorted(twins)}.items():
             answers = [references[row] for row in part]
             parts[f"sources {name} a twin in training"] = scores_of(part, answers)
-    return Judgement(baselines, parts, _verdict(outputs, rivals, references, scorers, of_words))
+    return Judgement(baselines, parts, _verdict(systems, corpus, scorers, of_words))
 
 
-def look_up(sources: list[str], training: Corpus, *, by_similarity: bool) -> list[str]:
-    """For each source, its commonest target in training.
+def look_up(sources: list[str], pipeline: Pipeline, *, by_similarity: bool) -> list[str]:
+    """Each source with what the pipeline's memory has for each of its sentences or words.
 
-    A source that training lacks gets the target of the most similar one, or else stays as it is.
+    One that the memory lacks gets the target of the most similar one, or else stays as it is.
     """
-    targets: dict[str, Counter[str]] = defaultdict(Counter)
-    for source, target in training:
-        targets[canonical(source)][target] += 1
-    keys = [canonical(source) for source in sources]
-    if by_similarity and (unknown := [key for key in keys if key not in targets]):
-        known = SimilarTexts(targets)
-        nearest = {key: known.nearest(key, 1)[0][0] for key in unknown}
-        keys = [nearest.get(key, key) for key in keys]
-    return [
-        targets[key].most_common(1)[0][0] if key in targets else text_of(source)
-        for key, source in zip(keys, sources, strict=True)
-    ]
+    tables: Any = pipeline.rules.memory
+    memory = ChainMap(*tables)
+    known = cache(lambda: SimilarTexts(dict.fromkeys(chain(*tables))))
+
+    def output(segment: Segment) -> str:
+        if segment.answer or not segment.text:
+            return segment.answer
+        if not by_similarity:
+            return segment.source
+        return memory[known().nearest(segment.source, 1)[0][0]][0][0]
+
+    return [joined(segments, map(output, segments)) for segments in map(pipeline.segments, sources)]
 
 
 def _verdict(
-    outputs: list[str],
-    rivals: dict[str, list[str]],
-    references: list[list[str]],
+    systems: dict[str, list[str]],
+    corpus: Corpus,
     scorers: dict[str, metrics.Metric],
     of_words: bool,
 ) -> str | None:
@@ -127,6 +154,8 @@ def _verdict(
 
     Sentences are compared by chrF, because a poor model and a baseline both have a BLEU near 0.
     """
+    outputs, references = counted(systems["model"], corpus)
+    rivals = {name: counted(systems[name], corpus)[0] for name in NAMES if name in systems}
     name, sign = ("sequence_error_rate", -1) if of_words else ("chrf", 1)
     rival = max(rivals, key=lambda rival: sign * scorers[name](rivals[rival], references).score)
     found = metrics.paired_bootstrap(outputs, rivals[rival], references, metric=scorers[name])

@@ -10,7 +10,7 @@ from kseq2seq import metrics
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.storage import load
 from kseq2seq.data.corpus import Corpus
-from kseq2seq.inference.baselines import metrics_for
+from kseq2seq.inference.baselines import counted, metrics_for
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.folder import read_record
 from kseq2seq.reports import scoring
@@ -50,9 +50,13 @@ def compare(
         for i in np.argsort(-abs(chrfs[0] - chrfs[1]), kind="stable")
         if outputs[0][i] != outputs[1][i]
     ]
+    shown = scoring.shown_metrics(scorers, corpus, *models)
+    is_blind = "bleu" in shown and metrics.is_bleu_blind(corpus.targets, tokenize)
+    (of_first, targets), (of_second, _) = (counted(texts, corpus) for texts in outputs)
     notices = [
         *corpus.notes,
-        metrics.BLEU_IS_BLIND if metrics.is_bleu_blind(corpus.targets, tokenize) else None,
+        metrics.BLEU_IS_BLIND if is_blind else None,
+        scoring.direction_notice(models[0], corpus),
         scoring.overlap_notice(models[0], corpus, "The first model"),
         scoring.overlap_notice(models[1], corpus, "The second model"),
         scoring.memory_notice(models[0], sources, options, "the first model"),
@@ -64,9 +68,9 @@ def compare(
         "settings": _different_settings(given, models),
         "metrics": {
             name: metrics.paired_bootstrap(
-                outputs[0], outputs[1], references, metric=metric
+                of_first, of_second, targets, metric=scorers[name]
             )._asdict()
-            for name, metric in scorers.items()
+            for name in shown
         },
         "outputs": [
             {

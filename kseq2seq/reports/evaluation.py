@@ -10,7 +10,13 @@ from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, make_folder
 from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import SubwordTokenizer
-from kseq2seq.inference.baselines import judge, leading_metric, metrics_for
+from kseq2seq.inference.baselines import (
+    counted,
+    is_running_text,
+    judge,
+    leading_metric,
+    metrics_for,
+)
 from kseq2seq.inference.notices import cut_notice
 from kseq2seq.inference.translator import Translator
 from kseq2seq.reports import scoring
@@ -31,13 +37,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """Every metric of a model on a corpus. Equal sources are scored once, against all targets.
 
-    Case is ignored if the model lower-cases. Beside each metric's score, the result holds:
+    But the words of running text, such as a treebank's, count each time. Pairs without a target are
+    left out. Case is ignored if the model lower-cases. Beside each score, the result holds:
 
-    - `leading metric`, the one that fits these pairs.
+    - `metrics`, the names of those that fit these pairs; and `leading metric`, the first of them.
+    - `scored`, which says what was counted: `"tokens"` or `"sources"`.
     - `baselines`, every metric of copying the source (`copy`) and of looking it up in the training
       pairs (`lookup`). The lookup is None unless the model was opened from its training folder.
-    - `parts`, the leading metric over all pairs if many repeat, and apart for the sources with and
-      without a twin among the training pairs.
+    - `parts`, the leading metric counted in the other way if many pairs repeat, and apart for the
+      sources with and without a twin among the training pairs.
     - `notices`, which say so if the model is not clearly better than a baseline.
 
     Args:
@@ -53,7 +61,7 @@ def evaluate(
     corpus = scoring.checked_corpus(corpus, model)
     outputs = _checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus)
     report = _checked_file("report", report, (".html", ".htm"), REPORT, corpus)
-    sources, references = corpus.references()
+    sources = corpus.references().sources
     options.pop("verbose", None)
     if outputs or report:
         if options.get("n_best", 1) != 1:
@@ -64,10 +72,11 @@ def evaluate(
         found = model.translate_with_cuts(sources, verbose=False, **options)
     texts = [text for text, _ in found]
     cut = {canonical(source) for source, (_, is_cut) in zip(sources, found, strict=True) if is_cut}
-    scorers, leading = metrics_for(tokenize, model.target_tokenizer), leading_metric(corpus)
-    scorers = {leading: scorers[leading]} | scorers
-    judgement = judge(texts, corpus, model.training_pairs, scorers, leading)
-    results = {key: metric(texts, references) for key, metric in scorers.items()}
+    scorers = metrics_for(tokenize, model.target_tokenizer)
+    shown = scoring.shown_metrics(dict.fromkeys([leading_metric(corpus), *scorers]), corpus, model)
+    scorers, leading = {name: scorers[name] for name in shown} | scorers, shown[0]
+    judgement = judge(texts, corpus, model, scorers, leading)
+    results = {key: metric(*counted(texts, corpus)) for key, metric in scorers.items()}
     log_probs = [p for s in model.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
     is_split = options.get("split_sentences")
     notices = [
@@ -75,6 +84,7 @@ def evaluate(
         *corpus.notes,
         cut_notice([canonical(source) in cut for source in corpus.sources], "line", corpus.lines),
         *model.notices(corpus.sources, lines=corpus.lines, split_sentences=is_split),
+        scoring.direction_notice(model, corpus),
         scoring.overlap_notice(model, corpus),
         scoring.memory_notice(model, sources, options),
     ]
@@ -83,13 +93,15 @@ def evaluate(
         "sources": len(sources),
         **{key: result.score for key, result in results.items()},
         "perplexity": math.exp(-np.mean(log_probs)),
+        "scored": "tokens" if is_running_text(corpus) else "sources",
+        "metrics": shown,
         "leading metric": leading,
         "baselines": judgement.baselines,
         "parts": judgement.parts,
         "signatures": {key: result.signature for key, result in results.items()},
         "notices": [*filter(None, notices)],
     }
-    rows = scoring.scored(corpus, hypotheses, results) if outputs or report else []
+    rows = scoring.scored(corpus, hypotheses, scorers) if outputs or report else []
     if outputs:
         write_outputs(outputs, corpus, rows)
     if report:

@@ -1,5 +1,6 @@
 """A model's outputs on a corpus, scored as a whole and one by one."""
 
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.direction import seem_swapped
+from kseq2seq.data.kinds import are_words
 from kseq2seq.data.tags import check_tags
 from kseq2seq.inference.translator import Translator
 from kseq2seq.recipes.planning import read_if_path
@@ -26,9 +29,20 @@ class Scored(NamedTuple):
 
 
 def checked_corpus(corpus: Any, *models: Translator) -> Corpus:
-    """The corpus, or the table at a path, if the models can read every pair of it."""
+    """The corpus, or the table at a path, if the models can read every pair of it.
+
+    The pairs without a target are left out, and a note counts them.
+    """
     corpus = read_if_path(corpus)
     checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
+    if blank := [
+        line for line, to in zip(corpus.lines, corpus.targets, strict=True) if not to.strip()
+    ]:
+        if len(blank) == len(corpus):
+            raise ValueError(f"No pair of {corpus.origin} has a target to score against.")
+        note = f"{len(blank):,} of {len(corpus):,} pairs have no target ({first_lines(blank)})"
+        corpus = corpus.select(i for i, target in enumerate(corpus.targets) if target.strip())
+        corpus.notes += (f"{note}, and are not scored.",)
     for model in models:
         check_tags(model.source_tokenizer, corpus)
         checked_ids(model.source_tokenizer, corpus.sources, corpus)
@@ -42,10 +56,11 @@ def sentence_scores(result: metrics.Result) -> list[float]:
 
 
 def scored(
-    corpus: Corpus, hypotheses: list[Hypothesis], results: dict[str, metrics.Result]
+    corpus: Corpus, hypotheses: list[Hypothesis], scorers: dict[str, metrics.Metric]
 ) -> list[Scored]:
-    """A row for each distinct source, from its output and the metrics of all outputs."""
-    chrfs, errors = (sentence_scores(results[name]) for name in ("chrf", "sequence_error_rate"))
+    """A row for each distinct source, from its output."""
+    given = [best.text for best in hypotheses], corpus.references().targets
+    chrfs, errors = (sentence_scores(scorers[x](*given)) for x in ("chrf", "sequence_error_rate"))
     rows = zip(*corpus.references(), hypotheses, chrfs, errors, strict=True)
     return [
         Scored(source, references, best.text, chrf, not error, best.confidence, best.flags)
@@ -59,8 +74,24 @@ def overlap_notice(model: Translator, corpus: Corpus, subject: str = "The model"
         return None
     return (
         f"{subject} has trained on the sources of {len(lines):,} of these {len(corpus):,} pairs "
-        f"({first_lines(lines)}), so it will score lower on new text."
+        f"({first_lines(lines)}), or on parts of them, so it will score lower on new text."
     )
+
+
+def direction_notice(model: Translator, corpus: Corpus) -> str | None:
+    """Says so if the pairs seem to run the other way than the model's training pairs."""
+    if not seem_swapped(corpus, model.training_pairs):
+        return None
+    return (
+        f"These pairs, such as {corpus.sources[0]!r:.40} → {corpus.targets[0]!r:.40}, seem to run "
+        "the other way than the training pairs. If that is a mistake, add or drop --swap."
+    )
+
+
+def shown_metrics(names: Iterable[str], corpus: Corpus, *models: Translator) -> list[str]:
+    """Those that mean something here. BLEU, which counts runs of four words, does not for words."""
+    of_words = are_words(corpus) or any(each._graphs.codec.habits.unit == "word" for each in models)
+    return [name for name in names if not (of_words and name == "bleu")]
 
 
 def memory_notice(
