@@ -13,6 +13,7 @@ from kseq2seq.inference import baselines
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.listing import weighted_list
 from kseq2seq.recipes.planning import Plan
+from kseq2seq.recipes.target_text import TargetText
 from kseq2seq.text.patterns import canonical
 
 Model = Seq2Seq | Ensemble
@@ -32,28 +33,30 @@ class Finisher:
         self._sign = -1 if "error" in plan.metric else 1
 
     def finished(
-        self, models: list[Seq2Seq], first: Seq2Seq, text: list[str]
+        self, models: list[Seq2Seq], first: Seq2Seq, text: TargetText | None
     ) -> tuple[Model, list[str]]:
         """The models as one, with its search settings and its scores; and its outputs.
 
         If there is a `text`, the result is compared with the `first` model, which had none.
         """
         model = models[0] if len(models) == 1 else Ensemble(models)
-        alone = self._tuned(first, []) if text else None
+        alone = self._tuned(first, None) if text else None
         outputs = self._tuned(model, text)
         scores: dict[str, Any] = {}
         if alone:
-            found = metrics.paired_bootstrap(outputs, alone, self._references, metric=self._scorer)
+            with_text, references = baselines.counted(outputs, self._plan.valid)
+            without, _ = baselines.counted(alone, self._plan.valid)
+            found = metrics.paired_bootstrap(with_text, without, references, metric=self._scorer)
             scores = {"with text": found.first, "without text": found.second}
             largest_likely_gain = max(self._sign * end for end in found.interval)
             if largest_likely_gain < 0:
-                model, models, outputs = first, [first], self._tuned(first, [])
+                model, models, outputs = first, [first], self._tuned(first, None)
         rivals = baselines.judge(
-            outputs, self._plan.valid, first.training_pairs, self._scorers, self._plan.metric
+            outputs, self._plan.valid, first, self._scorers, self._plan.metric
         ).baselines
         model.observed.scores = scores | {
             "metric": self._plan.metric,
-            "pairs": len(self._plan.valid),
+            "pairs": len(self._plan.valid.filled()),
             "models": len(models),
             "word list": bool(model.observed.word_list),
             "model": self._score(outputs),
@@ -61,7 +64,7 @@ class Finisher:
         }
         return model, outputs
 
-    def _tuned(self, model: Model, text: list[str]) -> list[str]:
+    def _tuned(self, model: Model, text: TargetText | None) -> list[str]:
         """Gives the model its search settings, and returns the outputs that it then has."""
         self._progress.status = "Choosing the search's settings"
         observed, is_tuned = model.observed, self._plan.settings.tune_search
@@ -71,7 +74,7 @@ class Finisher:
             observed.search_defaults = {"beam_size": 8 if self._plan.has_words else 16}
         if self._plan.has_words and text:
             observed.search_defaults = {"beam_size": _BEAM_FOR_A_LIST, "length_penalty": 0.0}
-            observed.word_list = weighted_list(text, self._candidates(model))
+            observed.word_list = weighted_list(text.entries, self._candidates(model), text.may_ship)
         elif is_tuned and not self._plan.has_words:
             return self._with_best_length_penalty(model)
         return self._translate(model)
@@ -108,7 +111,7 @@ class Finisher:
         return model.translate(self._sources, verbose=False, **options)
 
     def _score(self, outputs: list[str]) -> float:
-        return self._scorer(outputs, self._references).score
+        return self._scorer(*baselines.counted(outputs, self._plan.valid)).score
 
 
 def publish(model: Model, out: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,11 +13,12 @@ from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.common.storage import MODEL_FILE, WORD_LIST_FILE
 from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import replacing
-from kseq2seq.data.corpus import Corpus, write_json_lines
+from kseq2seq.data.corpus import Corpus, from_json_lines, write_json_lines
 from kseq2seq.recipes.planning import Plan
 from kseq2seq.recipes.settings import MODEL_SETTINGS
 
 SETTINGS_FILE, VALID_FILE, CURVES_FILE = "settings.json", "valid.jsonl", "curves.png"
+GIVEN_VALID_FILE, REPLAYED_FILE = "valid_given.jsonl", "replayed.jsonl"
 STAGES = Path("stages")
 FIRST_MODEL = STAGES / "model-1" / MODEL_FILE
 
@@ -31,6 +32,7 @@ class TrainingFolder(Checkpoint):
         init_from: The model that the run fine-tunes, if any.
         has_own_valid: Whether the validation pairs are the user's, and not split off.
         text: The lines of `target_text`, if any.
+        kept: Pairs that the folder keeps a copy of, by the name of their file.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class TrainingFolder(Checkpoint):
         has_own_valid: bool,
         every_minutes: float,
         text: Sequence[str] = (),
+        kept: Mapping[str, Corpus] | None = None,
     ) -> None:
         fixed = MODEL_SETTINGS if init_from else ()  # Those are the saved model's, not the plan's.
         chosen = {name: value for name, value in asdict(plan.settings).items() if name not in fixed}
@@ -54,8 +57,8 @@ class TrainingFolder(Checkpoint):
             "reading": plan.train.reading,
             "valid_reading": plan.valid.reading if has_own_valid else None,
         }
-        self._split_off = None if has_own_valid else plan.valid
-        self.files += [SETTINGS_FILE, CURVES_FILE] + ([] if has_own_valid else [VALID_FILE])
+        self._kept = kept or {}
+        self.files += [SETTINGS_FILE, CURVES_FILE, *self._kept]
         if text or plan.settings.models > 1:
             self.files += [STAGES.name, WORD_LIST_FILE]
         self._model_file, self._keeps_last = first_model_in(directory), plan.settings.keep_last
@@ -76,8 +79,9 @@ class TrainingFolder(Checkpoint):
         super().on_train_begin(logs)
         if not self.model.replicas.is_chief:
             return
-        if self._split_off is not None:
-            self._write_validation_pairs(self._split_off)
+        self._check_valid_is_ours()
+        for name, pairs in self._kept.items():
+            write_json_lines(self.directory / name, pairs)
         with replacing(self.directory / SETTINGS_FILE) as scratch:
             text = json.dumps(self._record, indent=2, ensure_ascii=False) + "\n"
             scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -89,14 +93,23 @@ class TrainingFolder(Checkpoint):
             with replacing(self.directory / CURVES_FILE) as scratch:
                 figure.savefig(scratch, dpi=100)
 
-    def _write_validation_pairs(self, pairs: Corpus) -> None:
+    def _check_valid_is_ours(self) -> None:
         was_given_its_own = read_record(self.directory).get("valid_reading")
-        if was_given_its_own and (self.directory / VALID_FILE).exists():
+        if (
+            VALID_FILE in self._kept
+            and was_given_its_own
+            and (self.directory / VALID_FILE).exists()
+        ):
             raise ValueError(
                 f"Training would replace {self.directory / VALID_FILE}, which it did not write. "
                 "Pass it as `valid`, or name another folder."
             )
-        write_json_lines(self.directory / VALID_FILE, pairs)
+
+
+def validation_pairs(folder: Path) -> Corpus:
+    """Those of a finished or stopped run. A folder of format 3 or older kept only a split's."""
+    file = folder / (GIVEN_VALID_FILE if read_record(folder).get("valid_reading") else VALID_FILE)
+    return from_json_lines(file) if file.exists() else Corpus([], [])
 
 
 def first_model_in(folder: Path) -> Path:

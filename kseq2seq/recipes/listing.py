@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kseq2seq.text.word_list import WORD_START, WordList, ngrams_of
+from kseq2seq.text.word_list import WORD_END, WORD_START, WordList, ngrams_of
 
 _MOST_COUNTED_WORDS = 200_000
 _DISCOUNT = 0.75
@@ -21,7 +21,7 @@ Candidates = Sequence[tuple[str, float, bool]]
 """A source's best outputs, each with its log probability and whether it is right."""
 
 
-def letter_model(words: Sequence[str]) -> WordList:
+def letter_model(words: Sequence[str], may_ship: Callable[[str], bool] = bool) -> WordList:
     """An n-gram model of letters, whose `bonus` is a word's log probability, up to a constant.
 
     It is smoothed by absolute discounting. For a letter c after the letters h, with h′ being h
@@ -29,8 +29,8 @@ def letter_model(words: Sequence[str]) -> WordList:
 
         P(c | h) = (count(hc) − D) / count(h)  +  γ(h) · P(c | h′)
 
-    γ(h) is the probability that the discounts set free. An n-gram that occurs once is left out, and
-    sets all of its probability free.
+    γ(h) is the probability that the discounts set free. An n-gram that occurs once, or that may not
+    be shipped, is left out, and sets all of its probability free.
 
     In logarithms, that can be written as one sum over a word's n-grams. Each h adds log γ(h), which
     is right if the model lacks hc. If it has hc, then hc adds what is missing.
@@ -43,7 +43,7 @@ def letter_model(words: Sequence[str]) -> WordList:
     own_share = {
         ngram: (count - _DISCOUNT) / counts[ngram[:-1]]
         for ngram, count in counts.items()
-        if count > 1 and ngram not in ("", WORD_START)
+        if count > 1 and ngram not in ("", WORD_START) and may_ship(ngram)
     }
     freed: dict[str, float] = defaultdict(lambda: 1.0)
     for ngram, share in own_share.items():
@@ -59,10 +59,17 @@ def letter_model(words: Sequence[str]) -> WordList:
     return WordList({}, weights, per_letter)
 
 
-def weighted_list(words: Sequence[str], found: Sequence[Candidates]) -> WordList:
-    """The list, with the weights under which the validation pairs' right outputs are likeliest."""
-    listed = dict.fromkeys(word.lower() for word in words)
-    spelling = letter_model([*listed])
+def weighted_list(
+    words: Sequence[str], found: Sequence[Candidates], may_ship: Callable[[str], bool] = bool
+) -> WordList:
+    """The list, with the weights under which the validation pairs' right outputs are likeliest.
+
+    An export holds the list. So it has only the n-grams that `may_ship`, and the words that may
+    between `WORD_START` and `WORD_END`.
+    """
+    different = [*dict.fromkeys(word.lower() for word in words)]
+    listed = dict.fromkeys(word for word in different if may_ship(WORD_START + word + WORD_END))
+    spelling = letter_model(different, may_ship)
     features = [
         np.array([[p, text.lower() in listed, spelling.bonus(text), len(text)] for text, p, _ in c])
         for c in found

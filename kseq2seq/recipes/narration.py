@@ -17,6 +17,7 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.inference import baselines
+from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
 
@@ -62,8 +63,8 @@ def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
         )
     length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
     progress.say(
-        f"Training on {len(plan.train):,} pairs for {length}, and validating on "
-        f"{len(plan.valid):,}{', which are split off' if is_split_off else ''}."
+        f"Training on {plan.count_trained_on():,} pairs for {length}, and validating on "
+        f"{len(plan.valid.filled()):,}{', which are split off' if is_split_off else ''}."
     )
 
 
@@ -91,6 +92,21 @@ def say_best_epoch(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> No
         )
 
 
+def say_change(
+    progress: Progress, before: Translator, after: Translator, plan: Plan, pairs: Corpus
+) -> None:
+    """What fine-tuning has done to the score on the earlier run's validation pairs."""
+    progress.status = "Scoring the earlier validation pairs"
+    scorer = baselines.metrics_for(plan.settings.tokenize, after.target_tokenizer)[plan.metric]
+    sources = pairs.references().sources
+    outputs = (model.translate(sources, memory=False, verbose=False) for model in (before, after))
+    then, now = (scorer(*baselines.counted(each, pairs)).score for each in outputs)
+    progress.say(
+        f"On the earlier run's {len(pairs):,} validation pairs, the {plan.metric} was {then:.2f}, "
+        f"and is now {now:.2f}."
+    )
+
+
 def say_result(
     progress: Progress, model: Seq2Seq | Ensemble, plan: Plan, out: Path, outputs: list[str] | None
 ) -> None:
@@ -108,13 +124,14 @@ def say_result(
     if scores:
         options = model._graphs.options({})
         who = f"the {scores['models']} models have" if scores["models"] > 1 else "the model has"
-        score = scorers[name](outputs, plan.valid.references().targets).score
+        score = scorers[name](*baselines.counted(outputs, plan.valid)).score
+        unit = " over tokens" if baselines.is_running_text(plan.valid) else ""
         progress.say(
             f"With a beam of {options.beam_size} and a length penalty of "
-            f"{options.length_penalty:g}, {who} a {name} of {score:.2f}. All that took "
+            f"{options.length_penalty:g}, {who} a {name} of {score:.2f}{unit}. All that took "
             f"{duration(progress.seconds)}."
         )
-    found = baselines.judge(outputs, plan.valid, model.training_pairs, scorers, name)
+    found = baselines.judge(outputs, plan.valid, model, scorers, name)
     for rival, own in found.baselines.items():
         if own:
             progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {own[name]:.2f}.")

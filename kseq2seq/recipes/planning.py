@@ -68,6 +68,16 @@ class Plan(NamedTuple):
         one_pass = math.ceil(self.pairs_per_epoch / chosen.batch_size)
         return chosen.epochs * (chosen.steps_per_epoch or one_pass)
 
+    def count_trained_on(self) -> int:
+        """How many pairs are neither blank nor too long. Those of a stream all count."""
+
+        def count(corpus: Corpus) -> int:
+            lengths = _longer_side(corpus.filled(), self.tokenizers)
+            return int(np.sum(lengths <= self.settings.max_training_length))
+
+        parts = [part for part, _ in parts_of(self.train)]
+        return sum(count(part) if isinstance(part, Corpus) else len(part) for part in parts)
+
     def changed(self, **settings: Any) -> "Plan":
         """The plan with other values of some settings."""
         return self._replace(settings=replace(self.settings, **settings))
@@ -79,7 +89,7 @@ def read_if_path(pairs: Any) -> Any:
 
 
 def with_extra_pairs(pairs: Pairs, extra: Any, valid: Corpus | None) -> Pairs:
-    """A mixture, in which an epoch has at most as many extra pairs as others."""
+    """The pairs, mixed with the user's `extra_pairs`."""
     if not isinstance(pairs, Stream):
         checks.instance("corpus", pairs, Corpus, "read_table(path)")
     checks.instance("extra_pairs", extra, Corpus, "read_table(path)")
@@ -91,8 +101,13 @@ def with_extra_pairs(pairs: Pairs, extra: Any, valid: Corpus | None) -> Pairs:
     extra = extra.without(valid) if valid else extra
     if not extra.filled():
         raise ValueError("`extra_pairs` has no pair to train on, apart from validation pairs.")
+    return mixed(pairs, extra)
+
+
+def mixed(pairs: Pairs, more: Corpus, times: float = 1) -> Mixture:
+    """A mixture, in which an epoch has at most `times` as many further pairs as others."""
     corpora, weights = zip(*parts_of(pairs), strict=True)
-    return Mixture(*corpora, extra, weights=[*weights, min(1, len(pairs) / len(extra))])
+    return Mixture(*corpora, more, weights=[*weights, min(1, times * len(pairs) / len(more))])
 
 
 def vocabulary_pairs(sample: Corpus, pairs: Pairs, held_out: Corpus) -> Corpus:
@@ -125,16 +140,18 @@ def plan(
 
     # 2. Hold out the validation pairs.
     held_out = _draw_validation(corpus, preset, seed, old) if valid is None else valid
-    if not len(checks.instance("valid", held_out, Corpus, "read_table(path)")):
-        raise ValueError("`valid` is empty. Leave it out, and some pairs are split off.")
+    if not checks.instance("valid", held_out, Corpus, "read_table(path)").filled():
+        raise ValueError(
+            "`valid` is empty, or has no targets. Leave it out, and some pairs are split off."
+        )
     sample = corpus if valid else corpus.without(held_out)
-    if not sample.filled():
+    if not (filled := sample.filled()):
         raise ValueError(f"No pair of {corpus.origin} has text on both sides. Check the columns.")
 
     # 3. Resolve the settings, and learn the vocabularies.
-    size = len(primary) - len(corpus) + len(sample)
+    size = len(primary) - len(corpus) + len(filled)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
-    settings = resolve(given, preset, sample, size, added, text_lines)
+    settings = resolve(given, preset, filled, size, added, text_lines)
     seen = vocabulary_pairs(sample, pairs, held_out)
     if settings.vocabulary_size and "vocabulary_size" not in given:
         new_characters = _characters(seen, settings) - _characters(sample, settings)
@@ -148,7 +165,7 @@ def plan(
         pairs = pairs.without(held_out)
     if not held_out:
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
-    settings = resolve_for_validation(settings, given, preset, len(held_out))
+    settings = resolve_for_validation(settings, given, preset, len(held_out.filled()))
     return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample)
 
 

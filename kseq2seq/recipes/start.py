@@ -7,18 +7,28 @@ from typing import NamedTuple
 import keras
 
 from kseq2seq.common.storage import MODEL_FILE, load
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.corpus import Corpus, from_json_lines
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import check_tags
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.model import Seq2Seq
+from kseq2seq.recipes import replay
 from kseq2seq.recipes.budget import sized_for_budget
 from kseq2seq.recipes.building import new_model, with_new_tokens
-from kseq2seq.recipes.folder import FIRST_MODEL, first_model_in, read_record
-from kseq2seq.recipes.planning import Plan, plan, vocabulary_pairs
+from kseq2seq.recipes.folder import (
+    FIRST_MODEL,
+    REPLAYED_FILE,
+    first_model_in,
+    read_record,
+    validation_pairs,
+)
+from kseq2seq.recipes.planning import Plan, mixed, plan, vocabulary_pairs
 from kseq2seq.recipes.settings import Given, Settings
 from kseq2seq.training.migrations import TODAY, OldWays
 from kseq2seq.training.run_state import RunState
+
+_REPLAYED_PER_NEW = 3
+"""An epoch has at most this many of the earlier pairs for each new one."""
 
 
 class Request(NamedTuple):
@@ -30,6 +40,27 @@ class Request(NamedTuple):
     given: Given
     text_lines: int = 0
     """How many lines `target_text` has."""
+
+
+def with_replay(
+    request: Request, base: Path, out: Path, stopped: RunState | None
+) -> tuple[Request, Corpus]:
+    """The request with the pairs of the folder `base` mixed in, if `replay` is on; and those."""
+    is_on = stopped.settings.get("replay") if stopped else base.is_dir()
+    if not (is_on and request.given.get("replay", True)):
+        return request, Corpus([], [])
+    pairs, valid = request.pairs, request.valid
+    if stopped:  # The run has kept what it needs, whatever has become of `base`.
+        replayed = from_json_lines(out / REPLAYED_FILE) if (out / REPLAYED_FILE).exists() else None
+        valid = valid or validation_pairs(out)
+    else:
+        if not valid and replay.are_too_few_to_split(pairs):
+            valid = replay.earlier_validation(base, pairs) or None
+        replayed = replay.pairs_to_replay(base, pairs).without(valid or Corpus([], []))
+    pairs = mixed(pairs, replayed, times=_REPLAYED_PER_NEW) if replayed else pairs
+    pairs = pairs.without(valid) if valid and not request.valid else pairs
+    given = {"replay": True, **request.given}
+    return request._replace(pairs=pairs, valid=valid, given=given), replayed or Corpus([], [])
 
 
 def new_run(request: Request, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:

@@ -8,8 +8,10 @@ import os
 import random
 import re
 import unicodedata
-from itertools import islice
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from kseq2seq.common import checks
 from kseq2seq.data.batching import to_ids
@@ -20,7 +22,8 @@ from kseq2seq.data.readers.lines import read_lines
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
-from kseq2seq.text.patterns import ADDRESS, canonical, script_of
+from kseq2seq.text.patterns import ADDRESS, COMMON, canonical, script_of
+from kseq2seq.text.word_list import WORD_END, WORD_START, ngrams_of
 
 MAX_LINES = 2_000_000
 
@@ -30,6 +33,16 @@ _MARKER = "\x01 "
 _TEMPERATURE = 0.7
 _COUNT_OF_A_WORD = re.compile(r"[\t,;] ?[0-9.]+$")
 _JOINERS = "-'’_"
+
+
+class TargetText(NamedTuple):
+    """What a run takes from the text."""
+
+    entries: list[str]
+    """Its different words, for a model of words; and otherwise its different lines."""
+
+    may_ship: Callable[[str], bool] = bool
+    """Whether an export may spell out some letters, or a word with the marks of both its ends."""
 
 
 def read_target_text(text: Any, encoding: str = "utf-8") -> list[str]:
@@ -51,13 +64,46 @@ def read_target_text(text: Any, encoding: str = "utf-8") -> list[str]:
     return lines
 
 
-def entries_of(lines: list[str], plan: Plan) -> list[str]:
-    """The different words of the text, for a model of words; and otherwise its different lines."""
+def target_text_of(lines: list[str], plan: Plan) -> TargetText:
+    """For a model of words, a list may be shipped whole. Of running text, only the common may."""
     targets = plan.sample.sample(2000).targets
-    if plan.has_words:
-        lines = [_COUNT_OF_A_WORD.sub("", line) for line in lines]
-    if plan.has_words and are_single_words(targets):
-        lines = _words_in(lines)
+    if not plan.has_words:
+        return TargetText(_checked_entries(lines, targets))
+    lines = [_COUNT_OF_A_WORD.sub("", line) for line in lines]
+    if are_single_words(targets):
+        # In a list, a form may have several words. In running text, a short line is no entry.
+        rows, longest = _words_in(lines), 3
+        is_list = 4 * sum(len(row) == 1 for row in rows) >= 3 * len(rows)
+        phrases = [" ".join(row) for row in rows if is_list and len(row) in (2, 3)]
+        entries = [*chain(*rows), *phrases]
+    else:
+        rows, longest = [line.split() for line in lines], max(len(to.split()) for to in targets)
+        is_list, entries = 4 * sum(len(row) <= longest for row in rows) >= 3 * len(rows), lines
+    entries = _checked_entries(entries or [""], targets)
+    has_repeats = len(set(lines)) < 0.7 * len(lines)  # As a text has with one word to a line.
+    if is_list and not has_repeats and all(len(row) <= longest for row in rows):
+        return TargetText(entries)
+
+    texts_with: dict[str, set[int]] = defaultdict(set)
+    for number, row in enumerate(rows if is_list else dict.fromkeys(map(tuple, rows))):
+        is_listed = is_list and not has_repeats and len(row) <= longest
+        for word in [*row, " ".join(row)] if is_listed else row:
+            if len(texts := texts_with[canonical(word).lower()]) < COMMON:
+                texts.update(range(-COMMON, 0) if is_listed else [number])
+    return TargetText(entries, _common_spellings(texts_with).__contains__)
+
+
+def _common_spellings(texts_with_word: dict[str, set[int]]) -> set[str]:
+    """The words and the n-grams that at least `COMMON` different texts hold."""
+    texts_with: dict[str, set[int]] = defaultdict(set)
+    for word, numbers in texts_with_word.items():
+        for spelling in (WORD_START + word + WORD_END, *ngrams_of(word)):
+            if len(texts_with[spelling]) < COMMON:
+                texts_with[spelling] |= numbers
+    return {spelling for spelling, numbers in texts_with.items() if len(numbers) >= COMMON}
+
+
+def _checked_entries(lines: list[str], targets: list[str]) -> list[str]:
     entries = [*filter(None, dict.fromkeys(map(canonical, lines)))]
     scripts, sample = {*map(script_of, "".join(targets))}, entries[:: 1 + len(entries) // 2000]
     foreign = [
@@ -108,13 +154,9 @@ def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int)
     return Corpus([marker + source for source in synthetic.sources], synthetic.targets)
 
 
-def _words_in(lines: list[str]) -> list[str]:
-    """The words, without addresses, numbers and punctuation. An export will hold them all."""
+def _words_in(lines: list[str]) -> list[list[str]]:
+    """The words of each line, without addresses, numbers and punctuation."""
     text = re.sub(ADDRESS, " ", "\n".join(lines), flags=re.ASCII)
     others = {c for c in set(text) if unicodedata.category(c)[0] not in "LM"} - {*_JOINERS, "\n"}
     lines = text.translate(dict.fromkeys(map(ord, others), " ")).split("\n")
-    rows = [[word.strip(_JOINERS) for word in line.split()] for line in lines]
-    # In a list, a form may have several words. In running text, a short line is no word.
-    is_list = 4 * sum(len(row) == 1 for row in rows) >= 3 * len(rows)
-    phrases = [" ".join(row) for row in rows if is_list and len(row) in (2, 3)]
-    return [word for row in rows for word in row] + phrases
+    return [[word.strip(_JOINERS) for word in line.split()] for line in lines]

@@ -4,7 +4,6 @@
 `presets` resolves the settings. `stages` trains it and any further ones; `finishing` saves them.
 """
 
-import shutil
 import sys
 import time
 from collections.abc import Iterable
@@ -22,16 +21,15 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.stream import Pairs
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.inference.memory import CORRECTIONS_FILE
 from kseq2seq.model import Seq2Seq
-from kseq2seq.recipes import narration, start
+from kseq2seq.recipes import narration, replay, start
 from kseq2seq.recipes.budget import Budget
 from kseq2seq.recipes.finishing import Finisher, publish
-from kseq2seq.recipes.folder import TrainingFolder
+from kseq2seq.recipes.folder import GIVEN_VALID_FILE, REPLAYED_FILE, VALID_FILE, TrainingFolder
 from kseq2seq.recipes.planning import Plan, read_if_path, with_extra_pairs
 from kseq2seq.recipes.settings import MODEL_SETTINGS, Given, checked_settings
 from kseq2seq.recipes.stages import Stages, count_stages
-from kseq2seq.recipes.target_text import entries_of, read_target_text
+from kseq2seq.recipes.target_text import read_target_text, target_text_of
 from kseq2seq.training.run_state import stopped_run
 
 
@@ -67,7 +65,8 @@ def train(
         target_text: Untranslated text or a word list in the target's language: a file or a list of
             lines. It is back-translated. For words, it also steers the choice among outputs.
         init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
-            and characters join its vocabularies.
+            and characters join its vocabularies. A folder's pairs and corrections are trained on
+            again, unless `replay` is False.
         every_minutes: The most time between two checkpoints.
         verbose: With 0, nothing is printed.
         **settings: They overrule the preset. Each is named like its flag, which
@@ -77,7 +76,7 @@ def train(
     keep_freed_memory()
     began, out, given = time.monotonic(), local_path("out", out), checked_settings(settings)
     base = None if init_from is None else Path(init_from)
-    _refuse_conflicts(given, is_tuning=base is not None)
+    _refuse_conflicts(given, base)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
         pairs, own_valid, extra = map(read_if_path, (corpus, valid, extra_pairs))
         narration.say_reading(progress, pairs, own_valid, extra)
@@ -89,6 +88,9 @@ def train(
         progress.status = "Preparing the vocabulary and the model"
         request = start.Request(pairs, own_valid, preset, given, text_lines=len(lines))
         stopped, _ = stopped_run(out)
+        replayed = Corpus([], [])
+        if base:
+            request, replayed = start.with_replay(request, base, out, stopped)
         if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
             plan, first = start.resumed_run(request, stopped, out, base)
         elif base:
@@ -97,7 +99,7 @@ def train(
             plan, first = start.new_run(request)
         narration.say_model(progress, plan, first)
         first.observed.takes_proposals = plan.settings.proposals
-        text = entries_of(lines, plan) if lines else []
+        text = target_text_of(lines, plan) if lines else None
         back_translates = _can_back_translate(plan, first, bool(text))
         budget = Budget(plan, back_translates, began)
         stages = Stages(out, progress, bool(verbose), every_minutes, budget)
@@ -109,13 +111,17 @@ def train(
         # 2. Train it.
         stages.count = count_stages(plan, bool(text), back_translates)
         stages.announce("a model of the pairs alone" if text else "the first model")
-        narration.say_schedule(progress, plan, is_split_off=not own_valid)
-        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes, lines)
+        if replayed:
+            progress.say(f"The {len(replayed):,} other pairs of {base} are trained on again.")
+        narration.say_schedule(progress, plan, is_split_off=not request.valid)
+        kept = {GIVEN_VALID_FILE if own_valid else VALID_FILE: plan.valid}
+        kept |= {REPLAYED_FILE: replayed} if replayed else {}
+        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes, lines, kept)
         stages.fit(plan, first, folder)
         narration.say_best_epoch(progress, folder, plan)
         plan = plan.changed(steps_per_epoch=folder.params["steps"])  # As a resumed run has it.
         if base and first.replicas.is_chief:
-            _carry_corrections(base, out)
+            replay.carry_corrections(base, out, pairs)
         if stopped:
             budget.restart()
 
@@ -129,7 +135,9 @@ def train(
         elif stages.count > 1 or plan.settings.tune_search:
             models = [first]
             if stages.count > 1:
-                models = stages.further_models(plan, first, text if back_translates else [])
+                models = stages.further_models(
+                    plan, first, text.entries if text and back_translates else []
+                )
             stages.announce("choosing the search's settings")
             model, outputs = Finisher(plan, progress).finished(models, first, text)
             if first.replicas.is_chief:
@@ -137,12 +145,17 @@ def train(
             first.replicas.wait_for_all()
         model.observed.open_folder(out)
         if verbose:
+            if base and base.is_dir() and (earlier := replay.earlier_validation(base, pairs)):
+                narration.say_change(progress, load(base), model, plan, earlier)
             narration.say_result(progress, model, plan, out, outputs)
     return model
 
 
-def _refuse_conflicts(given: Given, is_tuning: bool) -> None:
-    if is_tuning:
+def _refuse_conflicts(given: Given, base: Path | None) -> None:
+    if base is None or base.is_file():
+        reason = "it needs a training folder as `init_from`."
+        checks.reject_if_on(reason, replay=given.get("replay"))
+    if base:
         fixed = {name: given.get(name) for name in MODEL_SETTINGS}
         checks.reject_if_given("the model of `init_from` has fixed it.", **fixed)
         checks.reject_if_on("`init_from` is one model.", models=given.get("models", 1) != 1)
@@ -164,9 +177,3 @@ def _can_back_translate(plan: Plan, model: Seq2Seq, has_text: bool) -> bool:
     if has_tags and not plan.has_words:
         checks.reject_if_on("back-translation cannot make up tags.", target_text=has_text)
     return has_text and not has_tags
-
-
-def _carry_corrections(base: Path, out: Path) -> None:
-    """A fine-tuned model keeps the corrections of the folder that it started from."""
-    if (base / CORRECTIONS_FILE).is_file() and not (out / CORRECTIONS_FILE).exists():
-        shutil.copy(base / CORRECTIONS_FILE, out)
