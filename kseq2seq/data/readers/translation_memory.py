@@ -1,5 +1,6 @@
 """What translators' tools write: TMX and XLIFF, which lxml parses."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,10 @@ from kseq2seq.data.readers.files import TextFile
 from kseq2seq.data.readers.reader import Row, Table
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_CODES = {"bpt", "ept", "it", "ph", "ut", "x"}
-"""Elements inside a segment that stand for the original document's markup, and not for its text."""
+_CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
+"""Elements inside a segment that stand for something in the original document."""
+_MARKUP = re.compile(r"\s*(<.|\{?\\|\}$)")  # A tag of HTML or XML, or a command of RTF.
+_DELETION = re.compile("x-sdl-deleted|del")  # How Trados and memoQ mark a tracked deletion.
 _LINE_BREAK = re.compile(r"^(xlf:|x-)?(lb|br|tab)$|<br\b|\\(n|t|line|par|tab)\b|^\s+$", re.I)
 
 
@@ -153,7 +156,7 @@ def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
 
 
 def _text(segment: Any) -> str:
-    """The segment without its codes. A line break that alone parts two words becomes a space."""
+    """The segment without formatting. A line break that alone parts two words becomes a space."""
     text = "" if segment is None else "".join(_pieces(segment))
     if "\0" in text:
         text = re.sub(r"(?<=[^\s\0])\0++(?=\S)", " ", text).replace("\0", "")
@@ -164,15 +167,27 @@ def _pieces(element: Any) -> Iterator[str]:
     """The texts inside an element. A NUL, which XML cannot hold, stands for each line break."""
     yield element.text or ""
     for child in element:
-        if child.tag is not etree.PI and _name(child) not in _CODES:
+        name = "" if child.tag is etree.PI else _name(child)
+        is_deleted = name == "mrk" and any(map(_DELETION.fullmatch, child.values()))
+        if name in _CODES:
+            yield _text_of_code(child)
+        elif name and not is_deleted:
             yield from _pieces(child)
-        else:
-            # XLIFF 2 keeps the markup itself in a <data> element of the unit.
-            key = child.get("dataRef")
-            stored = key and child.xpath("string(ancestor::*[*/*/@id=$k][1]/*/*[@id=$k])", k=key)
-            if any(map(_LINE_BREAK.search, [child.text or "", stored or "", *child.values()])):
-                yield "\0"
         yield child.tail or ""
+
+
+def _text_of_code(code: Any) -> str:
+    """What a code stands for: a variable, a character, a NUL for a line break, or nothing."""
+    if number := code.get("hex"):  # A character that XML cannot hold. 9 to D are white space.
+        return "\0" if re.fullmatch("0*[9A-Da-d]", number) else html.unescape(f"&#x{number};")
+    # XLIFF 2 keeps the original in a <data> element of the unit.
+    key = code.get("dataRef")
+    stored = key and code.xpath("string(ancestor::*[*/*/@id=$k][1]/*/*[@id=$k])", k=key)
+    if any(map(_LINE_BREAK.search, [code.text or "", stored or "", *code.values()])):
+        return "\0"
+    text = code.get("equiv-text") or code.text or stored or code.get("disp", code.get("equiv", ""))
+    is_formatting = _name(code) not in ("ph", "x") or _MARKUP.match(text)
+    return "" if is_formatting else html.unescape(text)
 
 
 def _name(element: Any) -> str:

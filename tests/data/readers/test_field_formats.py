@@ -17,6 +17,16 @@ IPA = ["b l ɪ k", "f l ɔ ɹ p", "m ɛ s k ə", "m iː s k ə", "t w ɪ n d ə 
 EXPECTED = {
     "catalogue.po": [KETTLE, ("Pour %s cups, please.", "Bitte %s Tassen eingießen."), LID],
     "units.xlf": [KETTLE, LID],
+    "angular.xlf": [
+        (
+            "Hello {{ name }}, you have {{ n }} messages.",
+            "Bonjour {{ name }}, vous avez {{ n }} messages.",
+        ),
+        ("Delete %s?", "Supprimer %s ?"),
+    ],
+    "entity_code.tmx": [("Tom\xa0Lee & Ann", "10\xa0mètres d'eau")],
+    "code_point.xlf": [("A cat.", "Un chat."), ("A dog.", "Un chien."), ("a b c", "d e")],
+    "deleted.xlf": [("The cat sleeps.", "Le chat dort.")],
     "line_break.tmx": BUTTON,
     "utf16_two_regions.tmx": BUTTON,
     "treebank.conllu": [("Chats", "chat"), ("de", "de"), ("le", "le"), ("port", "port")],
@@ -113,6 +123,24 @@ def test_xliff_2_gives_a_pair_for_each_translated_segment(write):
     <segment><source>Press the<ph dataRef="d"/>button</source>
       <target>Taste<ph subType="xlf:lb"/>drücken</target></segment></unit>"""
     assert list(ks.read_table(write("a.xliff", xliff(units, "2.0")))) == [LID, BUTTON[0]]
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ('<ph equiv="INTERPOLATION" disp="{{ n }}"/>', "{{ n }}"),
+        ('<ph dataRef="d" disp="[count]"/>', "{0}"),
+        ('<x ctype="x-b" equiv-text="&lt;b>"/>', ""),
+        ('<ph>&lt;img alt="<sub>A lid</sub>"></ph>', ""),
+        (r"<ph>{\pict}</ph>", ""),
+        ("<bpt>**</bpt>", ""),
+        ('<cp hex="0001"/>', ""),
+    ],
+)
+def test_a_code_gives_text_unless_it_is_formatting(write, code, text):
+    units = f"""<unit><originalData><data id="d">{{0}}</data></originalData>
+    <segment><source>a{code}b</source><target>c</target></segment></unit>"""
+    assert ks.read_table(write("a.xlf", xliff(units, "2.0"))).sources == [f"a{text}b"]
 
 
 def test_regions_are_joined_unless_one_is_named_or_translates_the_other(write):
