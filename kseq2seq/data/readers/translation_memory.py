@@ -16,6 +16,7 @@ _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
 """Elements inside a segment that stand for something in the original document."""
 _MARKUP = re.compile(r"\s*(<.|\{?\\|\}$)")  # A tag of HTML or XML, or a command of RTF.
 _DELETION = re.compile("x-sdl-deleted|del")  # How Trados and memoQ mark a tracked deletion.
+_UNFINISHED = re.compile("(x-)?(new|initial|needs-|rejected|fuzzy|mt-suggestion)")
 _LINE_BREAK = re.compile(r"^(xlf:|x-)?(lb|br|tab)$|<br\b|\\(n|t|line|par|tab)\b|^\s+$", re.I)
 
 
@@ -147,12 +148,26 @@ def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
         targets = {m.get("mid"): m for m in unit.iterfind("{*}target//{*}mrk[@mtype='seg']")}
         pairs = [(mark, targets.get(mark.get("mid"))) for mark in marks] if targets else pairs
     is_locked = unit.xpath("string(ancestor-or-self::*[@translate][1]/@translate)") == "no"
+    is_header = unit.get("restype") == "x-gettext-domain-header"
     for source, target in pairs:
         texts = _text(source), _text(target)
-        # Some tools start the target of a new segment as a copy of its source.
-        state = texts[1] and (target.get("state") or target.getparent().get("state"))
-        is_copy = texts[0] == texts[1] and state in ("new", "needs-translation", "initial")
-        yield texts if texts[1] and not is_copy and not is_locked else ()
+        is_pair = texts[1] and not is_locked and not is_header
+        yield texts if is_pair and _is_finished(target, is_copy=texts[0] == texts[1]) else ()
+
+
+def _is_finished(target: Any, is_copy: bool) -> bool:
+    """Whether nothing says that the target is still to be written, reviewed or mended."""
+    state, qualifier = (
+        target.xpath(f"string(ancestor-or-self::*/@{name})")
+        for name in ("state", "state-qualifier")
+    )
+    if state:
+        return not _UNFINISHED.match(state) and not qualifier.startswith("rejected")
+    # In XLIFF 2 a segment without a state is `initial`, but many tools write no states at all. So
+    # it counts as unfinished only while its target is the copy of the source that it began as.
+    return not _UNFINISHED.match(qualifier) and not (
+        is_copy and _name(target.getparent()) == "segment"
+    )
 
 
 def _text(segment: Any) -> str:

@@ -143,6 +143,24 @@ def test_a_code_gives_text_unless_it_is_formatting(write, code, text):
     assert ks.read_table(write("a.xlf", xliff(units, "2.0"))).sources == [f"a{text}b"]
 
 
+@pytest.mark.parametrize(("name", "count"), [("needs_translation", 4), ("initial_default", 2)])
+def test_unfinished_targets_are_left_out_and_counted(name, count):
+    with pytest.raises(ValueError, match=f"holds no pairs.*left out: {count}"):
+        ks.read_table(INPUTS / f"{name}.xlf")
+
+
+def test_a_catalogues_header_in_xliff_is_no_pair():
+    corpus = ks.read_table(INPUTS / "po_header.xlf")
+    assert list(corpus) == [("Open", "Ouvrir")]
+    assert corpus.notes[0].endswith("left out: 1.")
+
+
+def test_a_finished_target_may_be_a_copy_or_have_begun_as_a_suggestion(write):
+    states = ["", 'state="final"', 'state="translated" state-qualifier="mt-suggestion"']
+    units = (f"<trans-unit><source>OK</source><target {s}>OK</target></trans-unit>" for s in states)
+    assert list(ks.read_table(write("a.xlf", xliff("".join(units))))) == [("OK", "OK")] * 3
+
+
 def test_regions_are_joined_unless_one_is_named_or_translates_the_other(write):
     path = INPUTS / "utf16_two_regions.tmx"
     assert "joins en-us and en-gb" in ks.read_table(path).notes[0]
