@@ -92,7 +92,7 @@ def _units(file: TextFile) -> Iterator[_Unit]:
             )
         if _name(element) == "tu":
             source = next(root.iterchildren("{*}header"), root).get("srclang", "").lower()
-            yield _Unit(line, kind, source, _tmx_texts(element, place))
+            yield from (_Unit(line, kind, source, texts) for texts in _tmx_texts(element, place))
         else:
             # XLIFF 1.2 names the languages on each <file>, and XLIFF 2 on the root.
             given = next(element.iterancestors("{*}file"), root)
@@ -128,16 +128,16 @@ def _elements(file: TextFile) -> Iterator[Any]:
         ) from None
 
 
-def _tmx_texts(unit: Any, place: str) -> dict[str, str]:
-    texts: dict[str, str] = {}
+def _tmx_texts(unit: Any, place: str) -> Iterator[dict[str, str]]:
+    """The unit's text in each language, and again for each further variant that a language has."""
+    texts: dict[str, list[str]] = {}
     for variant in unit.iterchildren("{*}tuv"):
         language = variant.get(_XML_LANG, variant.get("lang", "")).lower()  # TMX 1.1 has `lang`.
         if not language:
             raise ValueError(f"{place}: a <tuv> names no language. Give it an xml:lang attribute.")
-        if language in texts:
-            raise ValueError(f"{place}: a unit has two texts in {language!r}. Give each a <tu>.")
-        texts[language] = _text(next(variant.iterchildren("{*}seg"), None))
-    return texts
+        texts.setdefault(language, []).append(_text(next(variant.iterchildren("{*}seg"), None)))
+    for index in range(max(map(len, texts.values()), default=1)):
+        yield {language: variants[index % len(variants)] for language, variants in texts.items()}
 
 
 def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:

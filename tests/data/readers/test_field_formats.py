@@ -27,6 +27,7 @@ EXPECTED = {
     "entity_code.tmx": [("Tom\xa0Lee & Ann", "10\xa0mètres d'eau")],
     "code_point.xlf": [("A cat.", "Un chat."), ("A dog.", "Un chien."), ("a b c", "d e")],
     "deleted.xlf": [("The cat sleeps.", "Le chat dort.")],
+    "two_variants.tmx": [("Open", "Ouvrir"), ("Shut", "Fermer"), ("Shut", "Clore")],
     "line_break.tmx": BUTTON,
     "utf16_two_regions.tmx": BUTTON,
     "treebank.conllu": [("Chats", "chat"), ("de", "de"), ("le", "le"), ("port", "port")],

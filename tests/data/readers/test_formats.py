@@ -215,7 +215,6 @@ def test_a_memorys_formatting_codes_are_dropped_and_its_dtd_is_not_read(write):
     [
         (tmx({"en": "&e;"}, prologue='<!DOCTYPE tmx [<!ENTITY e "a">]>'), "'e' is not expanded"),
         (tmx({"en": "a", "de": "b"})[:-9], "line 2: not valid XML"),
-        (tmx({"en": "a", "EN": "b"}), "line 2: a unit has two texts in 'en'"),
         (tmx({"en": "a"}, attribute="x"), "names no language"),
         (tmx({"en": "a" * 100_001, "de": "b"}), "longer than the limit"),
         (tmx(), "holds no pairs"),
