@@ -16,6 +16,9 @@ ARPABET = ["B L IH K", "F L AO R P", "M EH S K AH", "M IY S K AH", "T W IH N D A
 IPA = ["b l ɪ k", "f l ɔ ɹ p", "m ɛ s k ə", "m iː s k ə", "t w ɪ n d ə l"]
 EXPECTED = {
     "catalogue.po": [KETTLE, ("Pour %s cups, please.", "Bitte %s Tassen eingießen."), LID],
+    "new_flags.po": [("Open %s", "Ouvrir %s")],
+    "comment_no_space.po": [("Open", "Ouvrir")],
+    "escapes.po": [("Summer", "Été"), ("Bell\a", "Cloche!")],
     "units.xlf": [KETTLE, LID],
     "angular.xlf": [
         (
@@ -192,6 +195,19 @@ def test_a_catalogue_gives_only_finished_translations(write):
     assert [note.endswith("left out: 2.") for note in corpus.notes] == [True]
 
 
+@pytest.mark.parametrize("flags", ["#,fuzzy", "#= fuzzy", "#, fuzzy\n#= c-format"])
+def test_every_way_to_mark_an_entry_as_fuzzy(write, flags):
+    text = f'{flags}\nmsgid "Cup"\nmsgstr "Kappe"\n\n{flags}\n#~ msgid "Old"\n#~ msgstr "Alt"\n\n'
+    text += '#:a.c:1\nmsgid "C:\\\\101"\nmsgstr "\\042a\\042"\n#the end\n'
+    assert list(ks.read_table(write("a.po", text))) == [("C:\\101", '"a"')]
+
+
+def test_a_catalogue_in_another_encoding_is_read_as_its_refusal_advises():
+    with pytest.raises(ValueError, match=r"latin1\.po, line 7.*--encoding.*cp1252"):
+        ks.read_table(INPUTS / "latin1.po")
+    assert list(ks.read_table(INPUTS / "latin1.po", encoding="cp1252")) == [("Summer", "Été")]
+
+
 @pytest.mark.parametrize(
     ("rule", "forms", "targets"),
     [
@@ -261,7 +277,7 @@ def test_each_answered_turn_of_a_chat_is_a_pair(write, key, role, text, user, bo
     ("name", "content", "message"),
     [
         ("a.xlsx", b"PK\x03\x04", "cannot be read as a workbook.*CSV in UTF-8"),
-        ("a.po", 'msgid "a"\nmsgstr "b"\noops\n', "not a valid gettext catalogue.*line 3"),
+        ("a.po", 'msgid "a"\nmsgstr "b"\noops\n', "as a gettext catalogue.*line 3.*msgcat"),
         ("a.pot", 'msgid "a"\nmsgstr ""\n', "holds no pairs.*without a finished translation"),
         ("a.xlf", xliff("<trans-unit><source>a</source></trans-unit>"), "holds no pairs"),
         ("a.xlf", "", "not valid XML"),
