@@ -13,7 +13,9 @@ ID_NAMES = "id|idx|index|no|번호"
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)*")
 
 _SOURCE_NAMES = "source|src|input|question|q|prompt|query|request|original|질문|원문|입력"
-_TARGET_NAMES = "target|tgt|trg|output|answer|a|response|reply|completion|답변|대답|번역문|출력"
+_TARGET_NAMES = (
+    "target|tgt|trg|output|answer|a|response|reply|completion|chosen|답변|대답|번역문|출력"
+)
 _LANGUAGES = (
     "english|korean|german|french|spanish|japanese|chinese|russian|portuguese|italian|dutch|"
     "vietnamese|arabic|hindi|turkish|polish|한국어|영어|일본어|중국어"

@@ -34,13 +34,27 @@ def is_json(file: TextFile) -> bool:
 def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
     """The records as rows. The keys of the first record name the columns."""
     is_document = _is_document(file)
-    records = partial(_document_records if is_document else _line_records, file)
+
+    def records() -> Iterator[tuple[int, Any]]:
+        for number, record in (_document_records if is_document else _line_records)(file):
+            # In data for preference tuning, a false label marks a completion as bad.
+            has_completion = isinstance(record, dict) and "completion" in record
+            if not (
+                has_completion and record.get("label") is False and "label" not in (columns or ())
+            ):
+                yield number, record
+
     first: Any = next((record for _, record in records()), [])
     paths = _key_paths(first) if isinstance(first, dict) else []
     named = _named_sides(paths)
     open_as = partial(Table, file.name, "json" if is_document else "jsonl")
     layout = "a JSON list of {}, each counted as a line" if is_document else "JSON Lines of {}"
-    if messages_of(first) and not named and {*(columns or ())} <= {"user", "assistant", 0, 1}:
+    has_own_pair = named and not any(isinstance(_look_up(first, paths[i]), list) for i in named)
+    if (
+        messages_of(first)
+        and not has_own_pair
+        and {*(columns or ())} <= {"user", "assistant", 0, 1}
+    ):
         chats = partial(chat_rows, records, file.name)
         return open_as(layout.format("chats"), chats, ["user", "assistant"], [0, 1])
 

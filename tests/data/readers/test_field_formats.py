@@ -44,6 +44,9 @@ EXPECTED = {
         ("Any rye bread left?", "Two loaves."),
         ("Do you deliver?", "On Fridays."),
     ],
+    "weight_zero.jsonl": [("Are you sure?", "No, it is Lima.")],
+    "rejected_first.jsonl": [("Capital of Peru?", "Lima.")],
+    "prompt_completion.jsonl": [("Capital of Peru?", "Lima.")],
     "triple_bar_commas.txt": [
         ("ja , die Lampe ist neu .", "the lamp is indeed new ."),
         ("nein , der Zug wartet .", "the train is in fact waiting ."),
@@ -271,6 +274,28 @@ def test_each_answered_turn_of_a_chat_is_a_pair(write, key, role, text, user, bo
         assert list(ks.read_table(write(name, json.dumps(value)))) == pairs
     own_pair = write("c.jsonl", json.dumps(chat | {"prompt": "a", "response": "b"}))
     assert list(ks.read_table(own_pair)) == [("a", "b")]
+
+
+ASKED = {"role": "user", "content": "Peru?"}
+GOOD, BAD = ({"role": "assistant", "content": city} for city in ("Lima.", "Quito."))
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"prompt": "Peru?", "rejected": "Quito.", "chosen": "Lima."}],
+        [{"prompt": "Peru?", "rejected": [BAD], "chosen": [GOOD]}],
+        [{"prompt": [ASKED], "rejected": [BAD], "chosen": [GOOD]}],
+        [{"prompt": "Peru?", "rejected": [ASKED, BAD], "chosen": [ASKED, GOOD]}],
+        [{"messages": [ASKED], "rejected": BAD, "chosen": GOOD}],
+        [{"messages": [ASKED | {"weight": 0}, BAD | {"weight": 0.0}, GOOD]}],
+        [{"prompt": [ASKED], "completion": [m], "label": m is GOOD} for m in (BAD, GOOD)],
+        [{"prompt": "Peru?", "completion": m["content"], "label": m is GOOD} for m in (BAD, GOOD)],
+    ],
+)
+def test_an_answer_that_is_marked_as_bad_is_left_out(write, records):
+    path = write("a.jsonl", "\n".join(map(json.dumps, records)))
+    assert list(ks.read_table(path)) == [("Peru?", "Lima.")]
 
 
 @pytest.mark.parametrize(
