@@ -78,6 +78,11 @@ def _choose_delimiter(sample: list[str], name: str) -> str:
     return best
 
 
+def share_of_equal_rows(sample: list[str], delimiter: str) -> float:
+    """The share of the lines that the delimiter cuts into the commonest number of cells."""
+    return _regularity(_count_widths(sample, delimiter))
+
+
 def _count_widths(sample: list[str], delimiter: str) -> Counter[int]:
     widths: Counter[int] = Counter()
     with suppress(csv.Error):

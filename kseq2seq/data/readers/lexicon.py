@@ -7,8 +7,11 @@ from kseq2seq.data.readers.files import TextFile
 from kseq2seq.data.readers.reader import Row, Table
 
 # A phone is one or two Latin, IPA or Greek letters, with any diacritics and a digit for stress.
+# With a tone it may be longer, as pinyin's iang3 is. Kaldi adds a tone or a position as in a_T0.
 _LETTER, _DIACRITICS = "[A-Za-z@\u00c0-\u02af\u03b1-\u03c9]", "[\u02b0-\u036f\u1d2c-\u1dff:]*"
-_PHONE = re.compile(rf"{_DIACRITICS}({_LETTER}{_DIACRITICS}){{1,2}}\d?")
+_PHONE = re.compile(
+    rf"({_DIACRITICS}({_LETTER}{_DIACRITICS}){{1,2}}\d?|[a-z]{{3,4}}[1-6])(_[A-Z]?\d?)*"
+)
 _COMMENT = re.compile(r"(?:^;;;|(?:^|\s)#+(?=\s|$))(.*)")
 _VARIANT_MARK = re.compile(r"(?<=\S)\(\d{1,2}\)$")
 
@@ -19,14 +22,17 @@ _TRANSCRIPTIONS = re.compile(r"/[^/]+/(?:[,;]? */[^/]+/)*")
 _IPA_LETTER = re.compile("[\u0250-\u02ffæðŋθ]")
 
 
-def open_lexicon(file: TextFile, allow_tabs: bool) -> Table | None:
+def open_lexicon(file: TextFile, allow_tabs: bool, allow_any_phones: bool) -> Table | None:
     """The dictionary as a table of two columns, or None if the file does not look like one."""
     lines = [line for line in map(_without_comment, file.sample) if line.strip()]
     is_weighted = all(re.match(rf"\S+\s+(1|{_EXTRA})\s+\S", line) for line in lines)
     extra = f"(?:1|{_EXTRA})" if is_weighted else _EXTRA
-    extras = re.compile(rf"(?:{extra}\s+)?(?:{_EXTRA}\s+)*+")
+    # A whole number is no phone if it is one of the aligner's four, or has a cell to itself.
+    extras = re.compile(rf"(?:(?:\d|{_EXTRA})\s+){{4}}|(?:{extra}\s+|1\t)?(?:{_EXTRA}\s+)*+")
     # With tabs and nothing between the words and their phones, the file is an ordinary table.
-    has_extras = is_weighted or any(re.match(rf"[^\t]+\t{_EXTRA}\s+\S", line) for line in lines)
+    has_extras = is_weighted or any(
+        re.match(rf"[^\t]+\t(1\t)?{_EXTRA}\s+\S", line) for line in lines
+    )
     is_tabbed = 2 * sum("\t" in line for line in lines) >= len(lines)
     is_delimited = 2 * sum(bool(re.search("[\t,;|]", line)) for line in lines) >= len(lines)
     if is_delimited and not (is_tabbed and has_extras and allow_tabs):
@@ -45,8 +51,10 @@ def open_lexicon(file: TextFile, allow_tabs: bool) -> Table | None:
         numbered = enumerate(map(_without_comment, file.lines()), 1)
         return (Row(number, split(line)) for number, line in numbered if line.strip())
 
-    entries = [split(line) for line in lines]
-    if not _are_pronunciations([cells[0] for cells in entries], [cells[1] for cells in entries]):
+    words, sounds = ([split(line)[index] for line in lines] for index in (0, 1))
+    # Kaldi's probability after every word shows a dictionary, however its phones are spelled.
+    is_kaldis = len(lines) > 1 and all(re.match(r"\S+ [01]\.\d+\s+\S", line) for line in lines)
+    if not (allow_any_phones or is_kaldis or _are_pronunciations(words, sounds)):
         return None
     return Table(file.name, "lexicon", "a pronouncing dictionary", rows)
 

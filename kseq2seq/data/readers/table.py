@@ -12,7 +12,7 @@ from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.data.readers import catalogue, conllu, json_records, lexicon, translation_memory
 from kseq2seq.data.readers.columns import Columns, choose_columns
-from kseq2seq.data.readers.delimited import one_column_error, open_delimited
+from kseq2seq.data.readers.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile, is_pipe
 from kseq2seq.data.readers.header import with_header
 from kseq2seq.data.readers.reader import Reader, Row, Table, column
@@ -180,7 +180,9 @@ def _open_format(
     if not (delimiter or "").strip(" ") and not quoting:
         # Whoever names further columns means the cells between the tabs, as they stand.
         allow_tabs = features is None and {*(columns or ())} <= {0, 1}
-        if dictionary := lexicon.open_lexicon(file, allow_tabs):
+        # Where spaces give rows of many widths, all that follows the first word is its target.
+        is_ragged = delimiter == " " and 0 < share_of_equal_rows(file.sample, " ") < 0.9
+        if dictionary := lexicon.open_lexicon(file, allow_tabs, is_ragged and allow_tabs):
             return dictionary
     return open_delimited(file, delimiter, quoting)
 

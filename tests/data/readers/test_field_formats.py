@@ -37,6 +37,18 @@ EXPECTED = {
     "lexiconp_tab.txt": list(zip(WORDS, ARPABET, strict=True)),
     "lexiconp_spaces.txt": list(zip(WORDS, ARPABET, strict=True)),
     "probabilities.dict": list(zip(WORDS, IPA, strict=True)),
+    "lexiconp_pinyin.txt": [
+        ("中国", "zh ong1 g uo2"),
+        ("商场", "sh ang1 ch ang3"),
+        ("想象", "x iang3 x iang4"),
+    ],
+    "mfa_mixed.dict": [
+        ("about", "ə b aw t"),
+        ("cats", "k æ t s"),
+        ("dogs", "d ɑ ɡ z"),
+        ("fish", "f ɪ ʃ"),
+        ("birds", "b ɝ d z"),
+    ],
     "slashes.txt": list(zip(WORDS, ["blɪk", "flɔɹp", "ˈmɛskə", "ˈmiskə", "ˈtwɪndəl"], strict=True)),
     "pandas_split.json": [("cat", "Katze"), ("dog", "Hund")],
     "messages.jsonl": [
@@ -247,6 +259,21 @@ def test_a_treebanks_empty_nodes_underscores_and_features(write):
 )
 def test_what_stands_between_a_word_and_its_phones_is_dropped(write, text):
     assert ks.read_table(write("a.dict", text)) == ks.Corpus(WORDS[:2], ARPABET[:2])
+
+
+@pytest.mark.parametrize("delimiter", [None, " "])
+def test_phones_may_carry_tones(delimiter):
+    corpus = ks.read_table(INPUTS / "long_phones.txt", delimiter=delimiter)
+    assert (len(corpus), corpus[0], corpus[2]) == (6, ("bam", "b a_T0 m2"), ("lua", "l ua_T1"))
+
+
+def test_phones_of_any_spelling_are_read_after_a_probability_or_with_a_space_as_delimiter(write):
+    pairs = [("想象", "x iang x iang"), ("双", "sh uang")]
+    for between, delimiter in [(" 1.0\t", None), (" 0.5 ", None), (" ", " ")]:
+        path = write("a.txt", "\n".join(map(between.join, pairs)))
+        assert list(ks.read_table(path, delimiter=delimiter)) == pairs
+    columns = write("b.txt", 'cat Katze noun\n"to go" gehen verb\n')
+    assert ks.read_table(columns, delimiter=" ").targets == ["Katze", "gehen"]
 
 
 def test_what_only_resembles_a_dictionarys_marks_is_kept(write):
