@@ -10,7 +10,7 @@ from typing import Any
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
-from kseq2seq.data.readers import catalogue, conllu, json_records, lexicon, translation_memory
+from kseq2seq.data.readers import anki, catalogue, conllu, json_records, lexicon, translation_memory
 from kseq2seq.data.readers.columns import Columns, choose_columns
 from kseq2seq.data.readers.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile, is_pipe
@@ -35,7 +35,7 @@ def read_table(
     """Reads a file of pairs, plain or `.gz`.
 
     It may be TSV, CSV, a workbook, JSON or JSON Lines of records or chats, TMX, XLIFF, a gettext
-    catalogue, CoNLL-U or a pronouncing dictionary.
+    catalogue, CoNLL-U, Anki's notes or a pronouncing dictionary.
 
     `corpus.origin` says what was chosen, and `corpus.notes` which choices were uncertain.
 
@@ -177,6 +177,8 @@ def _open_format(
             return catalogue.open_catalogue(file)
         if conllu.is_treebank(file):
             return conllu.open_treebank(file)
+        if anki.is_anki(file):
+            return anki.open_anki(file, quoting)
     if not (delimiter or "").strip(" ") and not quoting:
         # Whoever names further columns means the cells between the tabs, as they stand.
         allow_tabs = features is None and {*(columns or ())} <= {0, 1}

@@ -50,6 +50,17 @@ EXPECTED = {
         ("birds", "b ɝ d z"),
     ],
     "slashes.txt": list(zip(WORDS, ["blɪk", "flɔɹp", "ˈmɛskə", "ˈmiskə", "ˈtwɪndəl"], strict=True)),
+    "anki_multiline.txt": [
+        ("der Hund", "the dog noun masculine"),
+        ("die Katze", "the cat noun feminine"),
+        ("das Haus", "the house noun neuter"),
+    ],
+    "anki_deck_column.txt": [
+        ("Hund", "dog"),
+        ("Katze", "cat"),
+        ("Haus", "house"),
+        ("Baum", "tree"),
+    ],
     "pandas_split.json": [("cat", "Katze"), ("dog", "Hund")],
     "messages.jsonl": [
         ("Is the shop open?", "Until six."),
@@ -80,6 +91,13 @@ def test_a_file_is_read_plain_zipped_streamed_and_the_other_way_round(write, nam
 def test_the_content_tells_the_format_where_the_name_does_not(write, name):
     path = INPUTS / name
     assert ks.read_table(write("pairs", path.read_bytes())) == ks.read_table(path)
+
+
+def test_anki_names_its_separator_and_its_columns(write):
+    top = "#separator:Semicolon\n#html:true\n#guid column:1\n#columns:Id;Front;Back\n"
+    path = write("a.txt", top + 'x1;"salt &amp; oil[sound:a.mp3]";<b>S</b>alz<br>Öl\n')
+    assert list(ks.read_table(path)) == [("salt & oil", "Salz Öl")]
+    assert ks.read_table(path, columns=("back", "front")) == ks.read_table(path).swap()
 
 
 def test_quotes_beside_a_triple_bar_are_text():
