@@ -24,7 +24,13 @@ _OTHER_NAMES = (
     "text|sentence|phrase|word|spelling|graphemes?|phonemes?|phones|pronunciation|ipa|translation|"
     "reference|label|user|bot|col|column|lang|language|en|eng|ko|kor|kr|de|deu|fr|fra|es|spa|ja|"
     "jpn|zh|ru|pt|it|nl|vi|ar|article|summary|headline|correct|incorrect|corrected|"
-    "lemma|inflected|features|tags|msd|한글|번역|문장|단어|발음|답"
+    "correction|term|lemma|form|inflected|features|tags|msd|gloss|note|한글|번역|문장|단어|발음|답"
+)
+# These words name a source and a target only where they head the first two columns together.
+_PAIRED_NAMES = (
+    ("terms?|words?|source|original", "translations?"),
+    ("old|historical", "modern"),
+    ("wrong|incorrect|misspelled", "right|correct|corrected|correction"),
 )
 _NAME = f"({_SOURCE_NAMES}|{_TARGET_NAMES}|{ID_NAMES}|{_LANGUAGES}|{_OTHER_NAMES})s?"
 _COLUMN_NAME = re.compile(rf"(# ?)?{_NAME}([ _./-]?({_NAME}|\d++)){{0,2}}( ?\(.*\))?")
@@ -32,11 +38,17 @@ _ANY_NAME = re.compile(r"(# ?)?([\w()/-]+( [\w()/-]+){0,2})?")
 _SYLLABLES = re.compile(r"[a-z]{1,2}( [a-z]{1,2})+")  # Sounds, though each part is a name.
 _SENTENCE_ENDS = tuple(".!?…。！？")
 
+_TAKEN_FOR_HEADER = "the header. If it is a pair, pass `header=False` (--no-header)"
+_TAKEN_FOR_PAIR = "a pair. If it is the header, pass `header=True` (--header)"
 
-def with_header(table: Table, columns: Sequence[Any], header: bool | None) -> Table:
+
+def with_header(
+    table: Table, columns: Sequence[Any], header: bool | None, only_if_certain: bool = False
+) -> Table:
     """The table below its header and with that header's names; or as it is, if it has none.
 
-    The header is one of the first ten rows. Any names among `columns` say which.
+    The header is one of the first ten rows. Any names among `columns` say which. With
+    `only_if_certain`, a row that may be either a header or a pair is kept as a pair.
     """
     sample = [] if table.names or header is False else list(islice(table.rows(), SAMPLE_SIZE))
     if not sample:
@@ -48,14 +60,20 @@ def with_header(table: Table, columns: Sequence[Any], header: bool | None) -> Ta
         if not row.may_be_pair:
             continue
         below = sample[index + 1 :]
-        if header or len(_usual_names(keys)) >= 2 or _tops_numbers(keys, below):
+        if (
+            header
+            or named_sides(keys)
+            or len(_usual_names(keys)) >= 2
+            or _tops_numbers(keys, below)
+        ):
             # Someone may ask for a header only to be rid of the comments above the first pair.
             is_certain = (header and row.line == 1) or _cannot_be_pair(keys, below)
             # Two names in two scripts may be a glossary's entry, whatever stands below them.
             may_be_entry = not header and len({_is_latin(key) for key in keys[:2] if key}) > 1
             if may_be_entry or not is_certain:
-                doubt = "the header. If it is a pair, pass `header=False` (--no-header)"
-                table = _with_note(table, row, doubt)
+                if only_if_certain and not header:
+                    return _with_note(table, row, _TAKEN_FOR_PAIR)
+                table = _with_note(table, row, _TAKEN_FOR_HEADER)
             return _below(table, row, drop_repeats=bool(is_certain or header))
         if len(keys) == len(sample[-1].cells) and all(keys[:2]):  # Else it may be a title too.
             break
@@ -63,8 +81,7 @@ def with_header(table: Table, columns: Sequence[Any], header: bool | None) -> Ta
         return _below(table, sample[0])
     index = next((index for index, (_, keys) in enumerate(top) if len(keys) > 1), 0)
     if _may_be_header(top[index][1], sample[index + 1 :]):
-        doubt = "a pair. If it is the header, pass `header=True` (--header)"
-        return _with_note(table, sample[index], doubt)
+        return _with_note(table, sample[index], _TAKEN_FOR_PAIR)
     return table
 
 
@@ -92,11 +109,17 @@ def key_of(cell: Any) -> str:
 
 def named_sides(keys: list[str]) -> list[int] | None:
     """The first columns that are named like a source and like a target, if there are both."""
-    sides = [
-        [index for index, key in enumerate(keys) if re.fullmatch(names, key)]
-        for names in (_SOURCE_NAMES, _TARGET_NAMES)
+    searches = [
+        ((_SOURCE_NAMES, _TARGET_NAMES), keys),
+        *((pair, keys[:2]) for pair in _PAIRED_NAMES),
     ]
-    return [side[0] for side in sides] if all(sides) else None
+    for pair, searched in searches:
+        sides = [
+            [i for i, key in enumerate(searched) if re.fullmatch(names, key)] for names in pair
+        ]
+        if all(sides):
+            return [side[0] for side in sides]
+    return None
 
 
 def _usual_names(keys: list[str]) -> set[str]:

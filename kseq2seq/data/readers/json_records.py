@@ -186,7 +186,8 @@ def _named_sides(paths: list[tuple[str, ...]]) -> list[int] | None:
     """The columns whose keys are named like a source and a target, in whatever order they come."""
     own_keys = [path[0] for path in paths if len(path) == 1]
     keys = own_keys if len(own_keys) >= 2 else [path[-1] for path in paths]
-    return named_sides([key_of(key) for key in keys])
+    objects = {path[0] for path in paths if len(path) > 1}  # Such a `translation` is no target.
+    return named_sides(["" if key in objects else key_of(key) for key in keys])
 
 
 def _languages(paths: list[tuple[str, ...]]) -> list[int] | None:

@@ -13,7 +13,7 @@ from kseq2seq.data.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.data.readers import anki, catalogue, conllu, json_records, lexicon, translation_memory
 from kseq2seq.data.readers.columns import Columns, choose_columns
 from kseq2seq.data.readers.delimited import one_column_error, open_delimited, share_of_equal_rows
-from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile, is_pipe
+from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.data.readers.header import with_header
 from kseq2seq.data.readers.reader import Reader, Row, Table, column
 from kseq2seq.data.readers.workbook import open_workbook
@@ -68,11 +68,7 @@ def read_entries(
     Reading stops after `most` pairs. The `layout` is that of `read_table`.
     """
     layout = dict.fromkeys(("columns", "features", "delimiter", "header", "quoting")) | layout
-    reader = open_table(path, encoding=encoding, **layout)
-    is_doubtful = reader.reading["header"] and reader.notes and layout["header"] is None
-    if is_doubtful and not layout["columns"] and not is_pipe(path):
-        layout["header"] = False
-        reader = open_table(path, encoding=encoding, **layout)
+    reader = open_table(path, encoding=encoding, are_entries=True, **layout)
     return reader.gather(islice(reader.pairs(), most))
 
 
@@ -84,12 +80,16 @@ def open_table(
     header: bool | None,
     quoting: bool | None,
     encoding: str,
+    are_entries: bool = False,
 ) -> Reader:
-    """Decides how to read the table, and returns the reader that does so."""
+    """Decides how to read the table, and returns the reader that does so.
+
+    `are_entries` asks for the stricter rules of `read_entries`.
+    """
     _check_options(columns, features, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
     table = _open_format(file, columns, features, delimiter, quoting)
-    table = with_header(table, [*(columns or ()), features], header)
+    table = with_header(table, [*(columns or ()), features], header, are_entries and not columns)
     top = _first_rows(table)
     sides, tags, notes = chosen = choose_columns(table, top, columns, features)
 

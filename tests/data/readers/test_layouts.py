@@ -6,6 +6,7 @@ import pytest
 from toys import ROOT
 
 import kseq2seq as ks
+from kseq2seq.data.readers.table import read_entries
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -134,6 +135,30 @@ def test_a_header_that_was_asked_for_below_comments_is_noted():
 def test_a_certain_header_needs_no_note_and_its_repeats_are_dropped(write, rows):
     corpus = ks.read_table(write("a.tsv", table(rows + rows[1:] * 3 + rows)))
     assert (list(corpus), corpus.notes) == (rows[1:] * 5, ())
+
+
+@pytest.mark.parametrize("read", [ks.read_table, read_entries])
+@pytest.mark.parametrize("names", ["term,translation", "Old,Modern", "wrong,right"])
+def test_two_names_that_go_together_are_a_header_and_tell_the_direction(write, read, names):
+    corpus = read(write("a.csv", f"{names}\nvnd,und\n"))
+    assert (list(corpus), corpus.notes) == ([("vnd", "und")], ())
+    backwards = write("b.csv", ",".join(names.split(",")[::-1]) + "\nund,vnd\n")
+    with pytest.raises(ValueError, match="not the first two columns.*--columns"):
+        read(backwards)
+    assert read(backwards, columns=names.split(",")) == corpus
+
+
+def test_entries_lose_a_certain_header_and_keep_a_doubtful_one_with_a_note():
+    assert list(read_entries(INPUTS / "terms.csv")) == [("여권", "passport")]
+    assert read_entries(INPUTS / "blanks.csv")[0] == ("sagen\tV;IND;PST;3;SG", "sagte")
+    doubtful = read_entries(INPUTS / "glossary_first_row.tsv")
+    assert doubtful[0] == ("단어", "word")
+    assert ["was taken for a pair" in note for note in doubtful.notes] == [True]
+
+
+def test_an_object_named_translation_is_no_target(write):
+    record = {"source": "web", "translation": {"en": "Hi.", "de": "Hallo."}, "id": 1}
+    assert list(ks.read_table(write("a.jsonl", json.dumps(record)))) == [("Hi.", "Hallo.")]
 
 
 def test_joined_files_lose_their_byte_order_marks(write):
