@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kseq2seq.data.readers.files import SAMPLE_SIZE
 from kseq2seq.data.readers.header import ID_NAMES, NUMBER, key_of, named_sides
+from kseq2seq.data.readers.morphology import are_tags
 from kseq2seq.data.readers.reader import Row, Table, column
 
 _ID = re.compile(rf"{NUMBER.pattern}|[A-Za-z_:-]+\d[\w:-]*|[0-9a-f-]{{16,}}")
@@ -14,8 +15,7 @@ _LABEL_NAMES = re.compile(
     r"(\w+[ _.-])?(category|class|label|type|topic|domain|genre|split|lang|language|locale|"
     r"speaker|author|date|time|timestamp|url|file)|분류|구분|분야|날짜"
 )
-# UniMorph's parts of speech. Each of its bundles of tags, such as V;PST;3;SG, holds one.
-_PART_OF_SPEECH = re.compile(r"(^|;)(N|V|ADJ|ADV|PROPN|PRO|DET|ART|NUM|AUX|ADP)([;.]|$)")
+_TAG_NAMES = ("tag", "tags", "features", "feats", "msd")
 
 
 class Columns(NamedTuple):
@@ -54,7 +54,7 @@ def choose_columns(
     tags = None
     if features is not None:
         tags = position(features, f"Its columns are {listing}. Choose the tags' with `features`.")
-    elif may_hide_tags and (tags := _find_tag_column(sample, table.sides)) is not None:
+    elif may_hide_tags and (tags := _find_tag_column(keys, sample, table.sides)) is not None:
         notes.append(
             f"In {name}, column {table.label(tags)} (such as {column(sample, tags)[0]!r:.40}) was "
             "read as tags. To read two columns without them, pass `columns` (--columns)."
@@ -86,15 +86,13 @@ def choose_columns(
     return Columns(sides, tags, tuple(notes))
 
 
-def _find_tag_column(sample: list[Row], sides: list[int] | None) -> int | None:
+def _find_tag_column(keys: list[str], sample: list[Row], sides: list[int] | None) -> int | None:
     """Column 1 or 2, if it plainly holds morphological tags and two others are left for texts."""
     if not any(column(sample, 2)):
         return None
     for index in (2, 1):
-        cells = column(sample, index)
-        bundles = [cell for cell in cells if " " not in cell and _PART_OF_SPEECH.search(cell)]
-        are_tags = len(bundles) > 0.8 * len(cells) and any(";" in cell for cell in bundles)
-        if are_tags and index not in (sides or ()):
+        is_named = index == 1 and len(keys) > 2 and keys[0] == "lemma" and keys[1] in _TAG_NAMES
+        if (is_named or are_tags(column(sample, index))) and index not in (sides or ()):
             return index
     return None
 

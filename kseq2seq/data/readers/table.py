@@ -15,6 +15,7 @@ from kseq2seq.data.readers.columns import Columns, choose_columns
 from kseq2seq.data.readers.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.data.readers.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.data.readers.header import with_header
+from kseq2seq.data.readers.morphology import separated
 from kseq2seq.data.readers.reader import Reader, Row, Table, column
 from kseq2seq.data.readers.workbook import open_workbook
 
@@ -45,8 +46,8 @@ def read_table(
             JSON objects, keys with usual names such as `source` and `target` come first. In TMX
             and XLIFF the names are languages.
         features: The name or position of a column of tags, which `;` separates. Each source
-            then is its text, a tab, and its tags. Unless `columns` is given, UniMorph's tags in
-            column 1 or 2 are found without it.
+            then is its text, a tab, and its tags. Unless `columns` is given, UniMorph's tags or
+            Leipzig's glosses in column 1 or 2 are found without it.
         delimiter: One or more characters. By default a tab or `|||` if half of the first lines
             have it, and otherwise the comma, semicolon or bar that gives most rows of equal width.
         header: Whether the first row names the columns. By default it does if it holds usual
@@ -131,7 +132,7 @@ def _pairs(
         targets = read_target(_text(table, row, target_column))
         if chosen.tags is not None:
             tags = _text(table, row, chosen.tags)
-            tags = tags.replace("|", ";") if table.format == "conllu" else tags
+            tags = tags.replace("|", ";") if table.format == "conllu" else separated(tags)
             sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
         for source, target in product(sources, targets):
             yield row.line, source, target

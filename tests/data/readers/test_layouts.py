@@ -65,6 +65,22 @@ def test_tags_need_no_equal_sources_but_two_other_columns(write):
     assert ks.read_table(analyses).targets == ["V;PST", "N;PL"]
 
 
+@pytest.mark.parametrize("name", ["leipzig.csv", "leipzig_gloss.csv"])
+def test_leipzigs_glosses_are_tags(name):
+    corpus = ks.read_table(INPUTS / name)
+    assert (len(corpus), corpus[0]) == (40, ("hablar\t1;SG;PRS", "hablo"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "tags"),
+    [("3pl.pst", "3;pl;pst"), ("2SG", "2;SG")]
+    + [(kept, kept) for kept in ("V.PTCP", "V.PTCP;PST", "PL.POSS.1SG", "example.org", "past")],
+)
+def test_only_a_gloss_is_taken_apart_and_a_header_may_name_the_tags(write, cell, tags):
+    path = write("a.tsv", table([("lemma", "tags", "form"), ("go", cell, "went")]))
+    assert list(ks.read_table(path)) == [(f"go\t{tags}", "went")]
+
+
 def test_another_column_that_tells_equal_sources_apart_must_be_chosen_or_left_out(write):
     rows = [("Go.", "Va.", "plain"), ("Go.", "Allez.", "polite")]
     path = write("a.tsv", table(rows + [("Be.", "Sois.", "plain"), ("Be.", "Soyez.", "polite")]))
