@@ -32,8 +32,9 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--features",
         type=lambda column: int(column) if column.isdecimal() else column,
+        action="append",
         metavar="COLUMN",
-        help="the name or 0-based position of a column of tags, such as V;PST",
+        help="the name or 0-based position of a column of tags, such as V;PST; repeat for more",
     )
     group.add_argument("--delimiter", help=r"what separates the columns; \t is a tab")
     group.add_argument(

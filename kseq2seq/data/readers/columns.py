@@ -23,12 +23,12 @@ class Columns(NamedTuple):
 
     sides: list[int]
     """The source's and the target's."""
-    tags: int | None
+    tags: list[int]
     notes: tuple[str, ...]
 
 
 def choose_columns(
-    table: Table, top: list[Row], columns: Sequence[Any] | None, features: str | int | None
+    table: Table, top: list[Row], columns: Sequence[Any] | None, features: Sequence[str | int]
 ) -> Columns:
     """The columns that were asked for, or else those that the table's first rows suggest."""
     name, sample, notes = table.name, top[:SAMPLE_SIZE], []
@@ -51,12 +51,12 @@ def choose_columns(
 
     # In the other formats each column has a fixed meaning, so none can be overlooked.
     may_hide_tags = columns is None and table.format in ("delimited", "workbook", "json", "jsonl")
-    tags = None
-    if features is not None:
-        tags = position(features, f"Its columns are {listing}. Choose the tags' with `features`.")
-    elif may_hide_tags and (tags := _find_tag_column(keys, sample, table.sides)) is not None:
+    tags_remedy = f"Its columns are {listing}. Choose the tags' with `features`."
+    tags = [position(wanted, tags_remedy) for wanted in features]
+    if may_hide_tags and not tags and (found := _find_tag_column(keys, sample, table.sides)):
+        tags = [found]
         notes.append(
-            f"In {name}, column {table.label(tags)} (such as {column(sample, tags)[0]!r:.40}) was "
+            f"In {name}, column {table.label(found)} (such as {column(sample, found)[0]!r:.40}) was "
             "read as tags. To read two columns without them, pass `columns` (--columns)."
         )
 
@@ -66,16 +66,16 @@ def choose_columns(
         sides = table.sides
     elif table.format in ("tmx", "xliff"):
         raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
-    elif tags in (0, 1):
-        sides = [position(index) for index in range(3) if index != tags]
+    elif 0 in tags or 1 in tags:
+        sides = [position(index) for index in sorted({*range(2 + len(tags))} - {*tags})[:2]]
     elif doubt := _doubt_about_first_two(keys, sample):
         raise ValueError(f"In {name}, {doubt}. {remedy}")
     else:
         sides = [0, 1]
 
-    if tags in sides:
+    if {*tags} & {*sides}:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
-    if may_hide_tags and tags is None:
+    if may_hide_tags and not tags:
         _refuse_telling_column(table, top, sides)
     if columns is None and not table.is_direction_known:
         source, target = map(table.label, sides)

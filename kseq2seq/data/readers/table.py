@@ -22,12 +22,15 @@ from kseq2seq.data.readers.workbook import open_workbook
 _LARGE_SAMPLE_SIZE = 5000
 """How many rows are searched for equal sources, which lie far apart in a shuffled file."""
 
+Features = str | int | Sequence[str | int] | None
+"""The name or position of a column of tags, or a list of several."""
+
 
 def read_table(
     path: FilePath,
     *,
     columns: Sequence[str] | Sequence[int] | None = None,
-    features: str | int | None = None,
+    features: Features = None,
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
@@ -45,9 +48,9 @@ def read_table(
         columns: Two names or two 0-based positions, source first. By default the first two; in
             JSON objects, keys with usual names such as `source` and `target` come first. In TMX
             and XLIFF the names are languages.
-        features: The name or position of a column of tags, which `;` separates. Each source
-            then is its text, a tab, and its tags. Unless `columns` is given, UniMorph's tags or
-            Leipzig's glosses in column 1 or 2 are found without it.
+        features: The name or position of a column of tags, which `;` separates, or a list of such
+            columns. Each source then is its text, a tab, and its tags. Unless `columns` is given,
+            UniMorph's tags or Leipzig's glosses in column 1 or 2 are found without it.
         delimiter: One or more characters. By default a tab or `|||` if half of the first lines
             have it, and otherwise the comma, semicolon or bar that gives most rows of equal width.
         header: Whether the first row names the columns. By default it does if it holds usual
@@ -76,7 +79,7 @@ def read_entries(
 def open_table(
     path: FilePath,
     columns: Sequence[Any] | None,
-    features: str | int | None,
+    features: Features,
     delimiter: str | None,
     header: bool | None,
     quoting: bool | None,
@@ -87,16 +90,18 @@ def open_table(
 
     `are_entries` asks for the stricter rules of `read_entries`.
     """
+    if not isinstance(features, list | tuple):
+        features = [] if features is None else [features]
     _check_options(columns, features, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
     table = _open_format(file, columns, features, delimiter, quoting)
-    table = with_header(table, [*(columns or ()), features], header, are_entries and not columns)
+    table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
     top = _first_rows(table)
     sides, tags, notes = chosen = choose_columns(table, top, columns, features)
 
     names, shown = table.names, " and ".join(map(table.label, sides))
-    if tags is not None:
-        shown += f", tags in {table.label(tags)}"
+    if tags:
+        shown += f", tags in {' and '.join(map(table.label, tags))}"
     layout = f"{table.description}, {'with a' if names else 'no'} header, columns {shown}"
     reading = {
         "files": [str(path)],
@@ -105,7 +110,7 @@ def open_table(
         "header": bool(names),
         "columns": sides,
         "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
-        **({} if tags is None else {"features": tags}),
+        **({"features": tags[0] if len(tags) == 1 else tags} if tags else {}),
         "quoting": table.quoting,
         "encoding": encoding,
         "swapped": False,
@@ -130,17 +135,18 @@ def _pairs(
             _check_width(table, row, width)
         sources = read_source(_text(table, row, source_column))
         targets = read_target(_text(table, row, target_column))
-        if chosen.tags is not None:
-            tags = _text(table, row, chosen.tags)
-            tags = tags.replace("|", ";") if table.format == "conllu" else separated(tags)
+        if chosen.tags:
+            cells = (separated(_text(table, row, index)) for index in chosen.tags)
+            tags = ";".join(filter(None, cells))
+            tags = tags.replace("|", ";") if table.format == "conllu" else tags
             sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
         for source, target in product(sources, targets):
             yield row.line, source, target
 
 
 def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any) -> None:
-    if features is not None and type(features) not in (str, int):
-        raise ValueError(f"`features` must be a name or a 0-based position; got {features!r}.")
+    if wrong := [column for column in features if type(column) not in (str, int)]:
+        raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
     checks.choice("header", header, (None, True, False))
     checks.choice("quoting", quoting, (None, True, False))
     if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
@@ -162,7 +168,7 @@ def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quo
 def _open_format(
     file: TextFile,
     columns: Sequence[Any] | None,
-    features: str | int | None,
+    features: Sequence[str | int],
     delimiter: str | None,
     quoting: bool | None,
 ) -> Table:
@@ -182,7 +188,7 @@ def _open_format(
             return anki.open_anki(file, quoting)
     if not (delimiter or "").strip(" ") and not quoting:
         # Whoever names further columns means the cells between the tabs, as they stand.
-        allow_tabs = features is None and {*(columns or ())} <= {0, 1}
+        allow_tabs = not features and {*(columns or ())} <= {0, 1}
         # Where spaces give rows of many widths, all that follows the first word is its target.
         is_ragged = delimiter == " " and 0 < share_of_equal_rows(file.sample, " ") < 0.9
         if dictionary := lexicon.open_lexicon(file, allow_tabs, is_ragged and allow_tabs):

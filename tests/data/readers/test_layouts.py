@@ -81,6 +81,13 @@ def test_only_a_gloss_is_taken_apart_and_a_header_may_name_the_tags(write, cell,
     assert list(ks.read_table(path)) == [(f"go\t{tags}", "went")]
 
 
+def test_the_pair_is_what_several_columns_of_tags_leave(write):
+    path = write("a.tsv", table([("go", "V", "PST", "went"), ("cat", "N", "", "cat")]))
+    corpus = ks.read_table(path, features=[1, 2])
+    assert list(corpus) == [("go\tV;PST", "went"), ("cat\tN", "cat")]
+    assert corpus.reading["features"] == [1, 2]
+
+
 def test_another_column_that_tells_equal_sources_apart_must_be_chosen_or_left_out(write):
     rows = [("Go.", "Va.", "plain"), ("Go.", "Allez.", "polite")]
     path = write("a.tsv", table(rows + [("Be.", "Sois.", "plain"), ("Be.", "Soyez.", "polite")]))
