@@ -15,6 +15,14 @@ _LABEL_NAMES = re.compile(
     r"(\w+[ _.-])?(category|class|label|type|topic|domain|genre|split|lang|language|locale|"
     r"speaker|author|date|time|timestamp|url|file)|분류|구분|분야|날짜"
 )
+_CORRECTION_NAMES = re.compile(
+    r"correct(ed|ion)|post.?edit|revised|^(fixed|final|edited)\b|수정|교정"
+)
+_NOTE_NAMES = re.compile(
+    rf"(\w+[ _.-])?({ID_NAMES}|note|comment|remark|context|definition|description|example|"
+    r"attribution|licen[cs]e|status|pos|메모|비고)s?"
+)
+_ATTRIBUTION = re.compile(r"CC[- ]?(BY|0)|©|https?://")
 _TAG_NAMES = ("tag", "tags", "features", "feats", "msd")
 
 
@@ -28,7 +36,11 @@ class Columns(NamedTuple):
 
 
 def choose_columns(
-    table: Table, top: list[Row], columns: Sequence[Any] | None, features: Sequence[str | int]
+    table: Table,
+    top: list[Row],
+    columns: Sequence[Any] | None,
+    features: Sequence[str | int],
+    are_entries: bool,
 ) -> Columns:
     """The columns that were asked for, or else those that the table's first rows suggest."""
     name, sample, notes = table.name, top[:SAMPLE_SIZE], []
@@ -75,6 +87,9 @@ def choose_columns(
 
     if {*tags} & {*sides}:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
+    if may_hide_tags and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):
+        choices = " or ".join(map(table.label, [sides[1], *rivals]))
+        raise ValueError(f"In {name}, the target could be column {choices}. {remedy}")
     if may_hide_tags and not tags:
         _refuse_telling_column(table, top, sides)
     if columns is None and not table.is_direction_known:
@@ -95,6 +110,28 @@ def _find_tag_column(keys: list[str], sample: list[Row], sides: list[int] | None
         if (is_named or are_tags(column(sample, index))) and index not in (sides or ()):
             return index
     return None
+
+
+def _rival_targets(
+    keys: list[str], rows: list[Row], sides: list[int], tags: list[int], are_entries: bool
+) -> list[int]:
+    """The ignored columns that may hold the right target, where the chosen one holds a draft.
+
+    In training, a column is suspected only for its name. An entry is answered word for word, so
+    there every further column of text is suspected, unless it plainly holds notes.
+    """
+    names = dict(enumerate(keys))
+    target, rivals = names.get(sides[1], ""), []
+    for index in range(max(len(row.cells) for row in rows)):
+        key, cells = names.get(index, ""), filter(None, column(rows, index))
+        texts = (c for c in cells if not (NUMBER.fullmatch(c) or _DATE.fullmatch(c)))
+        is_note = _NOTE_NAMES.fullmatch(key) or _LABEL_NAMES.fullmatch(key)
+        if index in sides + tags or is_note or all(map(_ATTRIBUTION.match, texts)):
+            continue
+        is_better = _CORRECTION_NAMES.search(key) or (key, target) == ("reference", "output")
+        if is_better or (are_entries and not _CORRECTION_NAMES.search(target)):
+            rivals.append(index)
+    return rivals
 
 
 def _refuse_telling_column(table: Table, rows: list[Row], sides: list[int]) -> None:

@@ -67,7 +67,10 @@ def read_table(
 def read_entries(
     path: FilePath, encoding: str = "utf-8", most: int | None = None, **layout: Any
 ) -> Corpus:
-    """A table in which every pair counts, so a first row that may be a pair is kept as one.
+    """A table in which every pair counts: a glossary, a memory or corrections.
+
+    A first row that may be a pair is kept as one. A further column of text may be the corrected
+    target, so `columns` must then choose.
 
     Reading stops after `most` pairs. The `layout` is that of `read_table`.
     """
@@ -96,8 +99,9 @@ def open_table(
     file = TextFile(path, encoding, reread=True)
     table = _open_format(file, columns, features, delimiter, quoting)
     table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
+    table = _without_apostrophes(table)
     top = _first_rows(table)
-    sides, tags, notes = chosen = choose_columns(table, top, columns, features)
+    sides, tags, notes = chosen = choose_columns(table, top, columns, features, are_entries)
 
     names, shown = table.names, " and ".join(map(table.label, sides))
     if tags:
@@ -194,6 +198,18 @@ def _open_format(
         if dictionary := lexicon.open_lexicon(file, allow_tabs, is_ragged and allow_tabs):
             return dictionary
     return open_delimited(file, delimiter, quoting)
+
+
+def _without_apostrophes(table: Table) -> Table:
+    """Undoes the apostrophe with which `evaluate --outputs` keeps 3 or -en text in a spreadsheet."""
+    if table.format in ("json", "jsonl") or not {"output", "right", "chrf"} <= {*table.names}:
+        return table
+
+    def rows() -> Iterator[Row]:
+        for line, cells in table.rows():
+            yield Row(line, [cell.removeprefix("'") for cell in cells])
+
+    return table._replace(rows=rows)
 
 
 def _first_rows(table: Table) -> list[Row]:

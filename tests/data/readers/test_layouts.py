@@ -1,12 +1,14 @@
 """Which row is the header and which columns are the pair, and what a corpus says about that."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from toys import ROOT
 
 import kseq2seq as ks
 from kseq2seq.data.readers.table import read_entries
+from kseq2seq.reports.outputs import write_outputs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -106,6 +108,54 @@ def test_a_glossarys_first_entry_is_noted_if_it_is_taken_for_the_header():
 def test_attributions_numbers_and_constants_are_not_reported(write, further):
     rows = [(f"Go {n // 2}.", f"Va {n}.", further.format(n=n, parity=n % 2)) for n in range(20)]
     assert len(ks.read_table(write("a.tsv", table(rows)))) == 20
+
+
+REVIEWED = ("여권을 잃어버렸어.", "I lost your passport.", "I lost my passport.")
+
+
+@pytest.mark.parametrize("read", [ks.read_table, read_entries])
+def test_a_draft_is_never_the_target_beside_a_column_of_corrections(write, read):
+    names = ("Original", "Machine translation", "Corrected")
+    record = dict(zip(("source", "output", "post_edit"), REVIEWED, strict=True))
+    others = write("a.tsv", table([names, REVIEWED])), write("a.jsonl", json.dumps(record))
+    for path in (INPUTS / "three_columns.csv", *others):
+        with pytest.raises(ValueError, match="the target could be column .* 2: .*--columns"):
+            read(path)
+        assert list(read(path, columns=(0, 2))) == [REVIEWED[::2]]
+
+
+@pytest.mark.parametrize("above", [[], [("source", "target", "better")], [("a", "b", "")] * 300])
+def test_a_third_column_of_text_is_ignored_in_training_but_not_in_entries(write, above):
+    path = write("a.tsv", table([*above, REVIEWED]))
+    assert ks.read_table(path)[-1] == REVIEWED[:2]
+    with pytest.raises(ValueError, match="the target could be column"):
+        read_entries(path)
+    assert list(ks.read_table(INPUTS / "corrections_with_note.tsv")) == [("jédel", "jedel")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("Go.", "Va.", "CC-BY 2.0 (France) Attribution: example.org #1")],
+        [("Go.", "Va.", "0.9", "2024-01-05")],
+        [("source", "target", "notes", "author"), ("Go.", "Va.", "checked", "Ana")],
+        [("source", "corrected", "english"), ("Go.", "Va.", "Vas.")],
+    ],
+)
+def test_entries_may_have_columns_that_plainly_hold_no_target(write, rows):
+    path = write("a.tsv", table(rows))
+    assert list(read_entries(path)) == [("Go.", "Va.")]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl"])
+def test_the_outputs_of_evaluate_are_read_only_by_chosen_columns(tmp_path, suffix):
+    corpus, path = ks.Corpus(["3", "'tis"], ["drei", "-ung"]), tmp_path / f"outputs{suffix}"
+    scores = {"output": "wrong", "is_right": False, "chrf": 0, "confidence": 0.5, "flags": ()}
+    write_outputs(path, corpus, [SimpleNamespace(source=s, **scores) for s in corpus.sources])
+    for read in (ks.read_table, read_entries):
+        with pytest.raises(ValueError, match="1: 'reference', 2: 'output'.*--columns"):
+            read(path)
+        assert read(path, columns=("source", "reference")) == corpus
 
 
 def test_a_stray_tab_is_refused_whether_or_not_columns_are_chosen(write):
