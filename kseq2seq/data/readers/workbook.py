@@ -3,7 +3,12 @@
 import io
 from typing import Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from kseq2seq.data.readers.files import TextFile
 from kseq2seq.data.readers.reader import Row, Table
@@ -16,7 +21,7 @@ def open_workbook(file: TextFile) -> Table:
     try:
         book = CalamineWorkbook.from_filelike(stored)
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+        sheets = {name: _rows(book, name) for name in names}
     except CalamineError as error:
         raise ValueError(
             f"{file.name} cannot be read as a workbook ({error}). Save it again without a "
@@ -33,10 +38,19 @@ def open_workbook(file: TextFile) -> Table:
     return Table(file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes)
 
 
-def _rows(sheet: CalamineSheet) -> list[Row]:
+def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
     """The rows under the numbers that the sheet shows. Empty columns at the left are dropped."""
-    numbered = enumerate(sheet.to_python(), sheet.start[0] + 1 if sheet.start else 1)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # The library cannot see them in an .ods file.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    numbered = enumerate(sheet.to_python(skip_empty_area=False), 1)
     rows = [Row(number, [_text(value) for value in values]) for number, values in numbered]
+    # A merged value counts for each of its rows, but in one column only, or a title would be a pair.
+    for (top, index), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row.cells[index : index + 1] = rows[top].cells[index : index + 1]
     # A title may stand further left than the table, so only rows of several cells count.
     filled = ([index for index, cell in enumerate(row.cells) if cell] for row in rows)
     left = min((indices[0] for indices in filled if len(indices) > 1), default=0)

@@ -124,6 +124,11 @@ def test_a_workbook_gives_the_values_of_its_longest_visible_sheet(suffix):
     assert "'Pairs', was read, and not 'Cover'." in note
 
 
+def test_a_merged_value_counts_for_each_of_its_rows():
+    corpus = ks.read_table(INPUTS / "merged_answer.xlsx")
+    assert corpus.targets == ["Nine to five."] * 3 + ["In Lima."]
+
+
 def xliff(units, version="1.2"):
     namespace = f'xmlns="urn:oasis:names:tc:xliff:document:{version}"'
     if version == "2.0":
