@@ -85,6 +85,8 @@ def choose_columns(
     else:
         sides = [0, 1]
 
+    if columns is None and (hidden := [index for index in sides if index in table.hidden]):
+        raise ValueError(f"In {name}, column {table.label(hidden[0])} is hidden. {remedy}")
     if {*tags} & {*sides}:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
     if may_hide_tags and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):

@@ -36,6 +36,8 @@ class Table(NamedTuple):
     """The columns of the source and the target, if the format itself tells them."""
     is_direction_known: bool = True
     """False if only the order of named columns says which of them is the source."""
+    hidden: Sequence[int] = ()
+    """The columns that a spreadsheet program does not show."""
     delimiter: str | None = None
     quoting: bool = False
     notes: tuple[str, ...] = ()

@@ -129,6 +129,14 @@ def test_a_merged_value_counts_for_each_of_its_rows():
     assert corpus.targets == ["Nine to five."] * 3 + ["In Lima."]
 
 
+def test_a_hidden_column_is_read_only_if_it_is_chosen():
+    path = INPUTS / "hidden_column.xlsx"
+    with pytest.raises(ValueError, match="'Old French' is hidden.*2: 'French'.*--columns"):
+        ks.read_table(path)
+    assert ks.read_table(path, columns=("english", "french")).targets == ["Ouvrir", "Fermer"]
+    assert ks.read_table(path, columns=(0, 1)).targets == ["Ovrir", "Clore"]
+
+
 def xliff(units, version="1.2"):
     namespace = f'xmlns="urn:oasis:names:tc:xliff:document:{version}"'
     if version == "2.0":
