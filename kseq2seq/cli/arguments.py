@@ -10,7 +10,7 @@ from typing import Any
 
 from kseq2seq import metrics
 from kseq2seq.cli import commands
-from kseq2seq.cli.reading import add_encoding, add_pairs
+from kseq2seq.cli.reading import add_encoding, add_pairs, add_table_flags
 from kseq2seq.common.version import __version__
 from kseq2seq.export.exporter import FORMATS
 from kseq2seq.recipes.presets import PRESETS
@@ -164,6 +164,7 @@ def _search(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--no-memory", action="store_false", dest="memory", default=None, help=meaning
     )
+    add_table_flags(parser)
 
 
 def _add_fields(group: argparse._ArgumentGroup, dataclass: type[Settings | SearchOptions]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from kseq2seq import plots, reports
 from kseq2seq.cli.cluster import cluster
-from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs
+from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs, read_table_of
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
@@ -20,7 +20,6 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.common.storage import load
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
-from kseq2seq.data.readers.table import read_entries
 from kseq2seq.data.tags import check_tags
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.inference.batching import TooLong
@@ -177,10 +176,10 @@ def serve(args: Namespace) -> None:
 def _search_options(args: Namespace) -> dict[str, Any]:
     """They are checked now, before a model is loaded."""
     options = _given(args, SearchOptions)
-    if args.glossary is not None:
-        options["glossary"] = read_glossary(args.glossary, args.encoding)
-    if args.memory:
-        options["memory"] = read_entries(args.memory, args.encoding, most=MAX_PAIRS + 1)
+    if glossary := read_table_of("glossary", args):
+        options["glossary"] = read_glossary(glossary)
+    if memory := read_table_of("memory", args, most=MAX_PAIRS + 1):
+        options["memory"] = memory
     SearchOptions.of(options)
     return options
 

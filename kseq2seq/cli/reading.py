@@ -1,6 +1,8 @@
 """The arguments that name files of pairs, and the reading of those files."""
 
 import argparse
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,10 @@ from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_entries, read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
 from kseq2seq.recipes.folder import VALID_FILE, read_record
+
+_LAYOUT = ("columns", "features", "delimiter", "header", "quoting")
+_OPTION = re.compile(rf"`({'|'.join(_LAYOUT)})(?:=\w+)?`(?: \((--[^)]+)\))?")
+_READING_FLAG = re.compile(rf"--(no-)?({'|'.join(_LAYOUT)})\b")
 
 
 def add_encoding(parser: Any) -> None:
@@ -23,40 +29,46 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
     meaning = "a table, or two aligned files; - is standard input"
     parser.add_argument("pairs", nargs="+", metavar="PAIRS", help=meaning)
     group = parser.add_argument_group("reading pairs")
+    _add_reading_flags(group, "--")
+    add_encoding(group)
+
+
+def add_table_flags(parser: argparse.ArgumentParser) -> None:
+    """Gives --memory and --glossary reading flags of their own, since each file has its layout."""
+    for option in ("memory", "glossary"):
+        _add_reading_flags(parser.add_argument_group(f"reading --{option}"), f"--{option}-")
+
+
+def _add_reading_flags(group: Any, prefix: str) -> None:
     group.add_argument(
-        "--columns",
+        f"{prefix}columns",
         nargs="+",
         metavar="COLUMN",
         help="the source's and the target's name or 0-based position: `Q A`, or `1,3`",
     )
     group.add_argument(
-        "--features",
+        f"{prefix}features",
         type=lambda column: int(column) if column.isdecimal() else column,
         action="append",
         metavar="COLUMN",
         help="the name or 0-based position of a column of tags, such as V;PST; repeat for more",
     )
-    group.add_argument("--delimiter", help=r"what separates the columns; \t is a tab")
     group.add_argument(
-        "--header", action=argparse.BooleanOptionalAction, help="the first row names the columns"
+        f"{prefix}delimiter", metavar="TEXT", help=r"what separates the columns; \t is a tab"
     )
-    group.add_argument(
-        "--quoting",
-        action=argparse.BooleanOptionalAction,
-        help="quotes wrap cells, as a spreadsheet writes them, and are not part of the text",
-    )
-    group.add_argument("--swap", action="store_true", help="exchange sources and targets")
-    add_encoding(group)
+    for name, meaning in {
+        "header": "the first row names the columns",
+        "quoting": "quotes wrap cells, as a spreadsheet writes them, and are not part of the text",
+        "swap": "exchange sources and targets",
+    }.items():
+        group.add_argument(prefix + name, action=argparse.BooleanOptionalAction, help=meaning)
 
 
 def read_pairs(
     paths: list[str], args: argparse.Namespace, stream: bool = False, has_only_entries: bool = False
 ) -> Any:
     """The corpus or stream in `paths`, which are PAIRS or those of a flag, as the flags say."""
-    layout = {
-        name: getattr(args, name)
-        for name in ("columns", "features", "delimiter", "header", "quoting")
-    }
+    layout = _layout(args)
     valid = getattr(args, "valid", None) or []
     if STANDARD_INPUT in args.pairs and STANDARD_INPUT in valid:
         raise ValueError("Standard input can be read only once. Give --valid a file.")
@@ -67,19 +79,53 @@ def read_pairs(
             checks.reject_if_given("aligned files have no columns.", **layout)
         corpus = (stream_parallel if stream else read_parallel)(*paths, encoding=args.encoding)
     else:
-        if args.columns:
-            names = args.columns[0].split(",") if len(args.columns) == 1 else args.columns
-            layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
-        if args.delimiter:
-            layout["delimiter"] = args.delimiter.replace(r"\t", "\t")
         read: Any = stream_table if stream else read_entries if has_only_entries else read_table
         corpus = read(paths[0], encoding=args.encoding, **layout)
     return corpus.swap() if args.swap else corpus
 
 
-def read_glossary(path: str, encoding: str) -> dict[str, str]:
-    """A table of terms and their translations."""
-    table, glossary = read_entries(path, encoding), dict[str, str]()
+def _layout(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
+    """The options of `read_table`, from the flags whose names begin with `prefix`."""
+    layout = {name: getattr(args, prefix + name) for name in _LAYOUT}
+    if columns := layout["columns"]:
+        names = columns[0].split(",") if len(columns) == 1 else columns
+        layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
+    if layout["delimiter"]:
+        layout["delimiter"] = layout["delimiter"].replace(r"\t", "\t")
+    return layout
+
+
+def read_table_of(option: str, args: argparse.Namespace, most: int | None = None) -> Corpus | None:
+    """The file of --memory or --glossary, if there is one, as that option's own flags say."""
+    path, swap = getattr(args, option), getattr(args, f"{option}_swap")
+    layout = _layout(args, f"{option}_")
+    if not isinstance(path, str):
+        flags = {f"{option}_{name}": value for name, value in (layout | {"swap": swap}).items()}
+        checks.reject_if_given(f"there is no --{option} to read.", **flags)
+        return None
+
+    def with_own_flags(message: str) -> str:
+        # The reader names an option as in Python, and often adds its flag in brackets.
+        message = _OPTION.sub(lambda match: match[2] or f"--{match[1]}", message)
+        return _READING_FLAG.sub(rf"--\1{option}-\2", message)
+
+    try:
+        table = read_entries(path, args.encoding, most, **layout)
+    except ValueError as error:
+        raise ValueError(with_own_flags(str(error))) from None
+    notes = [*map(with_own_flags, table.notes)]
+    if swap is None and getattr(args, "swap", None):
+        notes.append(f"--swap does not reverse {path}. If it should, add --{option}-swap.")
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return table.swap() if swap else table
+
+
+def read_glossary(table: Corpus | str, encoding: str = "utf-8") -> dict[str, str]:
+    """The terms of a table, or of the file at a path, and their translations."""
+    if not isinstance(table, Corpus):
+        table = read_entries(table, encoding)
+    path, glossary = table.reading["files"][0], dict[str, str]()
     for line, (term, translation) in zip(table.lines, table, strict=True):
         if bool(term) != bool(translation):
             raise ValueError(
