@@ -20,7 +20,7 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.common.storage import load
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
-from kseq2seq.data.tags import check_tags
+from kseq2seq.data.tags import TaggedTokenizer, check_tags
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.inference.batching import TooLong
 from kseq2seq.inference.memory import MAX_PAIRS
@@ -68,7 +68,8 @@ def translate(args: Namespace) -> None:
     if args.confidence:
         checks.reject_if_given("--n-best shows each output's score.", n_best=args.n_best)
     model, done = _load(args), 0
-    for lines in chunks_of_lines(args.file, args.encoding):
+    has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
+    for lines in chunks_of_lines(args.file, args.encoding, has_tags):
         try:
             _write_outputs(model, lines, done + 1, args, options)
         except TooLong as error:  # The lines before it still get their outputs.

@@ -6,12 +6,12 @@ import threading
 from collections.abc import Iterator
 
 from kseq2seq.data.readers.files import STANDARD_INPUT
-from kseq2seq.data.readers.lines import read_lines
+from kseq2seq.data.readers.plain_text import read_sources
 
 _CHUNK = 1000
 
 
-def chunks_of_lines(path: str | None, encoding: str) -> Iterator[list[str]]:
+def chunks_of_lines(path: str | None, encoding: str, has_tags: bool) -> Iterator[list[str]]:
     """The lines that have arrived, a bounded number at a time. It never waits for a full chunk."""
     file = STANDARD_INPUT if path is None else path
     if file == STANDARD_INPUT and sys.stdin.isatty():
@@ -20,7 +20,7 @@ def chunks_of_lines(path: str | None, encoding: str) -> Iterator[list[str]]:
 
     def read() -> None:
         try:
-            for line in read_lines(file, encoding):
+            for line in read_sources(file, encoding, has_tags):
                 arrived.put(line)
             arrived.put(None)
         except ValueError as error:

@@ -1,7 +1,7 @@
 """How the commands read their files."""
 
 import pytest
-from toys import ROOT
+from toys import ROOT, tiny_model
 
 from kseq2seq.cli.arguments import parse
 from kseq2seq.cli.commands import _search_options
@@ -55,3 +55,9 @@ def test_advice_on_a_memory_names_the_memorys_flags(run):
     with pytest.warns(UserWarning, match="taken for a pair.*--memory-header"):
         options_of("translate", "m", "--memory", INPUTS / "glossary_first_row.tsv")
     assert "--memory-swap does not apply" in run("translate", "m", "--memory-swap", status=1)
+
+
+@pytest.mark.parametrize("name", ["half.po", "new.conllu", "blanks.csv"])
+def test_translate_refuses_a_document(run, monkeypatch, name):
+    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: tiny_model())
+    assert "line by line would ruin" in run("translate", "m", INPUTS / name, status=1)

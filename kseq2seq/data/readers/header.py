@@ -85,6 +85,14 @@ def with_header(
     return table
 
 
+def is_header_line(line: str) -> bool:
+    """Whether a line surely names columns, whatever follows it. In prose, a space follows a comma."""
+    keys = [
+        key_of(cell.strip('"')) for cell in re.split("\t" if "\t" in line else "[,;](?! )", line)
+    ]
+    return all(map(_ANY_NAME.fullmatch, keys)) and _cannot_be_pair(keys, [])
+
+
 def _below(table: Table, header: Row, drop_repeats: bool = True) -> Table:
     """The rows below the header. Files that were joined repeat it further down."""
 

@@ -1,0 +1,50 @@
+"""Files with one text on each line: the sources to translate, and text in the target's language."""
+
+import re
+from collections.abc import Iterator
+
+from kseq2seq.common.checks import FilePath
+from kseq2seq.data.readers.delimited import share_of_equal_rows
+from kseq2seq.data.readers.files import SAMPLE_SIZE, TextFile, is_pipe
+from kseq2seq.data.readers.header import is_header_line
+
+# Each kind of document has its suffixes, and may have a pattern for a line that gives it away.
+_DOCUMENTS = {
+    "a gettext catalogue": (".po .pot", r'msgid ".*"$'),
+    "a treebank": (".conllu", r"\d+(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}$"),
+    "XML": (".tmx .xlf xliff .xml", r"<\?xml "),
+    "a file of subtitles": (".srt .vtt", r"[\d:.,]{9,} --> \d"),
+    "JSON": (".json .jsonl .ndjson", None),
+    "a workbook": (".xlsx .xlsm .xlsb .xls .ods", None),
+}
+
+
+def read_sources(path: FilePath, encoding: str, has_tags: bool) -> Iterator[str]:
+    """The lines to translate, as they arrive. A document is refused, since it would be ruined.
+
+    `has_tags` says that a tab parts a source from its tags, and so does not show a table.
+    """
+    file = TextFile(path, encoding)
+    for kind, (suffixes, _) in _DOCUMENTS.items():
+        if file.has_suffix(*suffixes.split()):
+            raise _not_plain_text(file, kind)
+    separators = "\t,;" if file.has_suffix(".csv") else ""
+    if file.has_suffix(".tsv") and not has_tags:
+        separators = "\t"
+    if not is_pipe(path) and any(share_of_equal_rows(file.sample, s) > 0.5 for s in separators):
+        raise _not_plain_text(file, "a table of several columns")
+    # A pipe can be read only once, so each of the first lines is checked as it passes.
+    for number, line in enumerate(file.lines(), 1):
+        if number == 1 and is_header_line(line):
+            raise _not_plain_text(file, f"a table with the header {line!r:.60}")
+        for kind, (_, pattern) in _DOCUMENTS.items():
+            if number <= SAMPLE_SIZE and pattern and re.match(pattern, line):
+                raise _not_plain_text(file, kind)
+        yield line
+
+
+def _not_plain_text(file: TextFile, kind: str) -> ValueError:
+    return ValueError(
+        f"{file.name} is {kind}, which translating line by line would ruin. Save only the texts "
+        "to translate in a .txt file, one on each line, with any tags after a tab."
+    )
