@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.readers.delimited import share_of_equal_rows
@@ -17,6 +18,44 @@ _DOCUMENTS = {
     "JSON": (".json .jsonl .ndjson", None),
     "a workbook": (".xlsx .xlsm .xlsb .xls .ods", None),
 }
+
+_COUNTS = re.compile(r'^"?\d+"?[\t,;] ?|([\t,;] ?"?\d[\d.]*(e-\d+)?"?){1,4}[,;]*$')
+_NAMES = re.compile(r"[^\d\t,;]*([\t,;][^\d\t,;]*)+")
+_SENTENCE_MARK = re.compile("[.!?。！？，、]$")
+
+
+class TextOrList(NamedTuple):
+    """Lines of running text, or the entries of a list."""
+
+    lines: list[str]
+    is_list: bool
+
+
+def text_or_list(lines: list[str]) -> TextOrList:
+    """Tells a list of words from running text. A list loses its counts and their header.
+
+    >>> text_or_list(["word,count", "Hund,12", "Katze,7"])
+    TextOrList(lines=['Hund', 'Katze'], is_list=True)
+
+    Args:
+        lines: The lines that are not blank, without white space around them.
+    """
+    # A header, and any title above it, are the lines before the first one with a count.
+    first = next((index for index, line in enumerate(lines[:10]) if _COUNTS.search(line)), 0)
+    rows = lines[first:] if first and _NAMES.fullmatch(lines[first - 1]) else lines
+    has_counts = sum(bool(_COUNTS.search(row)) for row in rows) > 0.9 * len(rows)
+    entries = [_COUNTS.sub("", row).strip('"') for row in (rows if has_counts else lines)]
+    entries = [entry for entry in entries if entry.strip(",;")]
+    short = [entry for entry in entries if _is_entry(entry, most_words=3 if has_counts else 1)]
+    # Running text with a word on each line repeats its words, and a list does not.
+    is_list = 4 * len(short) >= 3 * len(entries) and 2 * len({*entries}) > len(entries)
+    return TextOrList(entries if is_list else lines, is_list)
+
+
+def _is_entry(text: str, most_words: int) -> bool:
+    """A sentence in a script without spaces shows itself by its length or its final mark."""
+    words = [word for word in text.split() if not word.isdecimal()]
+    return 0 < len(words) <= most_words and len(text) <= 40 and not _SENTENCE_MARK.search(text)
 
 
 def read_sources(path: FilePath, encoding: str, has_tags: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import pytest
 from toys import ROOT
 
-from kseq2seq.data.readers.plain_text import read_sources
+from kseq2seq.data.readers.plain_text import read_sources, text_or_list
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -42,3 +42,30 @@ def test_commas_and_tags_make_no_table(write, name, lines, has_tags):
 def test_pairs_are_no_sources_for_a_model_without_tags(write):
     with pytest.raises(ValueError, match="is a table of several columns"):
         next(read_sources(write("a.tsv", "Go.\tVa.\n"), "utf-8", False))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Hund|Katze",
+        "word,count|Hund,12|Katze,7",
+        'My words|"Wort";"Anzahl"|"Hund";12|"Katze";0,5',
+        "rank\tword\tcount|1\tHund\t12|2\tKatze\t7",
+        "Hund\t12|Katze",
+    ],
+)
+def test_a_list_loses_its_counts_and_their_header(text):
+    assert text_or_list(text.split("|")) == (["Hund", "Katze"], True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Well, hello|He was born in May, 1999",
+        "我喜欢猫。|他是医生。",
+        "the|cat|the|cat|the",
+        "1,000|2,000",
+    ],
+)
+def test_running_text_stays_as_it_is(text):
+    assert text_or_list(text.split("|")) == (text.split("|"), False)
