@@ -11,7 +11,7 @@ from kseq2seq.data.readers.plain_text import read_sources
 _CHUNK = 1000
 
 
-def chunks_of_lines(path: str | None, encoding: str, has_tags: bool) -> Iterator[list[str]]:
+def chunks_of_lines(path: str | None, encoding: str, has_tags: bool = False) -> Iterator[list[str]]:
     """The lines that have arrived, a bounded number at a time. It never waits for a full chunk."""
     file = STANDARD_INPUT if path is None else path
     if file == STANDARD_INPUT and sys.stdin.isatty():

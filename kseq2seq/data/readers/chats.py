@@ -25,7 +25,7 @@ def messages_of(record: Any) -> list[dict[str, Any]]:
     # Data for fine-tuning may keep the last answer apart, and a rejected one beside it.
     others = (chat for key, chat in chats.items() if not key.startswith(_ANSWER_KEYS))
     start = next(others, None) or [{"role": "user", "content": fields.get("prompt")}]
-    answer = fields.get("chosen") or fields.get("completion")
+    answer: Any = fields.get("chosen") or fields.get("completion")
     if isinstance(answer, list) and _is_chat(answer):
         is_whole_chat = any(_ROLES.get(_role(message)) == "user" for message in answer)
         return answer if is_whole_chat else start + answer

@@ -62,14 +62,14 @@ def choose_columns(
         return found[0]
 
     # In the other formats each column has a fixed meaning, so none can be overlooked.
-    may_hide_tags = columns is None and table.format in ("delimited", "workbook", "json", "jsonl")
+    is_guessed = columns is None and table.format in ("delimited", "workbook", "json", "jsonl")
     tags_remedy = f"Its columns are {listing}. Choose the tags' with `features`."
     tags = [position(wanted, tags_remedy) for wanted in features]
-    if may_hide_tags and not tags and (found := _find_tag_column(keys, sample, table.sides)):
+    if is_guessed and not tags and (found := _find_tag_column(keys, sample, table.sides)):
         tags = [found]
         notes.append(
-            f"In {name}, column {table.label(found)} (such as {column(sample, found)[0]!r:.40}) was "
-            "read as tags. To read two columns without them, pass `columns` (--columns)."
+            f"In {name}, column {table.label(found)} (such as {column(sample, found)[0]!r:.40}) "
+            "was read as tags. To read two columns without them, pass `columns` (--columns)."
         )
 
     if columns is not None:
@@ -89,10 +89,10 @@ def choose_columns(
         raise ValueError(f"In {name}, column {table.label(hidden[0])} is hidden. {remedy}")
     if {*tags} & {*sides}:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
-    if may_hide_tags and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):
+    if is_guessed and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):
         choices = " or ".join(map(table.label, [sides[1], *rivals]))
         raise ValueError(f"In {name}, the target could be column {choices}. {remedy}")
-    if may_hide_tags and not tags:
+    if is_guessed and not tags:
         _refuse_telling_column(table, top, sides)
     if columns is None and not table.is_direction_known:
         source, target = map(table.label, sides)

@@ -86,7 +86,7 @@ def with_header(
 
 
 def is_header_line(line: str) -> bool:
-    """Whether a line surely names columns, whatever follows it. In prose, a space follows a comma."""
+    """Whether this line alone shows that it names columns. In prose, a space follows a comma."""
     keys = [
         key_of(cell.strip('"')) for cell in re.split("\t" if "\t" in line else "[,;](?! )", line)
     ]

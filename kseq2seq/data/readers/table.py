@@ -93,7 +93,7 @@ def open_table(
 
     `are_entries` asks for the stricter rules of `read_entries`.
     """
-    if not isinstance(features, list | tuple):
+    if isinstance(features, str) or not isinstance(features, Sequence):
         features = [] if features is None else [features]
     _check_options(columns, features, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
@@ -201,7 +201,7 @@ def _open_format(
 
 
 def _without_apostrophes(table: Table) -> Table:
-    """Undoes the apostrophe with which `evaluate --outputs` keeps 3 or -en text in a spreadsheet."""
+    """Drops the apostrophes that `evaluate --outputs` writes to mark `3` or `-en` as text."""
     if table.format in ("json", "jsonl") or not {"output", "right", "chrf"} <= {*table.names}:
         return table
 

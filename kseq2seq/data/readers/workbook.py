@@ -57,7 +57,7 @@ def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
         sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     numbered = enumerate(sheet.to_python(skip_empty_area=False), 1)
     rows = [Row(number, [_text(value) for value in values]) for number, values in numbered]
-    # A merged value counts for each of its rows, but in one column only, or a title would be a pair.
+    # A merged value counts for each of its rows. It stays in one column, so a title is no pair.
     for (top, index), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             row.cells[index : index + 1] = rows[top].cells[index : index + 1]
