@@ -105,7 +105,7 @@ def choose_columns(
 
 def _find_tag_column(keys: list[str], sample: list[Row], sides: list[int] | None) -> int | None:
     """Column 1 or 2, if it plainly holds morphological tags and two others are left for texts."""
-    if not any(column(sample, 2)):
+    if not any(column(sample, 2)) and keys[2:3] != ["form"]:
         return None
     for index in (2, 1):
         is_named = index == 1 and len(keys) > 2 and keys[0] == "lemma" and keys[1] in _TAG_NAMES

@@ -83,6 +83,11 @@ def test_only_a_gloss_is_taken_apart_and_a_header_may_name_the_tags(write, cell,
     assert list(ks.read_table(path)) == [(f"go\t{tags}", "went")]
 
 
+def test_tags_are_no_target_where_every_form_is_blank(write):
+    path = write("a.csv", "lemma,gloss,form\nhablar,1SG.PRS,\n")
+    assert list(ks.read_table(path)) == [("hablar\t1;SG;PRS", "")]
+
+
 def test_the_pair_is_what_several_columns_of_tags_leave(write):
     path = write("a.tsv", table([("go", "V", "PST", "went"), ("cat", "N", "", "cat")]))
     corpus = ks.read_table(path, features=[1, 2])
