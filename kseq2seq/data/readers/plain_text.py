@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.readers.delimited import share_of_equal_rows
 from kseq2seq.data.readers.files import SAMPLE_SIZE, TextFile, is_pipe
 from kseq2seq.data.readers.header import is_header_line
+from kseq2seq.data.readers.reader import Row, column
 
 # Each kind of document has its suffixes, and may have a pattern for a line that gives it away.
 _DOCUMENTS = {
@@ -19,8 +21,7 @@ _DOCUMENTS = {
     "a workbook": (".xlsx .xlsm .xlsb .xls .ods", None),
 }
 
-_COUNTS = re.compile(r'^"?\d+"?[\t,;] ?|([\t,;] ?"?\d[\d.]*(e-\d+)?"?){1,4}[,;]*$')
-_NAMES = re.compile(r"[^\d\t,;]*([\t,;][^\d\t,;]*)+")
+_COUNT = re.compile(r"\d[\d\s.,]*([eE][-+]?\d+)?")
 _SENTENCE_MARK = re.compile("[.!?。！？，、]$")
 
 
@@ -40,16 +41,35 @@ def text_or_list(lines: list[str]) -> TextOrList:
     Args:
         lines: The lines that are not blank, without white space around them.
     """
-    # A header, and any title above it, are the lines before the first one with a count.
-    first = next((index for index, line in enumerate(lines[:10]) if _COUNTS.search(line)), 0)
-    rows = lines[first:] if first and _NAMES.fullmatch(lines[first - 1]) else lines
-    has_counts = sum(bool(_COUNTS.search(row)) for row in rows) > 0.9 * len(rows)
-    entries = [_COUNTS.sub("", row).strip('"') for row in (rows if has_counts else lines)]
-    entries = [entry for entry in entries if entry.strip(",;")]
-    short = [entry for entry in entries if _is_entry(entry, most_words=3 if has_counts else 1)]
+    counted = _words_beside_counts(lines)
+    entries = counted or lines
+    short = [entry for entry in entries if _is_entry(entry, most_words=3 if counted else 1)]
     # Running text with a word on each line repeats its words, and a list does not.
     is_list = 4 * len(short) >= 3 * len(entries) and 2 * len({*entries}) > len(entries)
     return TextOrList(entries if is_list else lines, is_list)
+
+
+def _words_beside_counts(lines: list[str]) -> list[str]:
+    """The one column of text in a table whose others hold numbers. Other lines give no words."""
+    for separator in "\t;,":
+        rows = (Row(n, [c.strip(' "') for c in x.split(separator)]) for n, x in enumerate(lines))
+        sample = list(islice(rows, SAMPLE_SIZE))
+        columns = [
+            column(sample, index) for index in range(max((len(r.cells) for r in sample), default=0))
+        ]
+        filled = [i for i, cells in enumerate(columns) if 2 * sum(map(bool, cells)) >= len(sample)]
+        counts = [i for i in filled if 2 * sum(map(_is_count, columns[i])) >= len(sample)]
+        texts = [index for index in filled if index not in counts]
+        if counts and len(texts) == 1:
+            # The header has a word where the counts are, and any title stands above it.
+            first, cell = next((n, cell) for n, cell in enumerate(columns[counts[0]]) if cell)
+            start = 0 if _is_count(cell) else first + 1
+            return [*filter(None, column([*sample[start:], *rows], texts[0]))]
+    return []
+
+
+def _is_count(cell: str) -> bool:
+    return bool(_COUNT.fullmatch(cell))
 
 
 def _is_entry(text: str, most_words: int) -> bool:

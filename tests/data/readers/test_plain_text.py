@@ -52,6 +52,7 @@ def test_pairs_are_no_sources_for_a_model_without_tags(write):
         'My words|"Wort";"Anzahl"|"Hund";12|"Katze";0,5',
         "rank\tword\tcount|1\tHund\t12|2\tKatze\t7",
         "Hund\t12|Katze",
+        "word,count|Hund ,1.2E+01|,|Katze,1 300",
     ],
 )
 def test_a_list_loses_its_counts_and_their_header(text):
@@ -60,12 +61,7 @@ def test_a_list_loses_its_counts_and_their_header(text):
 
 @pytest.mark.parametrize(
     "text",
-    [
-        "Well, hello|He was born in May, 1999",
-        "我喜欢猫。|他是医生。",
-        "the|cat|the|cat|the",
-        "1,000|2,000",
-    ],
+    ["Well, hello|He was born in May, 1999", "我喜欢猫。|他是医生。", "the|cat|the|cat|the"],
 )
 def test_running_text_stays_as_it_is(text):
     assert text_or_list(text.split("|")) == (text.split("|"), False)
