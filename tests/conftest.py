@@ -14,6 +14,7 @@ from toys import EXPORT_OPTIONS, NUMBERS, animals, in_one_thread, tiny_model, ve
 import kseq2seq as ks
 from kseq2seq.cli import main
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For any test or library that imports onnxruntime.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 collect_ignore = ["export/serve_alone.py"]

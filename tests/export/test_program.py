@@ -121,6 +121,26 @@ def test_the_folder_runs_without_tensorflow_and_answers_line_by_line(format, tmp
     assert "translate.py: error: line 3: " in err.decode()
 
 
+WITHOUT_TELEMETRY = """
+import os, runpy, sys
+
+def check(event, arguments):  # It stops the import, so that even a failing test sends nothing.
+    if event == "import" and arguments[0] == "onnxruntime":
+        assert os.environ.get("ORT_DISABLE_TELEMETRY") == "1"
+
+sys.addaudithook(check)
+runpy.run_path("translate.py", run_name="__main__")
+"""
+
+
+def test_onnx_runtime_starts_without_telemetry_and_writes_nothing_at_home(tmp_path):
+    tiny_model(**PLAINEST).export(tmp_path / "out", "onnx")
+    (home := tmp_path / "home").mkdir()
+    command = [sys.executable, "-c", WITHOUT_TELEMETRY]
+    subprocess.run(command, input=b"1 2", cwd=tmp_path / "out", env={"HOME": home}, check=True)
+    assert not list(home.iterdir())
+
+
 def test_no_line_is_cut_where_a_chunk_of_the_input_ends():
     from kseq2seq.export.runtime.translate import waiting_lines
 

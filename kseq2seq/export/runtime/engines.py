@@ -1,5 +1,6 @@
 """The engines, which run a model's `encode` and `step`. A folder needs only its own installed."""
 
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -50,9 +51,11 @@ class OnnxEngine:
     batch_size = 128
 
     def __init__(self, folder: Path) -> None:
+        # Otherwise the import stores an id of this device, and queues an event for Microsoft.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # The program may have imported it before.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._encode, self._step = (
