@@ -1,6 +1,7 @@
 """The routes. Requests and answers have the shape that TensorFlow Serving gives them."""
 
 import asyncio
+import logging
 import queue
 from collections.abc import Collection
 from functools import partial
@@ -14,7 +15,9 @@ from starlette.requests import ClientDisconnect
 
 from kseq2seq.common import checks
 from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.inference.batching import TooLong
 from kseq2seq.inference.translator import Translator
+from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
 from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_texts, refuse_foreign
@@ -113,8 +116,18 @@ async def _results(
         raise HTTPException(503, "The server is stopping. Try again when it is back.") from None
     except queue.Full:
         raise HTTPException(503, "Too many requests are waiting. Try again soon.") from None
-    except ValueError as error:
-        raise HTTPException(400, str(error)) from None
+    except (ValueError, OSError) as error:
+        raise _refusal(error) from None
+
+
+def _refusal(error: Exception) -> HTTPException:
+    """A client learns only of a fault in its own texts. Any other message may name a file."""
+    if isinstance(error, TooLong):
+        return HTTPException(400, f"Instance {error.position + 1} {error.reason}")
+    if str(error) == TOO_COSTLY:
+        return HTTPException(400, TOO_COSTLY)
+    logging.getLogger("uvicorn.error").error("%s", error)
+    return HTTPException(500, "The server could not translate this. Its log gives the reason.")
 
 
 def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:

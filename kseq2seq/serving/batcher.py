@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from kseq2seq.inference.batching import TooLong
+
 _SHORT_CHARACTERS = 300
 _BATCH_CHARACTERS = 2_000
 _MOST_WAITING = 1_000
@@ -36,9 +38,9 @@ class Scheduler:
                 rest.pop()
             try:
                 results += await asyncio.wrap_future(batcher.submit(work, rest))
-            except ValueError as error:  # Its message numbers the texts within their batch.
-                start = f"Counting from instance {len(results) + 1}: " if results else ""
-                raise ValueError(f"{start}{error}") from None
+            except TooLong as error:
+                error.position += len(results)  # It was counted from the start of its batch.
+                raise
         return results
 
 

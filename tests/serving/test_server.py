@@ -1,11 +1,11 @@
 """`kseq2seq serve`, on a free port of this machine: as a process, and around a stand-in model."""
 
-import asyncio
 import http.client
 import json
 import logging
 import queue
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,14 +15,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import uvicorn
 from toys import FEW, numbers
 
+import kseq2seq as ks
 from kseq2seq.common.hypotheses import Hypothesis
+from kseq2seq.inference.batching import TooLong
+from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.serving.batcher import Batcher, Scheduler
+from kseq2seq.serving.batcher import Batcher
 from kseq2seq.serving.server import serve
 
 PREDICT = "/v1/models/trained:predict"
@@ -129,7 +133,7 @@ def echo(monkeypatch):
         thread.join(60)
         assert not thread.is_alive()
 
-    yield SimpleNamespace(port=port, model=model, stop=stop, tasks=running.server_state.tasks)
+    yield SimpleNamespace(port=port, model=model, stop=stop, state=running.server_state, log=logged)
     stop()
     model.may_end.release()
     assert not [record for record in logged if record.exc_info]
@@ -145,10 +149,10 @@ def send(server, path, body, method="POST", **options):
 def wait_for_requests(server, count):
     """Returns once the server is handling this many requests."""
     for _ in range(6000):
-        if len(server.tasks) == count:
+        if len(server.state.tasks) == count:
             return
         time.sleep(0.01)
-    pytest.fail(f"The server has {len(server.tasks)} requests, not {count}.")
+    pytest.fail(f"The server has {len(server.state.tasks)} requests, not {count}.")
 
 
 def test_tensorflow_servings_forms_work_or_the_field_is_named(echo):
@@ -230,14 +234,38 @@ def test_short_requests_pass_long_ones_which_take_turns_until_their_client_leave
     assert [*model.begun.queue] == ["c", "d"]  # None of the first client's other 62 texts.
 
 
-def test_a_refusal_in_a_later_batch_says_where_its_numbers_start():
-    def work(texts):
-        if "bad" in texts:
-            raise ValueError(f"Text {texts.index('bad') + 1} is bad.")
-        return texts
+def test_a_client_is_told_of_a_fault_in_its_own_texts(echo):
+    def search(texts, **_):
+        if "long" in texts:
+            raise TooLong(texts.index("long"), "long", 2000)
+        if "costly" in texts:
+            raise ValueError(TOO_COSTLY)
+        return [[Hypothesis(text, [], -1.0, 0.0, [], True)] for text in texts]
 
-    with pytest.raises(ValueError, match="Counting from instance 2: Text 2 is bad"):
-        asyncio.run(Scheduler().results(work, ["a" * 1500, "b" * 1500, "bad"]))
+    echo.model.search = search
+    two_batches = ["a" * 1500, "b" * 1500, "long"]
+    for texts, said in [(two_batches, "Instance 3 has 2,000 tokens"), (["costly"], "would cost")]:
+        status, answer = call(echo, PREDICT, {"instances": texts})
+        assert (status, said in answer["error"]) == (400, True), answer
+
+
+def test_any_other_error_goes_to_the_log_and_shows_a_client_no_path(echo, trained_file, tmp_path):
+    def assert_is_only_logged():
+        for path in (PREDICT, "/explain"):
+            with send(echo, path, {"instances": ["1"]}) as sent:
+                answer = sent.getresponse()
+                assert (answer.status, b"/" in answer.read()) == (500, False)
+            wait_for_requests(echo, 0)
+            record = echo.log.pop()
+            assert str(corrections) in f"{record.getMessage()} {record.exc_info}"
+
+    shutil.copy(trained_file, tmp_path)
+    echo.model.search, corrections = ks.load(tmp_path).search, tmp_path / "corrections.tsv"
+    corrections.write_bytes(b"\xff\tnot UTF-8\n")
+    assert_is_only_logged()
+    for kind in (PermissionError, RuntimeError):
+        echo.model.search = Mock(side_effect=kind(f"Cannot read {corrections}."))
+        assert_is_only_logged()
 
 
 HALF_A_BODY = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode()
