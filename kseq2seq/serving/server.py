@@ -44,6 +44,9 @@ def serve(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Change `host` or `port`."
         ) from None
     with listener:
+        # Each connection inherits this. Without it, an answer's body waits until the client has
+        # acknowledged the headers, which takes 40 ms on a connection that is kept alive.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         ip, port = listener.getsockname()[:2]
         is_loopback = ipaddress.ip_address(ip).is_loopback
         own_hosts = {"localhost", ip, host.lower()} if is_loopback else set()

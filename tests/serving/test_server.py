@@ -268,6 +268,14 @@ def test_any_other_error_goes_to_the_log_and_shows_a_client_no_path(echo, traine
         assert_is_only_logged()
 
 
+def test_a_connection_sends_each_part_of_an_answer_at_once(echo):
+    with send(echo, PREDICT, {"instances": ["a"]}) as sent:
+        sent.getresponse().read()
+        [connection] = echo.state.connections
+        accepted = connection.transport.get_extra_info("socket")
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
 HALF_A_BODY = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{{".encode()
 
 
