@@ -12,6 +12,9 @@ from kseq2seq.inference.translator import Translator
 
 STOPPING_SECONDS = 5
 
+_ORIGIN = re.compile(r"([a-z][a-z+-]*)://([a-z0-9._-]+|\[[0-9a-f:]+\])(?::([0-9]+))?/?")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
 
 def serve(
     load_model: Callable[[], Translator],
@@ -67,11 +70,14 @@ def serve(
 
 
 def _origin(given: str) -> str:
-    """An origin as a browser sends it: in lower case, and without a last slash."""
-    origin = given.lower().removesuffix("/")
-    if not re.fullmatch(r"[a-z][a-z+-]*://[^/*?#\s]+", origin):
+    """An origin as a browser sends it: in lower case, with no default port and no last slash."""
+    if not (parts := _ORIGIN.fullmatch(given.lower())):
         raise ValueError(
             f"`allow_origin` takes a scheme, a host and any port, such as https://example.org or "
-            f"http://localhost:3000; got {given!r}. Name each site, without a path."
+            f"http://localhost:3000; got {given!r}. Name each site without a path, and a host "
+            "that is not ASCII in its xn-- form."
         )
-    return origin
+    scheme, host, port = parts.groups()
+    if port is None or int(port) == _DEFAULT_PORTS.get(scheme):
+        return f"{scheme}://{host}"
+    return f"{scheme}://{host}:{int(port)}"

@@ -123,7 +123,7 @@ def echo(monkeypatch):
     monkeypatch.setattr("kseq2seq.serving.page.render", lambda *_: "")
     monkeypatch.setattr("kseq2seq.serving.server.STOPPING_SECONDS", 0.01)
     arguments = (lambda: model, "trained", "127.0.0.1", 0)
-    allowed = {"allow_origin": ["https://Friend.example/"]}
+    allowed = {"allow_origin": ["https://Friend.example:443/", "http://a:80", "http://[::1]:443"]}
     thread = threading.Thread(target=serve, args=arguments, kwargs=allowed, daemon=True)
     thread.start()
     running, port = started.get(timeout=60)
@@ -188,6 +188,9 @@ def test_other_sites_are_refused_unless_they_are_allowed(echo):
     for headers, expected in [
         ({"Host": own, "Origin": f"http://{own}"}, 200),
         ({"Host": "friend.example", "Origin": friend}, 200),  # As behind a proxy.
+        ({"Origin": "http://a"}, 200),  # A browser leaves out the scheme's default port.
+        ({"Origin": "http://[::1]:443"}, 200),
+        ({"Origin": "http://[::1]"}, 403),
         ({"Host": "other.example"}, 403),
         ({"Host": "other.example", "Origin": "http://other.example"}, 403),
         ({"Origin": "https://other.example"}, 403),
@@ -209,7 +212,7 @@ def test_other_sites_are_refused_unless_they_are_allowed(echo):
             assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (200, friend)
 
 
-@pytest.mark.parametrize("origin", ["example.org", "*", "https://example.org/page"])
+@pytest.mark.parametrize("origin", ["example.org", "*", "https://example.org/page", "https://é.fr"])
 def test_what_is_no_origin_is_refused_before_the_model_is_loaded(origin):
     with pytest.raises(ValueError, match="`allow_origin` takes a scheme"):
         serve(None, "trained", "127.0.0.1", 0, allow_origin=[origin])
