@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorflow.python.framework import random_seed
 
 import kseq2seq as ks
 from kseq2seq.data.tokenizers import PLACEHOLDERS
@@ -91,6 +92,7 @@ def test_each_placeholder_is_a_token_that_merges_with_nothing(kind):
 
 
 def test_subwords_outlive_a_new_seed():
+    """In tensorflow-text 2.21, setting the seed frees each SentencePiece model that has no name."""
     tokenizer = ks.SubwordTokenizer.train(["a b"])
-    keras.utils.set_random_seed(1)
+    random_seed.set_seed(None)  # This is `tf.random.set_seed`, which conftest.py has turned off.
     assert round_trip(tokenizer, ["b a"]) == ["b a"]
