@@ -6,6 +6,7 @@ write them again.
 
 import base64
 import csv
+import hashlib
 import json
 import shutil
 from functools import reduce
@@ -137,7 +138,20 @@ def test_every_export_signature_exists(subwords_export, tmp_path):
     assert found.items() >= lite["signatures"].items()
 
 
-def test_subwords_are_trained_to_the_same_bytes():
-    """A stopped script trains its tokenizer again, and the checkpoint compares the two."""
-    config = ks.SubwordTokenizer.train(["one two", "two three"], keep_rare=True).get_config()
-    assert b"\xa2\x02\x00" not in base64.b64decode(config["model"])  # An empty `required_chars`.
+@pytest.mark.parametrize(
+    ("options", "digest"),
+    [
+        ({}, "aeb6811bc7856984"),
+        ({"placeholders": True}, "0fd03cb093f7af73"),
+        ({"keep_rare": True}, "29afc240840529d7"),
+        ({"keep_rare": True, "placeholders": True}, "c21d53ca8b4266af"),
+    ],
+)
+def test_subwords_are_trained_to_the_same_bytes(options, digest):
+    """A stopped script trains its tokenizer again, and the checkpoint compares the two.
+
+    Each digest is that of the model which the release of format 3 trained.
+    """
+    corpus = ks.read_table(FORMAT_2 / "sentences.tsv")
+    config = ks.SubwordTokenizer.train(corpus.sources + corpus.targets, **options).get_config()
+    assert hashlib.sha256(base64.b64decode(config["model"])).hexdigest().startswith(digest)
