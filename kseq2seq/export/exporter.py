@@ -10,6 +10,7 @@ from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, r
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.export.description import kind_of
 from kseq2seq.export.litert import write_litert_graphs
+from kseq2seq.export.notices import NOTICES, NOTICES_FILE
 from kseq2seq.export.program import PROGRAM_FILES, write_program
 from kseq2seq.export.readme import README, readme_of
 from kseq2seq.export.saved_model import write_saved_model
@@ -77,7 +78,10 @@ class Exporter:
         _check_applies(format, graphs, int8, options)
         chosen = graphs.options(options)
         check_replaceable(path, kind)
-        check_replaceable(path / "README.md", README)  # The user may have added one to an export.
+        # The user may have added files with these names to an export that lacked them.
+        check_replaceable(path / "README.md", README)
+        if format == "web":
+            check_replaceable(path / NOTICES_FILE, NOTICES)
         write_graphs = _onnx_writer(format) if format in ("onnx", "web") else write_litert_graphs
         runtime = runtime_files() if format == "web" else {}
 

@@ -8,6 +8,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.export.description import write_description
+from kseq2seq.export.notices import NOTICES_FILE, notices
 from kseq2seq.export.page import render_page
 from kseq2seq.export.web_runtime import RUNTIME_FILES
 from kseq2seq.inference.graphs import InferenceGraphs
@@ -16,7 +17,11 @@ from kseq2seq.search.options import SearchOptions
 _SCRIPTS = sorted(Path(__file__).with_name("browser").glob("*.[jt]s"))
 _MOST_CHARACTERS = 2_000
 
-SITE_FILES = ("text.json", "index.html", *RUNTIME_FILES, *(script.name for script in _SCRIPTS))
+SITE_FILES = (
+    *("text.json", "index.html", NOTICES_FILE),
+    *RUNTIME_FILES,
+    *(script.name for script in _SCRIPTS),
+)
 
 
 def write_site(
@@ -51,6 +56,7 @@ def write_site(
     (folder / "index.html").write_text(page, encoding="utf-8", errors="replace")
     for script in _SCRIPTS:
         shutil.copyfile(script, folder / script.name)
+    (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
 
 
 def check_subwords(tokenizer: SubwordTokenizer) -> None:

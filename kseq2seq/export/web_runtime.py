@@ -11,8 +11,10 @@ from pathlib import Path
 
 from kseq2seq.common.writing import replacing
 
-_VERSION = "1.31.1"
-_ARCHIVE = f"onnxruntime-web-{_VERSION}.tgz"
+VERSION = "1.31.1"
+"""With a new version, renew the copies of its licences too, as notices.py describes."""
+
+_ARCHIVE = f"onnxruntime-web-{VERSION}.tgz"
 _ADDRESS = f"https://registry.npmjs.org/onnxruntime-web/-/{_ARCHIVE}"
 _SHA256 = "bdccdb9fbb9ab537247c0c734e9b1d2b1b338b4f2a09faa58f0dc1cfa27c312c"
 
