@@ -1,6 +1,7 @@
 """The page for trying a model. The server shows it, and a web export holds it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 
@@ -9,16 +10,26 @@ from kseq2seq.inference.flags import MEANINGS
 from kseq2seq.inference.graphs import InferenceGraphs
 
 
+class Site(NamedTuple):
+    """What the page of a web export knows of the other files in its folder."""
+
+    export_id: str
+    scripts: list[str]
+    scripts_version: str
+    download_size: int
+    """The bytes of the files whose progress the page shows."""
+
+
 def render_page(
     graphs: InferenceGraphs,
     name: str,
     split_sentences: bool | None,
     limit: int,
-    download_size: int | None = None,
+    site: Site | None = None,
 ) -> str:
     """The page's HTML, for texts of up to `limit` characters.
 
-    With a `download_size` in bytes, it loads the model from its folder and asks no server.
+    With a `site`, it loads the model from its folder and asks no server.
     """
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
@@ -29,5 +40,6 @@ def render_page(
         has_attention=graphs.members[0].network.decoder.attention is not None,
         flags=MEANINGS,
         limit=limit,
-        download_size=download_size,
+        site=site,
+        download_script=(Path(__file__).parent / "browser" / "download.js").read_text("utf-8"),
     )

@@ -1,15 +1,25 @@
-"""A static folder whose page runs the model in the browser. Its scripts are in browser/."""
+"""A static folder whose page runs the model in the browser. Its scripts are in browser/.
+
+A browser or a host may keep some files of an earlier export, and those must never run with the new
+ones. So text.json holds the checksums of the network's files, the version of the scripts, and an id
+that index.html shares. Each script holds that version too, and is asked for under it.
+"""
 
 import base64
+import hashlib
+import re
 import shutil
+import zlib
 from pathlib import Path
+from typing import Any
 
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
+from kseq2seq.data.spelling import Spelling
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.export.description import write_description
 from kseq2seq.export.notices import NOTICES_FILE, notices
-from kseq2seq.export.page import render_page
+from kseq2seq.export.page import Site, render_page
 from kseq2seq.export.web_runtime import RUNTIME_FILES
 from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.options import SearchOptions
@@ -32,7 +42,35 @@ def write_site(
     runtime: dict[str, bytes],
 ) -> None:
     """Adds all the rest to a folder that holds the network."""
-    spelling = graphs.codec.spelling
+    for file, content in runtime.items():
+        (folder / file).write_bytes(content)
+    binaries = sorted(file for file in folder.iterdir() if file.suffix != ".js")
+    checksums = {file.name: zlib.crc32(file.read_bytes()) for file in binaries}
+    for script in _SCRIPTS:
+        shutil.copyfile(script, folder / script.name)
+    scripts = sorted(folder.glob("*.js"))
+    version = _stamp(scripts)
+    export_id = _digest(version, checksums, options.split_sentences)
+    write_description(
+        graphs,
+        folder,
+        options,
+        "web",
+        export_id=export_id,
+        scripts_version=version,
+        checksums=checksums,
+        spelling=spelling_tables(graphs.codec.spelling),
+        keeps_numbers="numbers" not in graphs.codec.habits.rewritten,
+    )
+    size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])
+    site = Site(export_id, [script.name for script in scripts], version, size)
+    page = render_page(graphs, name, options.split_sentences, _MOST_CHARACTERS, site)
+    (folder / "index.html").write_text(page, encoding="utf-8", errors="replace")
+    (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
+
+
+def spelling_tables(spelling: Spelling) -> dict[str, Any]:
+    """What browser/beam.js must know of the tokens to keep an output whole and visible."""
     following, lacking = spelling.characters
     tables = {
         "unwritable": spelling.unwritable,
@@ -41,22 +79,26 @@ def write_site(
         "following": following,
         "lacking": lacking,
     }
-    write_description(
-        graphs,
-        folder,
-        options,
-        "web",
-        spelling={key: table.astype(int).tolist() for key, table in tables.items()},
-        keeps_numbers="numbers" not in graphs.codec.habits.rewritten,
-    )
-    for file, content in runtime.items():
-        (folder / file).write_bytes(content)
-    size = sum(file.stat().st_size for file in folder.iterdir() if file.suffix != ".js")
-    page = render_page(graphs, name, options.split_sentences, _MOST_CHARACTERS, download_size=size)
-    (folder / "index.html").write_text(page, encoding="utf-8", errors="replace")
-    for script in _SCRIPTS:
-        shutil.copyfile(script, folder / script.name)
-    (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
+    return {key: table.astype(int).tolist() for key, table in tables.items()}
+
+
+def _stamp(scripts: list[Path]) -> str:
+    """Gives the scripts a version, which their contents decide, and returns it.
+
+    It goes into the address of each import, where a host ignores it and a cache does not. It is
+    also each script's last line, so that the page can tell a script that is old or was cut.
+    """
+    sources = {script: script.read_text("utf-8") for script in scripts}
+    version = _digest(*sources.values())
+    for script, source in sources.items():
+        source = re.sub(r'(?m)(from "\./\w+\.js)";$', rf'\1?v={version}";', source)
+        source = source.replace("{{ scripts_version }}", version)
+        script.write_text(f'{source}\nexport const STAMP = "scripts {version}";\n', "utf-8")
+    return version
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:12]
 
 
 def check_subwords(tokenizer: SubwordTokenizer) -> None:

@@ -1,16 +1,21 @@
 """A web export in a real browser. The first of these tests may download onnxruntime-web."""
 
+import re
 import shutil
 import threading
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from numpy.testing import assert_allclose
+from released import FORMAT_1
 from toys import FEW, PLAINEST, animals, favour, tiny_model, verbs
 
 import kseq2seq as ks
+from kseq2seq.export import web
 from kseq2seq.serving import page
 from kseq2seq.text.word_list import WordList
 
@@ -18,10 +23,34 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def host(tmp_path):
-    """The address of the folder `site`, on a plain file host."""
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+def faults():
+    """For a file's name, what the host sends in its place: a body, and headers that differ."""
+    return {}
+
+
+@pytest.fixture
+def host(tmp_path, faults):
+    """The address of the folder `site`, on a file host that lets browsers keep files for a day."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            name = urlsplit(self.path).path.removeprefix("/site/")
+            if name not in faults:
+                super().do_GET()
+                return
+            body, headers = faults[name]
+            self.send_response(200)
+            usual = {"Content-Type": self.guess_type(name), "Content-Length": len(body)}
+            for header, value in (usual | headers).items():
+                self.send_header(header, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def end_headers(self):
+            self.send_header("Cache-Control", "max-age=86400")
+            super().end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield f"http://127.0.0.1:{server.server_port}/site/"
         server.shutdown()
@@ -140,7 +169,7 @@ def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, nam
     expect.set_options(timeout=30_000)
     requests, held, message = [], [], phone.locator("#message")
     phone.context.on("request", lambda request: requests.append(request))
-    phone.context.route("**/weights.bin", lambda route: held.append(route), times=1)
+    phone.context.route("**/weights.bin?*", lambda route: held.append(route), times=1)
     phone.goto(host)
     send(text := "the iPhone sees the bara.")  # It waits for the model.
     phone.wait_for_function("document.querySelector('progress').position > 0.9")
@@ -164,8 +193,76 @@ def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, nam
 
     phone.goto((site / "index.html").as_uri())
     expect(message).to_contain_text("straight from the disk")
-    for name, said in {"step.onnx": "step.onnx (error 404)", "beam.js": "cannot start"}.items():
-        (site / name).unlink()
-        phone.context.new_cdp_session(phone).send("Network.clearBrowserCache")
-        phone.goto(host)
-        expect(message).to_contain_text(said)
+    expect(phone.locator("#retry")).to_be_hidden()
+
+
+def test_a_bad_file_is_named_and_trying_again_keeps_the_text(phone, host, faults, tmp_path):
+    from playwright.sync_api import expect
+
+    model = ks.load(FORMAT_1 / "subwords.keras")
+    model.export(site := tmp_path / "site", "web")
+    expect.set_options(timeout=30_000)
+    weights, script = (site / "weights.bin").read_bytes(), (site / "beam.js").read_bytes()
+    pointer, html = b"version https://git-lfs.github.com/spec/v1\n", b"<!doctype html>"
+    cases = [
+        ("beam.js", script, {"Content-Type": "text/plain"}, "as text/plain"),
+        ("worker.js", html, {"Content-Type": "text/html"}, "a web page"),
+        ("text.json", html, {}, "a web page"),
+        ("weights.bin", weights[:99], {"Content-Length": len(weights)}, "cut off"),
+        ("step.onnx", b"", {}, "damaged"),
+        ("onnxruntime.wasm", pointer, {}, "Git LFS pointer"),
+    ]
+    for number, (name, body, headers, said) in enumerate(cases):
+        faults.clear()
+        faults[name] = body, headers
+        if number:
+            phone.click("#retry")
+        else:
+            phone.goto(host)
+            phone.fill("#source", "하나")
+        expect(phone.locator("#message")).to_contain_text(re.compile(f"load {name}: .*{said}"))
+    faults.clear()
+    phone.click("#retry")
+    expect(phone.locator("#retry")).to_be_hidden()
+    phone.press("#source", "Enter")
+    expect(phone.locator("#translation")).to_have_text(model.translate("하나"))
+
+
+def test_the_files_of_two_exports_never_mix(phone, host, faults, tmp_path, monkeypatch):
+    from playwright.sync_api import expect
+
+    def assert_page_writes(output):
+        phone.fill("#source", "하나")
+        phone.keyboard.press("Enter")
+        expect(phone.locator("#translation")).to_have_text(output)
+
+    expect.set_options(timeout=30_000)
+    old, new = (ks.load(FORMAT_1 / name) for name in ("subwords.keras", "lookups.keras"))
+    old.export(site := tmp_path / "site", "web")
+    old_files = {name: (site / name).read_bytes() for name in ("pipeline.js", "weights.bin")}
+    assert translated(phone, host, "하나") == old.translate("하나")
+    phone.goto(host)
+    assert_page_writes(old.translate("하나"))
+
+    # Another model is exported by another release, whose pipeline.js adds a mark to each output.
+    scripts = [Path(shutil.copy(script, tmp_path)) for script in web._SCRIPTS]
+    with open(tmp_path / "pipeline.js", "a") as file:
+        file.write("const usual = joined; joined = (...given) => `${usual(...given)}!`;")
+    monkeypatch.setattr(web, "_SCRIPTS", scripts)
+    new.export(site, "web")
+    expected = f"{new.translate('하나', verbose=False)}!"
+
+    with pytest.raises(Exception, match="from different exports. Reload"):
+        translated(phone, host, "하나")
+    assert translated(phone, host, "하나") == expected
+
+    message = phone.locator("#message")
+    phone.goto(host)  # The browser still has the old page.
+    expect(message).to_contain_text("from another export")
+    for name, content in old_files.items():  # The host has not yet got this new file.
+        faults[name] = content, {}
+        phone.click("#retry")
+        expect(message).to_contain_text(f"{name}: it is damaged, or from another export")
+        faults.clear()
+    phone.reload()
+    assert_page_writes(expected)

@@ -8,7 +8,7 @@ export const ENGINE_FILES = ["onnxruntime.wasm", "weights.bin", "encode.onnx", "
 
 /** The encoder, and one step of the decoder. */
 export class Engine {
-  /** @param {ArrayBuffer[]} files The contents of `ENGINE_FILES`. */
+  /** @param {Uint8Array[]} files The contents of `ENGINE_FILES`. */
   static async create([wasm, weights, encoder, decoder]) {
     env.wasm.wasmBinary = wasm;
     env.wasm.numThreads = 1; // More would need headers that a plain file host does not send.

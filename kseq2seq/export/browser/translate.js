@@ -9,12 +9,24 @@
  */
 
 import { beamSearch } from "./beam.js";
+import { crc32, download } from "./download.js";
 import { ENGINE_FILES, Engine } from "./engine.js";
 import { cutOffTags, joined, Pipeline } from "./pipeline.js";
 import { clean, Tokenizer } from "./tokenizer.js";
 import { WordList } from "./word_list.js";
 
 /** @import { Description, Hypothesis, Options, Segment } from "./types.js" */
+
+/** An export writes the version of its scripts here, and into its text.json. */
+const SCRIPTS_VERSION = "{{ scripts_version }}";
+
+/**
+ * The parts of text.json that tie an export's files together.
+ * @typedef {object} Contents
+ * @property {string} export_id index.html holds the same.
+ * @property {string} scripts_version
+ * @property {Record<string, number>} checksums The CRC-32 of each of `ENGINE_FILES`.
+ */
 
 export class Translator {
   /**
@@ -24,20 +36,38 @@ export class Translator {
    */
   static async load(folder, onProgress) {
     const base = new URL(String(folder).replace(/([^/])$/, "$1/"), location.href);
-    let bytes = 0;
-    /** @param {number} more */
-    const count = (more) => {
-      bytes += more;
-      onProgress?.(bytes);
-    };
-    const [text, ...files] = await Promise.all(
-      ["text.json", ...ENGINE_FILES].map((name) => download(new URL(name, base), count)),
+    /** @type {Map<string, number>} */
+    const arrived = new Map();
+    /** @type {(name: string, isRight: (bytes: Uint8Array) => boolean) => Promise<Uint8Array>} */
+    const get = (name, isRight) =>
+      download(new URL(name, base), isRight, (count) => {
+        arrived.set(name, count);
+        onProgress?.([...arrived.values()].reduce((a, b) => a + b));
+      });
+
+    /** @type {Description & Contents} */
+    const model = parsed(await get("text.json", (bytes) => parsed(bytes)?.format === "web"));
+    if (model.scripts_version !== SCRIPTS_VERSION) {
+      // Reloading a page does not renew the browser's copy of a script, and this does.
+      await download(new URL(import.meta.url), () => true).catch(() => {});
+      throw Error("translate.js and text.json are from different exports. Reload the page.");
+    }
+    const files = await Promise.all(
+      ENGINE_FILES.map((name) => {
+        const checksum = model.checksums[name];
+        return get(`${name}?v=${checksum}`, (bytes) => crc32(bytes) === checksum);
+      }),
     );
-    return new Translator(JSON.parse(new TextDecoder().decode(text)), await Engine.create(files));
+    const engine = await Engine.create(files).catch((cause) => {
+      throw Error("This browser cannot run onnxruntime.wasm. Update it, or free some memory.", {
+        cause,
+      });
+    });
+    return new Translator(model, engine);
   }
 
   /**
-   * @param {Description} model
+   * @param {Description & Contents} model
    * @param {Engine} engine
    */
   constructor(model, engine) {
@@ -119,19 +149,14 @@ export class Translator {
   }
 }
 
-/** @type {(address: URL, count: (bytes: number) => void) => Promise<ArrayBuffer>} */
-async function download(address, count) {
-  // The host is asked whether a cached file is current, or two exports' files could be mixed.
-  const response = await fetch(address, { cache: "no-cache" }).catch(() => undefined);
-  if (!response?.ok || !response.body) {
-    const reason = response ? `error ${response.status}` : "no answer";
-    throw Error(`Cannot load ${address} (${reason}). Check that the whole folder is there.`);
+/**
+ * The value of a JSON file, or null if it is none.
+ * @param {Uint8Array} bytes
+ */
+function parsed(bytes) {
+  try {
+    return JSON.parse(new TextDecoder().decode(bytes));
+  } catch {
+    return null;
   }
-  const counter = new TransformStream({
-    transform(chunk, controller) {
-      count(chunk.length);
-      controller.enqueue(chunk);
-    },
-  });
-  return new Response(response.body.pipeThrough(counter)).arrayBuffer();
 }

@@ -1,7 +1,7 @@
 /**
  * Runs the model for index.html, in a thread of its own, and answers as the server's /explain does.
  *
- * While it loads, it posts `{ bytes }`, and then `{ isReady }` or `{ error }`. Each message to it
+ * While it loads, it posts `{ bytes }`, and then `{ exportId }` or `{ error }`. Each message to it
  * is a text, and comes with a port for the reply, which is `{ explanation }` or `{ error }`.
  */
 
@@ -44,7 +44,7 @@ function serve(translator) {
       port.postMessage({ error: error instanceof Error ? error.message : String(error) });
     }
   };
-  postMessage({ isReady: true });
+  postMessage({ exportId: translator.model.export_id });
 }
 
 /**
