@@ -1,12 +1,14 @@
 """The page for trying a model, and what it is sent for each text."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.export.page import render_page
 from kseq2seq.inference.notices import cut_notice
 from kseq2seq.inference.translator import Translator
+from kseq2seq.text.pipeline import Segment
 
 _SHOWN_OUTPUTS = 3
 _MOST_WEIGHTS = 5_000
@@ -28,16 +30,29 @@ def explanations(model: Translator, options: dict[str, Any], texts: list[str]) -
     def explained(text: str, hypotheses: list[Hypothesis]) -> dict[str, Any]:
         notices = model.notices([text], split_sentences=chosen.split_sentences)
         cut = cut_notice([not hypotheses[0].finished], "text")
+        translated = hypotheses[0].segments
+        segments = model._search_batch([text], options).sources.segments if translated else []
         return {
             "outputs": [*map(_shown, hypotheses)],
             "segments": [
-                {"source": source, "outputs": [*map(_shown, own)]}
-                for source, own in hypotheses[0].segments
+                {"source": source, "before": gap, "outputs": [*map(_shown, own)]}
+                for (source, own), gap in zip(translated, _gaps(segments), strict=True)
             ],
             "notices": [*notices, cut] if cut else notices,
         }
 
     return [*map(explained, texts, found)]
+
+
+def _gaps(segments: list[Segment]) -> Iterator[str]:
+    """For each translated segment, what has come through untouched since the one before it."""
+    gap = ""
+    for segment in segments:
+        gap += segment.before
+        if segment.text or segment.answer:
+            yield gap
+            gap = ""
+        gap += segment.after
 
 
 def _shown(hypothesis: Hypothesis) -> dict[str, Any]:

@@ -39,6 +39,7 @@ def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
     texts = ["1 2 3\n4 x", "", "1 2 3\n" * 30]
     two, blank, many = json.loads(json.dumps(page.explanations(trained, {}, texts)))
     assert [segment["source"] for segment in two["segments"]] == ["1 2 3", "4 x"]
+    assert [segment["before"] for segment in two["segments"]] == ["", "\n"]
     first, second = (segment["outputs"] for segment in two["segments"])
     assert two["outputs"][0]["text"] == f"3 2 1\n{second[0]['text']}"
     assert (len(first), first[0]["flags"], second[0]["flags"]) == (3, [], ["unseen"])
@@ -55,6 +56,15 @@ def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
     [cut] = page.explanations(trained, {"max_length": 2}, ["1 2 3"])
     assert "cut" in cut["outputs"][0]["flags"]
     assert "length limit cut the output" in cut["notices"][0]
+
+
+def test_the_gaps_and_the_best_outputs_make_up_the_translation(namer):
+    [found] = page.explanations(
+        namer, {}, ["🐱 the bara sees the dani.\n35,000\nthe dani sees. 🐱"]
+    )
+    pieces = [each["before"] + each["outputs"][0]["text"] for each in found["segments"]]
+    assert "35,000" in found["segments"][1]["before"]
+    assert "".join(pieces) + " 🐱" == found["outputs"][0]["text"]
 
 
 @pytest.fixture
@@ -82,7 +92,7 @@ def answer(text, tokens, source_tokens):
     attention = np.full([len(tokens), len(source_tokens)], 0.02).tolist()
     output = {"text": text, "tokens": tokens, "source_tokens": source_tokens}
     output |= {"attention": attention, "confidence": 0.5, "flags": []}
-    segments = [{"source": text, "outputs": [output]}]
+    segments = [{"source": text, "before": "", "outputs": [output]}]
     return {"explanations": [{"outputs": [output], "segments": segments, "notices": []}]}
 
 
@@ -135,3 +145,31 @@ def test_an_old_result_never_stands_under_a_new_text_and_errors_are_told_apart(m
         tab.fill("#tags", tags)
         tab.keyboard.press("Enter")
         expect(message).to_contain_text(said)
+
+
+@pytest.mark.slow
+def test_a_chosen_output_is_kept_and_copied(mocked):
+    from playwright.sync_api import expect
+
+    def segment(before, *texts):
+        outputs = [{"text": text, "confidence": 0.5, "flags": []} for text in texts]
+        outputs[-1]["flags"] = ["cut"]
+        return {"source": "source", "before": before, "outputs": outputs}
+
+    tab = mocked.tab
+    segments = [segment("🐱 <a> ", "a", "b"), segment("\n", "c", "d")]  # The gap has an "a" too.
+    explanation = {"outputs": [{"text": "🐱 <a> a\nc!"}], "segments": segments}
+    mocked.send("text").fulfill(json={"explanations": [explanation]})
+    tab.click("#copy")
+    tab.get_by_role("radio").last.check()
+    expect(tab.locator("#copy")).to_have_text("Copy")
+    expect(tab.locator(".flagged")).to_have_text("b")
+    tab.select_option("#segment", index=1)
+    expect(tab.get_by_role("radio").first).to_be_checked()
+    tab.select_option("#segment", index=0)
+    expect(tab.get_by_role("radio").last).to_be_checked()
+    expect(tab.locator("#warnings")).to_contain_text("⚠")
+    tab.click("#copy")
+    tab.fill("#source", "")
+    tab.keyboard.press("Control+V")
+    expect(tab.locator("#source")).to_have_value("🐱 <a> b\nc!")

@@ -384,12 +384,13 @@ def test_the_page_in_a_browser_with_the_real_server(server, phone):
     expect(rows).to_have_text(["5", "4", "(end)"])
     second = phone.locator("#outputs bdi").nth(1)
     second.click()
-    expect(rows).to_have_text([*second.inner_text().split(), "(end)"])
+    chosen = second.inner_text()
+    expect(rows).to_have_text([*chosen.split(), "(end)"])
 
     phone.click("#copy")
     phone.fill("#source", "")
     phone.keyboard.press("Control+V")
-    expect(phone.locator("#source")).to_have_value("3 2 1\n\n5 4")
+    expect(phone.locator("#source")).to_have_value(f"3 2 1\n\n{chosen}")
 
     for text, place, said in [
         ("1 <img/src=x>", "#warnings", "training never showed"),

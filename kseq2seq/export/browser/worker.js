@@ -28,17 +28,22 @@ function serve(translator) {
     const [port] = event.ports;
     try {
       const segments = translator.pipeline.segments(event.data);
-      const found = [];
+      const translated = [];
+      const best = [];
+      let before = ""; // What has come through untouched since the last translated segment.
       for (const segment of segments) {
         await new Promise((resolve) => setTimeout(resolve)); // A newer text may be waiting.
         if (latest !== event) return;
-        found.push({ source: segment.source, outputs: await outputsOf(translator, segment) });
+        const outputs = await outputsOf(translator, segment);
+        best.push(outputs[0]?.text ?? "");
+        before += segment.before;
+        if (outputs.length) {
+          translated.push({ source: segment.source, before, outputs });
+          before = "";
+        }
+        before += segment.after;
       }
-      const text = joined(
-        segments,
-        found.map(({ outputs }) => outputs[0]?.text ?? ""),
-      );
-      const translated = found.filter(({ outputs }) => outputs.length);
+      const text = joined(segments, best);
       port.postMessage({ explanation: { outputs: [{ text }], segments: translated } });
     } catch (error) {
       port.postMessage({ error: error instanceof Error ? error.message : String(error) });
