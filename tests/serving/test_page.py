@@ -173,3 +173,14 @@ def test_a_chosen_output_is_kept_and_copied(mocked):
     tab.fill("#source", "")
     tab.keyboard.press("Control+V")
     expect(tab.locator("#source")).to_have_value("🐱 <a> b\nc!")
+
+
+@pytest.mark.slow
+def test_an_enter_that_ends_a_composition_sends_nothing(mocked):
+    for details, said in [
+        ({"isComposing": True, "keyCode": 229}, ""),
+        ({"isComposing": False, "keyCode": 229}, ""),  # This is how Safari reports it.
+        ({"isComposing": False, "keyCode": 13}, "Type a text first."),
+    ]:
+        mocked.tab.dispatch_event("#source", "keydown", {"key": "Enter"} | details)
+        assert mocked.tab.inner_text("#message") == said
