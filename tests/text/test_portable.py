@@ -47,24 +47,11 @@ def test_a_refusal_gives_the_remedy(remedy, patterns):
 
 def accepted_patterns(count):
     """Random patterns, from pieces of which many are read differently."""
-    pieces = [
-        *r"a a b 1 _ é 가 🐱 . . - , : & ~ ^ $ [ [ [^ ] ] ] { } ( ( (?: ) ) ) | | * + ? ?".split(),
-        *r"\d \D \w \W \s \S \b \B \n \v \xe9 \. \- \] \{ \\ \_ \é \/ \A \1 a-é [:alpha:]".split(),
-        *(
-            "{2}",
-            "{0}",
-            "{1,}",
-            "{0,2}",
-            "{,2}",
-            "{01}",
-            " ",
-            r"\ ",
-            "\n",
-            "\\\n",
-            "(a|ab)",
-            "(b|)",
-        ),
-    ]
+    listed = r"""
+        a a b 1 _ é 가 🐱 . . - , : & ~ ^ $ [ [ [^ ] ] ] { } ( ( (?: ) ) ) | | * + ? ? (a|ab) (b|)
+        \d \D \w \W \s \S \b \B \n \v \xe9 \. \- \] \{ \\ \_ \é \/ \A \1 a-é [:alpha:]
+        {2} {0} {1,} {0,2} {,2} {01}"""
+    pieces = [*listed.split(), " ", "\\ ", "\n", "\\\n"]
     draw, patterns = random.Random(0), set()
     while len(patterns) < count:
         pattern = "".join(draw.choices(pieces, k=draw.randint(1, 6)))

@@ -1,0 +1,77 @@
+"""The browser's beam search, in Node.js, against that of translate.py. A table is the model."""
+
+import itertools
+import json
+
+import numpy as np
+import pytest
+from javascript import node
+from toys import PLAINEST, tiny_model
+
+import kseq2seq as ks
+from kseq2seq.export.program import write_program
+from kseq2seq.export.runtime.bans import Bans
+from kseq2seq.export.runtime.beam import BeamSearch
+from kseq2seq.export.web import spelling_tables
+
+STATES = 307
+"""With few states, two outputs would take the same steps in another order, and tie."""
+
+SEARCH = """({ beamSearch }, model, table, jobs) => Promise.all(jobs.map(([source, options]) => {
+    const logProbs = table.map((row) => Float32Array.from(row));
+    let states = [source.length];
+    const step = async (prefixes) => {
+        states = prefixes.map(({ parent, ids }) =>
+            (3 * states[parent] + (ids.at(-1) ?? model.sos)) % table.length);
+        return { logProbs: states.map((state) => logProbs[state]), attention: [] };
+    };
+    return beamSearch(model, step, source, options);
+}))"""
+
+
+class TableEngine:
+    """The same model as in `SEARCH`: a state, which each token changes, picks a table's row."""
+
+    def __init__(self, table):
+        self.table = table
+
+    def encode(self, ids):
+        return {"state": np.array([ids.shape[1] - 1])}
+
+    def step(self, inputs):
+        states = (3 * inputs["state"] + inputs["token"]) % STATES
+        return {"state": states, "log_probs": self.table[states]}
+
+
+def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
+    tokenizer = ks.SubwordTokenizer.train(["a b"], placeholders=True)
+    names = ks.Placeholders.for_names(ks.Corpus(["a"], ["b"]))
+    graphs = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=0.1, **PLAINEST)._graphs
+    write_program(graphs, tmp_path, graphs.options({}), "onnx")
+    model = json.loads((tmp_path / "text.json").read_text("utf-8"))
+    model |= {"spelling": spelling_tables(graphs.codec.spelling), "length_slack": 2}
+    model["length_ratio"] = 1.5
+    sos, eos, placeholders = model["sos"], model["eos"], model["placeholders"]
+
+    # The likely tokens are those that the rules of an output have something to say about.
+    likely = ["<unk>", "</s>", "▁", "a", "b", "<0xEA>", "<0xF0>", "<0xB0>", "<0x9F>"]
+    logits = np.random.default_rng(0).normal(0, 1.5, [STATES, tokenizer.vocabulary_size])
+    logits[:, [*map(tokenizer.vocabulary.index, likely), *placeholders]] += 7
+    table = np.float32(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+
+    sources = [[9], [9, 9], [9] * 5, placeholders[:1], [9, *placeholders[:2]], placeholders * 2]
+    jobs = [
+        (source, {"beam_size": beam_size, "n_best": n_best, "length_penalty": penalty})
+        for source, (beam_size, n_best), penalty in itertools.product(
+            sources, [(1, 1), (2, 1), (3, 3), (8, 3)], [0.0, 0.6, 1.0]
+        )
+    ]
+    found = node("beam.js", SEARCH, model, table.tolist(), jobs)
+    bans = Bans(tmp_path / "rules.npz", eos, placeholders)
+    for (source, options), outputs in zip(jobs, found, strict=True):
+        search = BeamSearch(TableEngine(table), bans, sos, eos, **options)
+        limit = np.ceil(1.5 * (len(source) + 1)).astype(int) + 2
+        [expected] = search.run(np.array([[*source, eos]]), np.array([limit]))
+        assert [tuple(each["ids"]) for each in outputs] == [each.ids for each in expected], options
+        assert [each["score"] for each in outputs] == pytest.approx([x.score for x in expected])
+    assert {each["ids"][-1] == eos for outputs in found for each in outputs} == {True, False}
