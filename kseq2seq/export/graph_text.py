@@ -193,6 +193,7 @@ class GraphPipeline:
         if not self.rules.has_tags:
             return sources, tf.fill(tf.shape(sources), "")
         texts, tags = cut_off_tags(sources)
+        tags = rewrite(self.rules.separate_tags, tags)
         return texts, tf.where(_holds(sources, "\t"), "\t" + tags, "")
 
     def _cleaned(self, texts: tf.Tensor) -> tf.Tensor:

@@ -184,7 +184,7 @@ class TextCodec:
                 "as the translation presets do; or ask for a phrase with `required`."
             )
             checks.reject_if_on(reason, glossary=entries)
-        options = self.has_tags, split, dict(entries)
+        options = getattr(self.source_tokenizers[0], "tags", ()), split, dict(entries)
         writes_tokens = isinstance(self.target_tokenizer, WordTokenizer)
         return Pipeline(
             rules_for(habits, self.placeholders, *options, self._alphabet, writes_tokens)

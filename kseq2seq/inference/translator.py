@@ -240,7 +240,8 @@ class Translator:
         """
         codec, tokenizer = self._graphs.codec, self.source_tokenizer
         places = ("line", lines) if lines else ("text", None)
-        notices = [tag_notice(tokenizer, texts, *places)]
+        wholes = [codec.pipeline().whole(text).text for text in texts] if codec.has_tags else []
+        notices = [tag_notice(tokenizer, wholes, *places)]
         # With placeholders what is unseen comes through, and subwords spell it in bytes.
         if codec.placeholders is None and not isinstance(tokenizer.untagged(), SubwordTokenizer):
             segments = [*map(codec.pipeline(split_sentences).segments, texts)]

@@ -43,6 +43,9 @@ class Rules(NamedTuple):
     has_tags: bool
     """Whether what follows a tab, up to the line's end, is tags for the segments before it."""
 
+    separate_tags: Rewrites
+    """These put a `;` between tags that were typed with another separator, or with none."""
+
     clean: Rewrites
     segment: Rewrites
     """Given the text between `START` and `END`, these mark its protected spans and its segments."""
@@ -158,7 +161,7 @@ class Pipeline:
         """A source's text, and the rest, which begins with a tab or is blank."""
         source = re.sub("[\ud800-\udfff]", "?", source)  # UTF-8 cannot hold these.
         text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
-        return text, tab + tags
+        return text, tab + rewrite(self.rules.separate_tags, tags)
 
     def cleaned(self, text: str) -> str:
         """The text without what cannot be seen, and with training's form of each mark."""

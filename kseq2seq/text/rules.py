@@ -39,7 +39,7 @@ _INITIALS = r"\b(?:[A-Z]\.)+[A-Z]\b"
 def rules_for(
     habits: Habits,
     placeholders: Placeholders | None = None,
-    has_tags: bool = False,
+    tags: Sequence[str] = (),
     split_sentences: bool | None = None,
     glossary: Mapping[str, str] | None = None,
     known_letters: Collection[str] = (),
@@ -47,7 +47,7 @@ def rules_for(
 ) -> Rules:
     """The rules of a model that was trained on pairs with these habits.
 
-    `known_letters` are those of its vocabulary. It `writes_tokens` if spaces part those.
+    `tags` and `known_letters` are those of its vocabulary. It `writes_tokens` if spaces part those.
     """
     names = placeholders or Placeholders("", _NEVER, [], "NFC")
     letters, is_word = patterns.letters_of([*habits.scripts, "COMBINING"]), habits.unit == "word"
@@ -74,12 +74,13 @@ def rules_for(
     }
     alone = f"|^[{letter_class(habits.marks.alone)}]$" if habits.marks.alone else ""
     return Rules(
-        has_tags=has_tags,
+        has_tags=bool(tags),
+        separate_tags=_separating(tags) if tags else [],
         clean=clean,
         segment=[
             *(finding_terms(entries, protected, cases_of) if entries else ()),
             *(() if habits.writes_sounds else patterns.protecting(protected)),
-            *_segmenting(habits, letters, has_tags, split_sentences, writes_tokens),
+            *_segmenting(habits, letters, bool(tags), split_sentences, writes_tokens),
         ],
         memory=[],
         glossary={lower(term): translation for term, translation in entries.items()} | entries,
@@ -106,6 +107,13 @@ def rules_for(
         # No space belongs just inside a pair of tags or brackets.
         tidy=[(r"(<[A-Za-z][^<>]*>|[(\[]) ", r"\1"), (r" (</[A-Za-z]|[)\]])", r"\1")],
     )
+
+
+def _separating(tags: Sequence[str]) -> Rewrites:
+    """`V, PST` becomes `V;PST` and `1SG.PRS` becomes `1;SG;PRS`, but a known tag stays whole."""
+    joined = sorted((tag for tag in tags if re.search(r"[., ]|\b[0-9][A-Za-z]", tag)), key=len)
+    whole = "|".join(map(re.escape, reversed(joined))) or _NEVER
+    return [(rf"({whole})(?:[.,; \t]|$)|\b([0-9])([A-Za-z])|[., ]", r"\1\2;\3")]
 
 
 def _cleaning(habits: Habits, letters: str) -> Rewrites:

@@ -60,6 +60,7 @@ CORPORA = {
     "spellings": copied(["toraj", "mu", "bukve", "ſo", "v'", ",", "."]),
     "sounds": ks.Corpus(["we're", "cats", "it"], ["wɪɹ", "kæts", "ɪt"]),
     "verbs": verbs(40),
+    "glosses": ks.Corpus(["go\t1;SG;PRS", "see\tV.PTCP;PST", "do\t3;PL"], ["go", "seen", "do"]),
     "digits": NUMBERS,
     "emoji": ks.Corpus([chr(0x1F400 + n) for n in range(250)], ["animal"] * 250),
     "phrases": copied(["ice", "cream", "tea", "cake", "iced tea"]),
@@ -87,7 +88,7 @@ def codec(name):
         placeholders.protect(r":\w+:")
     if name == "spellings":
         placeholders = ks.Placeholders.for_letters(tokenizer)
-    if name == "verbs":
+    if name in ("verbs", "glosses"):
         tokenizer = ks.TaggedTokenizer.around(tokenizer, corpus.sources)
     made = TextCodec([tokenizer], tokenizer.untagged(), placeholders, Observations())
     made.observe(corpus)

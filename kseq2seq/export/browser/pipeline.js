@@ -53,7 +53,9 @@ export class Pipeline {
     const valid = source.match(UP_TO_TRAILING) ? source.replace(/\p{Surrogate}/gu, "?") : "";
     if (!this.rules.has_tags) return this.#segments(valid, "");
     const sources = valid.match(/[^\t]*\t[^\n]*|[^\t]+/g) ?? [""];
-    return sources.flatMap((each) => this.#segments(...cutOffTags(each)));
+    return sources
+      .map(cutOffTags)
+      .flatMap(([text, tags]) => this.#segments(text, rewrite(this.rules.separate_tags, tags)));
   }
 
   /**
@@ -118,7 +120,9 @@ export class Pipeline {
     if (!finds(rules.readable, text)) {
       if (segment.answer || !source) return segment;
       const isKept = rules.keeps_unreadable || marked.includes(OPEN);
-      return isKept ? { ...segment, after: unmarked(marked) + after } : { ...segment, isLost: true };
+      return isKept
+        ? { ...segment, after: unmarked(marked) + after }
+        : { ...segment, isLost: true };
     }
     if (!rules.has_placeholders) [text, originals] = [unmarked(recased), []];
     const [sentence, hasAddedStop] = this.#asSentence(text);
@@ -163,7 +167,9 @@ export class Pipeline {
   #withTerms(marked) {
     return marked.replace(compiled(PROTECTED), (span) => {
       const term = span.slice(1, -1);
-      return OPEN + (this.glossary.get(term) ?? this.glossary.get(this.#lower(term)) ?? term) + CLOSE;
+      return (
+        OPEN + (this.glossary.get(term) ?? this.glossary.get(this.#lower(term)) ?? term) + CLOSE
+      );
     });
   }
 
