@@ -17,7 +17,7 @@ def purpose_of(graphs: InferenceGraphs, split_sentences: bool | None) -> str:
     sentence = "This model reads text"
     if source_script:
         sentence += f" in {source_script} script"
-    if unit != "text":
+    if unit != "text" and not graphs.codec.has_tags:
         sentence += f", {unit} by {unit}"
     if graphs.codec.habits.writes_sounds:
         sentence += ", and writes how it is pronounced"

@@ -61,6 +61,8 @@ def write_site(
         checksums=checksums,
         spelling=spelling_tables(graphs.codec.spelling),
         keeps_numbers="numbers" not in graphs.codec.habits.rewritten,
+        reads_words=graphs.codec.habits.unit == "word",
+        units=graphs.codec.habits.units,
     )
     size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])
     site = Site(export_id, [script.name for script in scripts], version, size)

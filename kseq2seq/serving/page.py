@@ -49,7 +49,7 @@ def _gaps(segments: list[Segment]) -> Iterator[str]:
     gap = ""
     for segment in segments:
         gap += segment.before
-        if segment.text or segment.answer:
+        if segment.text or segment.answer or segment.is_lost:
             yield gap
             gap = ""
         gap += segment.after

@@ -26,6 +26,9 @@ export interface Description {
   rules: Rules;
   word_list: { words: Table<number>; ngrams: Table<number>; per_letter: number } | null;
   keeps_numbers: boolean;
+  reads_words: boolean;
+  /** kseq2seq's text/units.py explains them. */
+  units: string[];
   spelling: {
     /** For each token, 1 if it has no place in an output. */
     unwritable: number[];
@@ -52,7 +55,7 @@ export interface Side {
 
 /** kseq2seq's text/pipeline.py explains each. */
 export type Rules = Record<"clean" | "segment" | "protect" | "remove_stop" | "tidy", Rewrites> &
-  Record<"before_lower" | "before_upper", Rewrites> &
+  Record<"separate_tags" | "before_lower" | "before_upper", Rewrites> &
   Record<"glossary" | "usual_case", Table<string>> &
   Record<"has_tags" | "has_placeholders" | "keeps_unreadable" | "recases_originals", boolean> &
   Record<"cased_word" | "unusual_case" | "spans" | "signs" | "readable" | "unfinished", string> &

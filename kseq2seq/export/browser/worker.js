@@ -58,7 +58,11 @@ function serve(translator) {
  * @param {Segment} segment
  */
 async function outputsOf(translator, segment) {
-  if (segment.answer) return [{ text: segment.answer, confidence: 1, flags: ["memory"] }];
+  if (segment.isLost) return [{ text: "", confidence: null, flags: ["unseen"] }];
+  if (segment.answer) {
+    const shown = segment.answers.slice(0, SHOWN_OUTPUTS);
+    return shown.map(([text, confidence]) => ({ text, confidence, flags: ["memory"] }));
+  }
   const { source, target, tags, eos } = translator.model;
   const sourceVocabulary = [...source.vocabulary, ...(tags ?? []).map((tag) => `[${tag}]`)];
   const hypotheses = await translator.search(segment, { n_best: SHOWN_OUTPUTS });
@@ -91,17 +95,36 @@ function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, sou
     [...(form ? x.normalize(form) : x).toLowerCase()].filter((c) => !alphabet.includes(c));
   /** @type {(x: string) => string[]} */
   const numbers = (x) => x.match(/[0-9]+/g) ?? [];
+  /** @param {string} x */
+  const mayBeNoName = (x) => /^\p{Lu}\p{Ll}*$/u.test(x) && segment.source.includes(x);
   // The attention that each token of the text got, over all steps. The tags follow those tokens.
   const coverage = source
     .filter((id) => attention.length && id < model.source.vocabulary.length)
     .map((_, column) => sum(attention.map((row) => row[column])));
   const areRaised = {
     unseen: unseen(text).some((character) => !unseen(output).includes(character)),
+    name: !model.reads_words && segment.originals.some(mayBeNoName),
     cut: ids.at(-1) !== model.eos,
     number: model.keeps_numbers && numbers(text).some((x) => !numbers(output).includes(x)),
-    dropped: seemsDropped(coverage),
+    unit: segment.originals.length > 0 && mayHaveLostAUnit(segment.source, output, model.units),
+    dropped: !model.reads_words && seemsDropped(coverage),
   };
   return Object.entries(areRaised).flatMap(([flag, isRaised]) => (isRaised ? flag : []));
+}
+
+/**
+ * Whether the source has a unit that training does not show, or the output lacks its word.
+ * @type {(source: string, output: string, units: string[]) => boolean}
+ */
+function mayHaveLostAUnit(source, output, units) {
+  const written = ["", ...(output.toLowerCase().match(/\p{L}+/gu) ?? [])];
+  const met = units
+    .map((unit) => unit.split(" "))
+    .filter(([, word = ""]) => written.includes(word));
+  return [...source.matchAll(/([0-9]+)(\p{Lo}+)/gu)].some(([, digits, letters]) => {
+    const found = (digits.length === 4 ? "0000" : "0") + letters;
+    return !met.some(([unit]) => found.startsWith(unit));
+  });
 }
 
 /**
