@@ -127,12 +127,12 @@ def inflector_folder(tmp_path_factory):
     """The words preset, trained on `toys.verbs`."""
     size = {"units": 24, "embedding_dim": 24, "dropout": 0.05, "learning_rate": 0.015}
 
-    def make():
-        out = tmp_path_factory.mktemp("inflector")
+    def write(out):
         length = {"epochs": 1, "steps_per_epoch": 250, "batch_size": 16}
-        return ks.train(verbs(200), out, preset="words", verbose=0, **size, **length)
+        ks.train(verbs(200), out, preset="words", verbose=0, **size, **length)
 
-    return shared_model(tmp_path_factory, "inflector", make).parent
+    with in_one_thread():
+        return shared(tmp_path_factory, "inflector/run", write)
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from typing import Any
 
 from kseq2seq import plots, reports
 from kseq2seq.cli.cluster import cluster
-from kseq2seq.cli.reading import direction_notice, read_glossary, read_pairs, read_table_of
+from kseq2seq.cli.reading import read_glossary, read_pairs, read_table_of
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
@@ -30,6 +30,7 @@ from kseq2seq.recipes import training
 from kseq2seq.recipes.corrections import add_corrections
 from kseq2seq.recipes.settings import Settings
 from kseq2seq.recipes.target_text import read_target_text
+from kseq2seq.reports.scoring import direction_notice
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
 
@@ -83,7 +84,7 @@ def correct(args: Namespace) -> None:
     """Add pairs to a training folder's corrections, which outrank the model. Nothing is trained."""
     pairs = read_pairs(args.pairs, args, has_only_entries=True)
     file = add_corrections(Path(args.folder), pairs)
-    _note(*pairs.notes, direction_notice(pairs, args.folder))
+    _note(*pairs.notes)
     source, target = pairs[0]
     print(f"Added {len(pairs):,} to {file}, beginning with {source!r:.70} → {target!r:.70}.")
 
@@ -94,12 +95,14 @@ def evaluate(args: Namespace) -> None:
     options |= {"outputs": args.outputs, "report": args.report, "tokenize": args.tokenize}
     name = " + ".join(Path(os.path.abspath(path)).name for path in args.model_paths)
     report = reports.evaluate(_load(args), corpus, name=name, **options)
-    report["notices"] += filter(None, [direction_notice(corpus, args.model_paths[0])])
     if args.json:
         print(json.dumps(report))
         return
     rows = {name: report[name] for name in ("pairs", "sources")}
-    for name, signature in report["signatures"].items():
+    if report["scored"] == "tokens":
+        rows["scored"] = "over tokens: a word counts each time that it occurs"
+    for name in report["metrics"]:
+        signature = report["signatures"][name]
         rivals = {rival: scores[name] for rival, scores in report["baselines"].items() if scores}
         rows[name] = f"{_beside_baselines(report[name], rivals)}  {signature}"
         if name == report["leading metric"]:
@@ -116,7 +119,6 @@ def compare(args: Namespace) -> None:
     """Say how two models differ, in their settings, their scores and their outputs."""
     corpus, options = read_pairs(args.pairs, args), _search_options(args)
     report = reports.compare(args.first, args.second, corpus, tokenize=args.tokenize, **options)
-    report["notices"] += filter(None, [direction_notice(corpus, args.first)])
     if args.json:
         print(json.dumps(report))
         return
@@ -142,7 +144,7 @@ def score(args: Namespace) -> None:
     corpus, model = read_pairs(args.pairs, args), _load(args)
     check_tags(model.source_tokenizer, corpus)
     checked_ids(model.source_tokenizer, corpus.sources, corpus)
-    _note(*corpus.notes, direction_notice(corpus, args.model_paths[0]))
+    _note(*corpus.notes, direction_notice(model, corpus))
     for result in model.score(corpus.sources, corpus.targets):
         print(f"{result.log_prob:.4f}")
 
@@ -163,7 +165,13 @@ def plot(args: Namespace) -> None:
 def export(args: Namespace) -> None:
     """Write a SavedModel, text in and text out; a folder for LiteRT or ONNX; or a web page."""
     options = _search_options(args)
-    _load(args).export(args.directory, args.format, verbose=False, int8=args.int8, **options)
+    model = _load(args)
+    model.export(args.directory, args.format, verbose=False, int8=args.int8, **options)
+    if word_list := model.observed.word_list:
+        _note(
+            f"The export holds {len(word_list.words):,} words of --target-text, as plain text: "
+            "all those of a list, and the common ones of running text."
+        )
     print(args.directory)
 
 

@@ -3,7 +3,6 @@
 import argparse
 import re
 import warnings
-from pathlib import Path
 from typing import Any
 
 from kseq2seq.common import checks
@@ -12,7 +11,6 @@ from kseq2seq.data.readers.files import STANDARD_INPUT
 from kseq2seq.data.readers.lines import read_parallel
 from kseq2seq.data.readers.table import read_entries, read_table
 from kseq2seq.data.stream import stream_parallel, stream_table
-from kseq2seq.recipes.folder import VALID_FILE, read_record
 
 _LAYOUT = ("columns", "features", "delimiter", "header", "quoting")
 _OPTION = re.compile(rf"`({'|'.join(_LAYOUT)})(?:=\w+)?`(?: \((--[^)]+)\))?")
@@ -137,30 +135,3 @@ def read_glossary(table: Corpus | str, encoding: str = "utf-8") -> dict[str, str
                 f"{glossary[term]!r:.40}. Keep one."
             )
     return glossary
-
-
-def direction_notice(corpus: Corpus, model_path: str) -> str | None:
-    """Says so if the pairs are read the other way round than those that trained the model."""
-    folder = Path(model_path) if Path(model_path).is_dir() else Path(model_path).parent
-    then, now = read_record(folder).get("reading", {}), corpus.reading
-    # `train` wrote its validation pairs the right way round, whatever their file is called now.
-    split_off = set(read_table(file)) if then and (file := folder / VALID_FILE).exists() else set()
-    if 2 * len(set(corpus).intersection(split_off)) > len(split_off):
-        return None
-    for before, after in zip(_sides(then), _sides(now), strict=True):
-        if before and after and set(before) == set(after) and len(set(after)) == 2:
-            how = "with" if then["swapped"] else "without"
-            notice = (
-                f"The model was trained {how} --swap, from {before[0]} to {before[1]}, but these "
-                "pairs are read the other way round. If that is a mistake, add or drop --swap."
-            )
-            return None if before == after else notice
-    return None
-
-
-def _sides(reading: dict[str, Any]) -> list[list[str] | None]:
-    """The source and the target by their columns' names, their files' suffixes, and positions."""
-    suffixes = [Path(name.removesuffix(".gz")).suffix for name in reading.get("files", ())]
-    positions = [f"column {index}" for index in reading.get("columns") or (0, 1)] if reading else []
-    ways = [reading.get("column_names"), suffixes, positions]
-    return [way[::-1] if way and reading.get("swapped") else way for way in ways]

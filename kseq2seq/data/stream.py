@@ -12,7 +12,7 @@ from kseq2seq.data.corpus import Corpus, gather
 from kseq2seq.data.readers.files import is_pipe, name_of
 from kseq2seq.data.readers.lines import open_parallel
 from kseq2seq.data.readers.reader import Reader
-from kseq2seq.data.readers.table import open_table
+from kseq2seq.data.readers.table import Features, open_table
 
 Shards = FilePath | Sequence[FilePath]
 
@@ -147,7 +147,7 @@ def stream_table(
     path: Shards,
     *,
     columns: Sequence[str] | Sequence[int] | None = None,
-    features: str | int | None = None,
+    features: Features = None,
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,

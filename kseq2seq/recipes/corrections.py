@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kseq2seq.common.storage import MODEL_FILE, load
 from kseq2seq.data.corpus import Corpus
+from kseq2seq.data.direction import seem_swapped
 from kseq2seq.data.tags import TaggedTokenizer, check_tags, text_of
 from kseq2seq.inference import corrections
 
@@ -15,7 +16,8 @@ def add_corrections(folder: Path, pairs: Corpus) -> Path:
             f"{folder} is not a training folder. Corrections are kept beside a model, so name the "
             f"folder that holds {MODEL_FILE}."
         )
-    tokenizer = load(folder / MODEL_FILE).source_tokenizer
+    model = load(folder)
+    tokenizer = model.source_tokenizer
     check_tags(tokenizer, pairs)
     has_tags = isinstance(tokenizer, TaggedTokenizer)
     for line, (source, target) in zip(pairs.lines, pairs, strict=True):
@@ -23,4 +25,11 @@ def add_corrections(folder: Path, pairs: Corpus) -> Path:
             raise ValueError(
                 f"{pairs.origin}, line {line:,}: a side is blank. Fill it, or delete the line."
             )
+    if seem_swapped(pairs, model.training_pairs):
+        source, target = pairs[0]
+        raise ValueError(
+            f"The pairs of {pairs.origin}, such as {source!r:.40} → {target!r:.40}, run the other "
+            "way than the training pairs. Add or drop --swap. If they are meant so, write them "
+            f"into {folder / corrections.CORRECTIONS_FILE} yourself."
+        )
     return corrections.add_corrections(folder, pairs, has_tags)

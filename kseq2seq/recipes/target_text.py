@@ -19,6 +19,7 @@ from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.kinds import are_single_words
 from kseq2seq.data.readers.files import name_of
 from kseq2seq.data.readers.lines import read_lines
+from kseq2seq.data.readers.plain_text import words_of_table
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.recipes.planning import Plan
@@ -31,7 +32,6 @@ _MARKER = "\x01 "
 """It begins each synthetic sentence, so that the model can tell those from the real ones."""
 
 _TEMPERATURE = 0.7
-_COUNT_OF_A_WORD = re.compile(r"[\t,;] ?[0-9.]+$")
 _JOINERS = "-'’_"
 
 
@@ -56,7 +56,7 @@ def read_target_text(text: Any, encoding: str = "utf-8") -> list[str]:
             f"{name} has {f'over {MAX_LINES:,} lines' if lines else 'no text'}. It should have "
             f"from 1 to {MAX_LINES:,} lines, each with a word, a sentence or a paragraph."
         )
-    if 2 * sum("\t" in _COUNT_OF_A_WORD.sub("", line) for line in lines) > len(lines):
+    if 2 * sum("\t" in line for line in words_of_table(lines) or lines) > len(lines):
         raise ValueError(
             f"{name} has columns. Keep only the text in the target's language; or, if these are "
             "pairs, pass them as `extra_pairs`."
@@ -69,7 +69,7 @@ def target_text_of(lines: list[str], plan: Plan) -> TargetText:
     targets = plan.sample.sample(2000).targets
     if not plan.has_words:
         return TargetText(_checked_entries(lines, targets))
-    lines = [_COUNT_OF_A_WORD.sub("", line) for line in lines]
+    lines = words_of_table(lines) or lines
     if are_single_words(targets):
         # In a list, a form may have several words. In running text, a short line is no entry.
         rows, longest = _words_in(lines), 3

@@ -260,7 +260,7 @@ def _stop(texts: list[str]) -> str:
 
 
 def _case(sources: list[str], has_dotless: bool) -> dict[str, Any]:
-    """What is usual in the case of words, if the sources are written in a script that has capitals."""
+    """What is usual in the case of words, if the sources' script has capitals."""
     upper, lower = (
         _share([is_in(text[0]) for text in sources]) for is_in in (str.isupper, str.islower)
     )

@@ -25,6 +25,7 @@ from kseq2seq.text.patterns import (
     script_of,
 )
 from kseq2seq.text.pipeline import OPEN
+from kseq2seq.text.portable import check_portable
 
 
 class _Pairs(Protocol):
@@ -85,19 +86,10 @@ class Placeholders:
         r"""Passes each match of a regular expression through, from now on. It needs no training.
 
         The model's file and its exports keep the rule. So the pattern must be one that TensorFlow
-        reads too: it has no look-around, back-reference or flag, and `\w` means ASCII.
+        and a browser read alike: it has no look-around, back-reference or flag, and `\w` means
+        ASCII.
         """
-        checks.instance("pattern", pattern, str, 'r":[a-z_]+:"')
-        try:
-            matches_nothing = re.compile(pattern).match("")
-        except re.error as error:
-            raise ValueError(f"`pattern` {pattern!r} is no regular expression: {error}.") from None
-        unescaped = re.sub(r"\\[^1-9uUNZ]", "_", pattern)
-        if matches_nothing or re.search(r"\(\?[^:]|\\|[*+?}]\+", unescaped):
-            raise ValueError(
-                f"`pattern` {pattern!r} must match at least one character, and have no "
-                r"look-around, back-reference, flag or \u. Write the characters themselves."
-            )
+        check_portable(checks.instance("pattern", pattern, str, 'r":[a-z_]+:"'))
         self.protected += (pattern,)
 
     def keep_private_all_but(self, tokenizer: _Vocabulary) -> None:

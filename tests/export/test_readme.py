@@ -54,6 +54,7 @@ def test_it_gives_the_scores_and_says_what_data_the_folder_holds(trained_file, i
         "**The model** | **12.3**",
         "Copying the source | 0.0",
     ]
+    assert "No score is recorded" in readme_of(model, "tf_saved_model", False, {"beam_size": 1})
     for said in ("1,200 validation pairs", "Lower is", "however rare", "written: 2 ", "words: 3 "):
         assert said in readme
 

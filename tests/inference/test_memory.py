@@ -1,14 +1,17 @@
 """What the user has written down is answered as written."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from toys import NUMBERS
+from toys import NUMBERS, ROOT, animals
 
 import kseq2seq as ks
 from kseq2seq.data.corpus import from_json_lines, write_json_lines
-from kseq2seq.inference import memory
+from kseq2seq.inference import corrections, memory
+
+INPUTS = ROOT / "tests" / "inputs"
 
 KNOWN = ks.Corpus(["1 2", "1 2", "1 2", "3 4", "5 6"], ["rare", "usual", "usual", "old", "old"])
 
@@ -25,7 +28,7 @@ def folder(trained_file, tmp_path):
 def test_a_corpus_a_dictionary_and_a_file_give_the_commonest_target(trained, write):
     file = write("memory.csv", "1 2,rare\n1  2,usual\n1 2,usual\n7,\n")
     for pairs in (KNOWN, {"1 2": "usual"}, file, str(file)):
-        assert trained.translate([" 1\u200b 2", "8 9"], memory=pairs) == ["usual", "9 8"]
+        assert trained.translate(["1\u200b 2", "8 9"], memory=pairs) == ["usual", "9 8"]
     file.write_text("1 2,changed\n")
     assert trained.translate("1 2", memory=file) == "changed"
     assert trained.translate("1 2", memory={"1 2": "one\nline\u00a0!"}) == "one line\u00a0!"
@@ -59,7 +62,7 @@ def test_corrections_outrank_a_memory_which_outranks_the_training_pairs(folder, 
     assert ks.load(folder / "model.keras").observed.folder is None
 
     exported = model._graphs.codec.exported_rules(ks.SearchOptions(memory=given))
-    assert exported.memory == {"3 4": "given", "5 6": "right", "7 8": '"a" #b'}
+    assert [[*table] for table in exported.memory] == [["7 8", "5 6"], ["3 4", "5 6"]]
     # A training target may be longer than the caller allows, but a correction still holds.
     assert model.translate(["1 2", "5 6"], max_length=9) == ["2 1", "right"]
 
@@ -87,18 +90,49 @@ def test_similar_sources_propose_answers_and_the_model_ranks_them(folder):
     assert model.translate("9 9", memory=False) == "9 9"
 
 
-def test_only_the_last_fit_is_answered_and_its_primary_corpus_comes_first(folder, monkeypatch):
-    monkeypatch.setattr("kseq2seq.inference.observations._MOST_PAIRS", 5)
+def test_only_the_primary_corpus_of_the_last_fit_is_answered(folder):
     observed = ks.load(folder).observed
-    extra = ks.Corpus(["1 2", *"abcdefgh"], ["extra"] * 9)
+    extra = ks.Corpus(["1 2", "5 6", "8"], ["extra", "old", "extra"])
     observed.remember(ks.Mixture(ks.Corpus(["1 2", "9"], ["new", "new"]), extra))
-    assert list(observed.last_pairs) == [
-        ("1 2", "new"),
-        ("9", "new"),
-        ("d", "extra"),
-        ("h", "extra"),
-    ]
-    assert observed.earlier_pairs == KNOWN[3:]
+    assert list(observed.last_pairs) == [("1 2", "new"), ("9", "new"), ("5 6", "old")]
+    assert list(observed.earlier_pairs) == [("3 4", "old"), ("8", "extra")]
+
+
+def test_an_answers_confidence_is_its_share_among_the_targets(folder):
+    usual, rare, own = ks.load(folder).search("1 2", n_best=3)
+    assert [usual.text, rare.text, own.text] == ["usual", "rare", "2 1"]
+    assert [usual.confidence, rare.confidence] == pytest.approx([2 / 3, 1 / 3])
+
+
+def test_targets_given_together_are_variants_until_a_later_correction(folder, run, write):
+    run("correct", folder, write("first.tsv", "7 8\tone\n7 8\ttwo\n"))
+    assert [each.text for each in ks.load(folder).search("7 8", n_best=3)] == ["one", "two", "8 7"]
+    run("correct", folder, write("second.tsv", "7  8\tthree\n"))
+    assert [each.text for each in ks.load(folder).search("7 8", n_best=2)] == ["three", "8 7"]
+
+
+def test_corrections_that_are_added_at_once_are_all_kept(tmp_path):
+    pairs = [(f"source {number}", "target") for number in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        [*pool.map(lambda pair: corrections.add_corrections(tmp_path, [pair], False), pairs)]
+    assert set(corrections.read_corrections(tmp_path, False)) == set(dict(pairs))
+
+
+def test_a_table_with_the_machines_output_and_its_correction_is_refused(folder, run):
+    assert "--columns" in run("correct", folder, INPUTS / "three_columns.csv", status=1)
+    assert not (folder / "corrections.tsv").exists()
+
+
+def test_the_direction_of_corrections_is_judged_from_their_texts(folder, run, write):
+    subjects = [f"{noun}{particle}" for noun in ("여권", "물", "책") for particle in "이은을만도"]
+    sources = [f"{subject} {verb}." for subject in subjects for verb in ("있어", "없어", "봐")]
+    korean = ks.Corpus(sources, animals(45).sources)
+    write_json_lines(folder / "trained_on.jsonl", korean)
+    forward = write("a.tsv", "여권이 좋아.\tthe bana sees no passport.\n")
+    assert "the other way than the training" in run("correct", folder, forward, "--swap", status=1)
+    assert "여권이 좋아.' → 'the bana" in run("correct", folder, forward)
+    notices = ks.evaluate(ks.load(folder), korean.swap())["notices"]
+    assert any("seem to run the other way" in notice for notice in notices)
 
 
 def test_evaluate_says_when_a_memory_has_answered(trained):
@@ -113,24 +147,23 @@ def test_edited_training_pairs_are_read_or_their_line_is_named(write):
         from_json_lines(write("trained_on.jsonl", '\n{"source": "a"}'))
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [("1 2\tx\n3 4\n", "line 2: a correction is"), ("1\t2\t3\n", "line 1: a correction is")],
-)
-def test_a_broken_line_of_the_corrections_is_named(content, message, write):
-    with pytest.raises(ValueError, match=message):
-        memory.read_corrections(write("corrections.tsv", content), has_tags=False)
+def test_a_note_is_ignored_and_a_line_with_a_blank_side_is_skipped(folder):
+    (folder / "corrections.tsv").write_text("7 8\tright\tasked Jo\n8 9\t\n")
+    with pytest.warns(UserWarning, match="Line 2 of corrections.tsv is skipped"):
+        assert ks.load(folder).translate(["7 8", "8 9"]) == ["right", "9 8"]
 
 
-def test_corrections_keep_their_tags_and_survive_an_editor(write):
-    line = memory.as_correction("go\tV;PST", "went", has_tags=True)
-    file = write("corrections.tsv", f"\ufeff{line}\n".replace("\n", "\r\n"))
-    assert memory.read_corrections(file, has_tags=True) == [("go\tV;PST", "went")]
-    from_a_spreadsheet = '"Hi, ""Jo"""\t"Hi" and "Jo"\n'
-    file = write("corrections.tsv", from_a_spreadsheet + memory.as_correction('"a"', "b", False))
-    assert memory.read_corrections(file, False) == [('Hi, "Jo"', '"Hi" and "Jo"'), ('"a"', "b")]
+def test_corrections_keep_their_tags_and_survive_an_editor(write, tmp_path):
+    file = corrections.add_corrections(tmp_path, [("go\tV;PST", "went")], has_tags=True)
+    write(file.name, f"\ufeff{file.read_text()}\n".replace("\n", "\r\n"))
+    assert corrections.read_corrections(tmp_path, has_tags=True) == {"go\tPST\tV": ["went"]}
+    write(file.name, '"Hi, ""Jo"""\t"Hi" and "Jo"')  # As a spreadsheet saves it.
+    corrections.add_corrections(tmp_path, [('"a"', "b")], has_tags=False)
+    found = corrections.read_corrections(tmp_path, False)
+    assert found == {'Hi, "Jo"': ['"Hi" and "Jo"'], '"a"': ["b"]}
+    write(file.name, "하나\t둘", "cp949")
     with pytest.raises(ValueError, match="is not UTF-8. Save it"):
-        memory.read_corrections(write("corrections.tsv", "하나\t둘", "cp949"), False)
+        corrections.read_corrections(tmp_path, False)
 
 
 def test_what_cannot_be_remembered_is_refused(trained, folder, run, write, monkeypatch):

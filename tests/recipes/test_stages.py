@@ -30,6 +30,14 @@ def test_two_models_are_kept_as_one(tmp_path):
         ks.train(SPELLINGS, tmp_path / "tuned", init_from=tmp_path, verbose=0)
 
 
+def test_running_text_is_back_translated_and_only_its_common_words_are_listed(tmp_path):
+    text = [f"{one} bana dora {other}." for one, other in zip(NOUNS[:9], NOUNS[9:], strict=False)]
+    model = ks.train(SPELLINGS, tmp_path, target_text=[*text, "bana Tolbrandt bana."], **TINY)
+    assert set(ks.read_table(tmp_path / stages.BACK_TRANSLATED).targets) <= {*NOUNS, "dora"}
+    assert set(model.observed.word_list.words) == {"bana", "dora"}
+    assert not any("ndt" in ngram for ngram in model.observed.word_list.ngrams)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["words", "sounds", "sentences"])
 def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, monkeypatch, capfd):
@@ -181,10 +189,12 @@ def test_a_word_list_is_read_as_people_keep_it(write):
 
     def entries(content, encoding="utf-8"):
         lines = target_text.read_target_text(write("text.txt", content, encoding), encoding)
-        return target_text.entries_of(lines, plan)
+        return target_text.target_text_of(lines, plan).entries
 
     assert entries("\ufeffbana\r\n\r\ndora\r\nbana") == ["bana", "dora"]
-    assert entries("bana\t120\ndora\t7\n") == entries("bana,120\ndora,7\n") == ["bana", "dora"]
+    assert (
+        entries("bana\t120\ndora\t7\n") == entries("word,n\nbana,120\ndora,7") == ["bana", "dora"]
+    )
     assert entries('"bana," 12 (dora) bana!', "utf-16") == ["bana", "dora"]
     assert entries("bana/SE\nmail jo.kim@clinic.si now") == ["bana", "SE", "mail", "now"]
     assert entries("bana\ndora\nkino\nbana aus")[-1] == "bana aus"

@@ -8,7 +8,18 @@ import sacrebleu
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import FEW, NUMBERS, PLAINEST, PLAINEST_SETTINGS, animals, numbers, tiny_model, tsv, verbs
+from toys import (
+    FEW,
+    NOUNS,
+    NUMBERS,
+    PLAINEST,
+    PLAINEST_SETTINGS,
+    animals,
+    numbers,
+    tiny_model,
+    tsv,
+    verbs,
+)
 
 import kseq2seq as ks
 from kseq2seq.data.twins import draw_validation
@@ -97,13 +108,45 @@ def test_fine_tuning_keeps_the_preset_and_needs_the_tags(inflector_folder, train
         start(animals(20), inflector_folder)
 
 
+def having_trained_on(corpus, tokenizer=ks.CharacterTokenizer):
+    """A model that has counted the pairs, and has taken no step."""
+    model = tiny_model(tokenizer=tokenizer.train(["a", *corpus.sources]), **PLAINEST)
+    if corpus:
+        model.compile(jit_compile=False)
+        model.fit(corpus, epochs=0, verbose=0)
+    return model
+
+
 def test_the_lookup_takes_the_commonest_target_or_that_of_the_most_similar_source():
     training = corpus_of(
         ("a red cat", "1"), ("a red cat", "2"), ("a red cat", "2"), ("my dog", "3")
     )
+    pipeline = having_trained_on(training)._graphs.codec.lookup_pipeline()
     sources = ["a  red cat", "my dogs", "red cats"]
-    assert baselines.look_up(sources, training, by_similarity=True) == ["2", "3", "2"]
-    assert baselines.look_up(sources, training, by_similarity=False) == ["2", *sources[1:]]
+    assert baselines.look_up(sources, pipeline, by_similarity=True) == ["2", "3", "2"]
+    assert baselines.look_up(sources, pipeline, by_similarity=False) == ["2", *sources[1:]]
+
+
+def test_overlap_and_the_lookup_go_by_sentence_and_by_word():
+    corpus = animals(30)
+    (one, of_one), (two, of_two) = corpus[:2]
+    test = corpus_of(
+        (f"{one} {two.title()}", f"{of_one} {of_two.title()}"), (one[:-1], of_one[:-1])
+    )
+    words = ks.Corpus(NOUNS[:30], NOUNS[30:60])
+    text = corpus_of((" ".join(words.sources[:5]), " ".join(words.targets[:5])))
+    for training, pairs in ((corpus, test), (words, text)):
+        report = ks.evaluate(having_trained_on(training), pairs, max_length=2)
+        assert report["baselines"]["lookup"]["chrf"] == 100
+        assert any(f"sources of {len(pairs)} of these" in note for note in report["notices"])
+
+
+def test_rows_without_a_target_are_counted_and_not_scored(trained):
+    report = ks.evaluate(trained, corpus_of(("1 2", "2 1"), ("3 4", " "), ("5 6", "6 5")))
+    assert (report["pairs"], report["sequence_error_rate"]) == (2, 0)
+    assert any("1 of 3 pairs have no target (line 2)" in notice for notice in report["notices"])
+    blanks = NUMBERS[:50] + corpus_of(("7 7 7 7 7 7 7", ""))
+    assert plan(blanks, "auto", FEW, {}).count_trained_on() == 50
 
 
 @pytest.mark.parametrize(
@@ -116,7 +159,8 @@ def test_the_lookup_takes_the_commonest_target_or_that_of_the_most_similar_sourc
 )
 def test_a_model_that_a_baseline_matches_is_called_so(written, known, verdict):
     corpus = animals(60)
-    found = baselines.judge(getattr(corpus, written), corpus, corpus[:known], SCORERS, "bleu")
+    model = having_trained_on(corpus[:known])
+    found = baselines.judge(getattr(corpus, written), corpus, model, SCORERS, "bleu")
     copied = sacrebleu.corpus_chrf(corpus.sources, [corpus.targets]).score
     assert found.baselines["copy"]["chrf"] == pytest.approx(copied)
     assert (found.baselines["lookup"] is None) == (known == 0)
@@ -129,10 +173,13 @@ def test_running_words_are_scored_over_tokens_and_over_distinct_sources():
     )
     assert baselines.leading_metric(corpus) == "sequence_error_rate"
     outputs = ["in", "so", "aku", "be", "en"]
-    found = baselines.judge(outputs, corpus, corpus[:7], SCORERS, "sequence_error_rate")
-    assert found.baselines["copy"]["sequence_error_rate"] == 60
+    model = having_trained_on(corpus[:7])
+    report = ks.evaluate(model, corpus, max_length=2)
+    assert (report["scored"], "bleu" in report["metrics"]) == ("tokens", False)
+    found = baselines.judge(outputs, corpus, model, SCORERS, "sequence_error_rate")
+    assert found.baselines["copy"]["sequence_error_rate"] == 30
     assert {name: [*scores.values()] for name, scores in found.parts.items()} == {
-        "all pairs, with their repeats": [10, 20, 30, 20],
+        "different words": [5, 40, 60, 40],
         "sources without a twin in training": pytest.approx([3, *[200 / 3] * 3]),
         "sources with a twin in training": [2, 0, 50, 0],
     }
@@ -147,10 +194,6 @@ def test_train_evaluate_and_the_report_show_the_baselines(run, write, tmp_path, 
     assert "By copying the source, the sequence_error_rate would be 0.00." in said
     assert "no better than copying" in said
 
-    # The validation pairs, under another name and with more lines, are still the right way round.
-    record = json.loads((out / "settings.json").read_text())
-    record["reading"] = {"files": ["a.tsv"], "columns": [0, 1], "swapped": True}
-    (out / "settings.json").write_text(json.dumps(record))
     more = '{"source": "abc", "target": "abc"}\n{"source": "", "target": "a"}\n'
     pairs = write("copy.jsonl", (out / "valid.jsonl").read_text() + more)
     report = json.loads(run("evaluate", out, pairs, "--json", "--report", tmp_path / "a.html"))

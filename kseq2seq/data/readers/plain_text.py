@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.readers.delimited import share_of_equal_rows
@@ -22,35 +21,14 @@ _DOCUMENTS = {
 }
 
 _COUNT = re.compile(r"\d[\d\s.,]*([eE][-+]?\d+)?")
-_SENTENCE_MARK = re.compile("[.!?。！？，、]$")
 
 
-class TextOrList(NamedTuple):
-    """Lines of running text, or the entries of a list."""
+def words_of_table(lines: list[str]) -> list[str]:
+    """The one column of words in a table whose others hold numbers. Other lines give no words.
 
-    lines: list[str]
-    is_list: bool
-
-
-def text_or_list(lines: list[str]) -> TextOrList:
-    """Tells a list of words from running text. A list loses its counts and their header.
-
-    >>> text_or_list(["word,count", "Hund,12", "Katze,7"])
-    TextOrList(lines=['Hund', 'Katze'], is_list=True)
-
-    Args:
-        lines: The lines that are not blank, without white space around them.
+    >>> words_of_table(["word,count", "Hund,12", "Katze,7"])
+    ['Hund', 'Katze']
     """
-    counted = _words_beside_counts(lines)
-    entries = counted or lines
-    short = [entry for entry in entries if _is_entry(entry, most_words=3 if counted else 1)]
-    # Running text with a word on each line repeats its words, and a list does not.
-    is_list = 4 * len(short) >= 3 * len(entries) and 2 * len({*entries}) > len(entries)
-    return TextOrList(entries if is_list else lines, is_list)
-
-
-def _words_beside_counts(lines: list[str]) -> list[str]:
-    """The one column of text in a table whose others hold numbers. Other lines give no words."""
     for separator in "\t;,":
         rows = (Row(n, [c.strip(' "') for c in x.split(separator)]) for n, x in enumerate(lines))
         sample = list(islice(rows, SAMPLE_SIZE))
@@ -60,7 +38,8 @@ def _words_beside_counts(lines: list[str]) -> list[str]:
         filled = [i for i, cells in enumerate(columns) if 2 * sum(map(bool, cells)) >= len(sample)]
         counts = [i for i in filled if 2 * sum(map(_is_count, columns[i])) >= len(sample)]
         texts = [index for index in filled if index not in counts]
-        if counts and len(texts) == 1:
+        phrases = sum(len(cell.split()) > 3 for index in texts for cell in columns[index])
+        if counts and len(texts) == 1 and 3 * phrases <= len(sample):
             # The header has a word where the counts are, and any title stands above it.
             first, cell = next((n, cell) for n, cell in enumerate(columns[counts[0]]) if cell)
             start = 0 if _is_count(cell) else first + 1
@@ -70,12 +49,6 @@ def _words_beside_counts(lines: list[str]) -> list[str]:
 
 def _is_count(cell: str) -> bool:
     return bool(_COUNT.fullmatch(cell))
-
-
-def _is_entry(text: str, most_words: int) -> bool:
-    """A sentence in a script without spaces shows itself by its length or its final mark."""
-    words = [word for word in text.split() if not word.isdecimal()]
-    return 0 < len(words) <= most_words and len(text) <= 40 and not _SENTENCE_MARK.search(text)
 
 
 def read_sources(path: FilePath, encoding: str, has_tags: bool) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import pytest
 from toys import ROOT
 
-from kseq2seq.data.readers.plain_text import read_sources, text_or_list
+from kseq2seq.data.readers.plain_text import read_sources, words_of_table
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -47,7 +47,6 @@ def test_pairs_are_no_sources_for_a_model_without_tags(write):
 @pytest.mark.parametrize(
     "text",
     [
-        "Hund|Katze",
         "word,count|Hund,12|Katze,7",
         'My words|"Wort";"Anzahl"|"Hund";12|"Katze";0,5',
         "rank\tword\tcount|1\tHund\t12|2\tKatze\t7",
@@ -56,12 +55,12 @@ def test_pairs_are_no_sources_for_a_model_without_tags(write):
     ],
 )
 def test_a_list_loses_its_counts_and_their_header(text):
-    assert text_or_list(text.split("|")) == (["Hund", "Katze"], True)
+    assert words_of_table(text.split("|")) == ["Hund", "Katze"]
 
 
 @pytest.mark.parametrize(
     "text",
     ["Well, hello|He was born in May, 1999", "我喜欢猫。|他是医生。", "the|cat|the|cat|the"],
 )
-def test_running_text_stays_as_it_is(text):
-    assert text_or_list(text.split("|")) == (text.split("|"), False)
+def test_running_text_is_no_table(text):
+    assert words_of_table(text.split("|")) == []
