@@ -6,8 +6,8 @@ import keras
 import tensorflow as tf
 
 from kseq2seq.data.batching import Batch
-from kseq2seq.inference.ranking import backwards
 from kseq2seq.model import Seq2Seq
+from kseq2seq.translator.ranking import backwards
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

@@ -12,10 +12,10 @@ from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.export.exporter import Exporter
-from kseq2seq.inference.codec import TextCodec
-from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
-from kseq2seq.inference.translator import Translator
 from kseq2seq.model import Seq2Seq
+from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.graphs import EnsembleMember, InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

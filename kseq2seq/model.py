@@ -17,14 +17,10 @@ from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.data.batching import MAX_LENGTH, Batch
 from kseq2seq.data.feeding import as_texts
-from kseq2seq.data.readers.pretrained import is_pretrained_model, pretrained_vectors
-from kseq2seq.data.readers.vectors import read_vectors
+from kseq2seq.data.pretrained import is_pretrained_model, pretrained_vectors
 from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer, WordTokenizer
+from kseq2seq.data.vectors import read_vectors
 from kseq2seq.export.exporter import Exporter
-from kseq2seq.inference.codec import TextCodec
-from kseq2seq.inference.graphs import EnsembleMember, InferenceGraphs
-from kseq2seq.inference.observations import Observations
-from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.losses import count_tokens, token_losses
@@ -36,6 +32,10 @@ from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
 from kseq2seq.training.precision import training_policy
 from kseq2seq.training.sampled_softmax import Candidates
 from kseq2seq.training.step_function import with_xla
+from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.graphs import EnsembleMember, InferenceGraphs
+from kseq2seq.translator.observations import Observations
+from kseq2seq.translator.translator import Translator
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
 _OPTIONS = (

@@ -13,8 +13,8 @@ from kseq2seq.cli import commands
 from kseq2seq.cli.reading import add_encoding, add_pairs, add_table_flags
 from kseq2seq.common.version import __version__
 from kseq2seq.export.exporter import FORMATS
-from kseq2seq.recipes.presets import PRESETS
-from kseq2seq.recipes.settings import Settings
+from kseq2seq.runs.presets import PRESETS
+from kseq2seq.runs.settings import Settings
 from kseq2seq.search.options import SearchOptions
 
 

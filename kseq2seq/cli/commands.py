@@ -22,17 +22,17 @@ from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.tags import TaggedTokenizer, check_tags
 from kseq2seq.ensemble import Ensemble
-from kseq2seq.inference.batching import TooLong
-from kseq2seq.inference.memory import MAX_PAIRS
-from kseq2seq.inference.notices import cut_notice
-from kseq2seq.inference.translator import Translator
-from kseq2seq.recipes import training
-from kseq2seq.recipes.corrections import add_corrections
-from kseq2seq.recipes.settings import Settings
-from kseq2seq.recipes.target_text import read_target_text
 from kseq2seq.reports.scoring import direction_notice
+from kseq2seq.runs import training
+from kseq2seq.runs.corrections import add_corrections
+from kseq2seq.runs.settings import Settings
+from kseq2seq.runs.target_text import read_target_text
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving import server
+from kseq2seq.translator.batching import TooLong
+from kseq2seq.translator.memory import MAX_PAIRS
+from kseq2seq.translator.notices import cut_notice
+from kseq2seq.translator.translator import Translator
 
 _PLOT = OutputKind("a plot", b"Drawn by kseq2seq")
 

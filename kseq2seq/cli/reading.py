@@ -6,11 +6,11 @@ import warnings
 from typing import Any
 
 from kseq2seq.common import checks
-from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.readers.files import STANDARD_INPUT
-from kseq2seq.data.readers.lines import read_parallel
-from kseq2seq.data.readers.table import read_entries, read_table
-from kseq2seq.data.stream import stream_parallel, stream_table
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.files import STANDARD_INPUT
+from kseq2seq.documents.lines import read_parallel
+from kseq2seq.documents.stream import stream_parallel, stream_table
+from kseq2seq.documents.table import read_entries, read_table
 
 _LAYOUT = ("columns", "features", "delimiter", "header", "quoting")
 _OPTION = re.compile(rf"`({'|'.join(_LAYOUT)})(?:=\w+)?`(?: \((--[^)]+)\))?")

@@ -5,8 +5,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from kseq2seq.data.readers.files import STANDARD_INPUT
-from kseq2seq.data.readers.plain_text import read_sources
+from kseq2seq.documents.files import STANDARD_INPUT
+from kseq2seq.documents.plain_text import read_sources
 
 _CHUNK = 1000
 

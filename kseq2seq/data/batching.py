@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.data.alignment import IdPair
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
+from kseq2seq.documents.corpus import Corpus
 
 MAX_LENGTH = 1024
 """The most tokens in a source or a target, anywhere."""

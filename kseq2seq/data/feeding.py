@@ -13,10 +13,10 @@ import tensorflow as tf
 from kseq2seq.common import checks
 from kseq2seq.data import batching
 from kseq2seq.data.batching import MAX_LENGTH, Batch, Batches
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.spool import Spool
-from kseq2seq.data.stream import Mixture, Pairs, Stream, chunks_of, parts_of
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.stream import Mixture, Pairs, Stream, chunks_of, parts_of
 
 BATCH_SIZE = 64
 

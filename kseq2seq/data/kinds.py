@@ -2,9 +2,9 @@
 
 import unicodedata
 
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.made_up import shared_stretch
 from kseq2seq.data.tags import text_of
+from kseq2seq.documents.corpus import Corpus
 from kseq2seq.text.patterns import canonical
 
 _UNSPACED_SCRIPTS = (

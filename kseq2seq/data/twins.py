@@ -9,7 +9,7 @@ import random
 from collections.abc import Hashable
 from statistics import median
 
-from kseq2seq.data.corpus import Corpus, take_groups
+from kseq2seq.documents.corpus import Corpus, take_groups
 from kseq2seq.text.patterns import canonical
 
 _LARGEST_GROUP = 4

@@ -7,8 +7,8 @@ from typing import Any
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
-from kseq2seq.inference.graphs import LENGTH_SLACK, InferenceGraphs
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
+from kseq2seq.translator.graphs import LENGTH_SLACK, InferenceGraphs
 
 
 def write_description(

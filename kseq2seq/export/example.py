@@ -6,13 +6,13 @@ from collections import Counter
 from itertools import chain
 from typing import Any
 
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
+from kseq2seq.documents.corpus import Corpus
 from kseq2seq.export.purpose import source_tokens, tags_of
-from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.translator import Translator
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 _CANDIDATES = 5
 _COMMONEST_WORDS = 100

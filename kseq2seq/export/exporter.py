@@ -16,9 +16,9 @@ from kseq2seq.export.readme import README, readme_of
 from kseq2seq.export.saved_model import write_saved_model
 from kseq2seq.export.web import SITE_FILES, check_subwords, write_site
 from kseq2seq.export.web_runtime import runtime_files
-from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.translator import Translator
 from kseq2seq.layers.network import Network
+from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 _ONNX_FILES = ("encode.onnx", "step.onnx", "weights.bin")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jinja2
 
 from kseq2seq.export.purpose import purpose_of, tags_of, unit_of
-from kseq2seq.inference.flags import MEANINGS
-from kseq2seq.inference.graphs import InferenceGraphs
+from kseq2seq.translator.flags import MEANINGS
+from kseq2seq.translator.graphs import InferenceGraphs
 
 
 class Site(NamedTuple):

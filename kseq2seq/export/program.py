@@ -8,9 +8,9 @@ import numpy as np
 
 from kseq2seq.data.tokenizers import EOS
 from kseq2seq.export.description import kind_of, write_description
-from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.constraints.rules import WellFormedOutput
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.translator.graphs import InferenceGraphs
 
 PROGRAM_FILES = (
     *("text.json", "rules.npz", "source.model", "target.model"),

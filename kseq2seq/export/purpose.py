@@ -7,8 +7,8 @@ import numpy as np
 
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.text.patterns import script_of
+from kseq2seq.translator.graphs import InferenceGraphs
 
 
 def purpose_of(graphs: InferenceGraphs, split_sentences: bool | None) -> str:

@@ -11,9 +11,9 @@ from kseq2seq.common.writing import OutputKind
 from kseq2seq.data.tokenizers import WordTokenizer
 from kseq2seq.export.example import example_of
 from kseq2seq.export.purpose import purpose_of, tags_of
-from kseq2seq.inference.baselines import NAMES
-from kseq2seq.inference.translator import Translator
 from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.translator.baselines import NAMES
+from kseq2seq.translator.translator import Translator
 
 README = OutputKind("an export's README", rb"\A# A model from kseq2seq")
 

@@ -9,9 +9,9 @@ import tensorflow as tf
 from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
 from kseq2seq.export.graph_text import TOO_LONG, GraphPipeline, Segments, checked, joined
-from kseq2seq.inference.graphs import InferenceGraphs, SearchInputs, SourceIds
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
+from kseq2seq.translator.graphs import InferenceGraphs, SearchInputs, SourceIds
 
 Tensors = dict[str, tf.Tensor]
 

@@ -21,8 +21,8 @@ from kseq2seq.export.description import write_description
 from kseq2seq.export.notices import NOTICES_FILE, notices
 from kseq2seq.export.page import Site, render_page
 from kseq2seq.export.web_runtime import RUNTIME_FILES
-from kseq2seq.inference.graphs import InferenceGraphs
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.translator.graphs import InferenceGraphs
 
 _SCRIPTS = sorted(Path(__file__).with_name("browser").glob("*.[jt]s"))
 _MOST_CHARACTERS = 2_000

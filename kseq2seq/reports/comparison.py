@@ -9,12 +9,12 @@ import numpy as np
 from kseq2seq import metrics
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.storage import load
-from kseq2seq.data.corpus import Corpus
-from kseq2seq.inference.baselines import counted, metrics_for
-from kseq2seq.inference.translator import Translator
-from kseq2seq.recipes.folder import read_record
+from kseq2seq.documents.corpus import Corpus
 from kseq2seq.reports import scoring
+from kseq2seq.runs.folder import read_record
 from kseq2seq.training.identity import describe
+from kseq2seq.translator.baselines import counted, metrics_for
+from kseq2seq.translator.translator import Translator
 
 _Given = Translator | FilePath
 

@@ -8,21 +8,21 @@ import numpy as np
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, make_folder
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tokenizers import SubwordTokenizer
-from kseq2seq.inference.baselines import (
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.reports import scoring
+from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
+from kseq2seq.reports.page import REPORT, write_page
+from kseq2seq.text.patterns import canonical
+from kseq2seq.translator.baselines import (
     counted,
     is_running_text,
     judge,
     leading_metric,
     metrics_for,
 )
-from kseq2seq.inference.notices import cut_notice
-from kseq2seq.inference.translator import Translator
-from kseq2seq.reports import scoring
-from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
-from kseq2seq.reports.page import REPORT, write_page
-from kseq2seq.text.patterns import canonical
+from kseq2seq.translator.notices import cut_notice
+from kseq2seq.translator.translator import Translator
 
 
 def evaluate(

@@ -6,12 +6,12 @@ import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.data.batching import first_lines, lengths_of, lines_where, to_ids
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.inference.notices import unwritable_notice
-from kseq2seq.recipes.planning import plan, read_if_path
-from kseq2seq.recipes.settings import checked_settings
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.runs.planning import plan, read_if_path
+from kseq2seq.runs.settings import checked_settings
 from kseq2seq.text.patterns import canonical
+from kseq2seq.translator.notices import unwritable_notice
 
 _PERCENTILES = (50, 90, 99, 100)
 

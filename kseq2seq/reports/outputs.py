@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq.common.writing import OutputKind, replacing
-from kseq2seq.data.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus
 from kseq2seq.reports.scoring import Scored
 from kseq2seq.text.patterns import canonical
 

@@ -16,10 +16,10 @@ import numpy as np
 from kseq2seq import metrics
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.tags import text_of
-from kseq2seq.inference.baselines import NAMES
-from kseq2seq.inference.flags import MEANINGS
 from kseq2seq.reports.scoring import Scored
 from kseq2seq.text.patterns import canonical
+from kseq2seq.translator.baselines import NAMES
+from kseq2seq.translator.flags import MEANINGS
 
 REPORT = OutputKind("a report", b"<title>kseq2seq evaluation")
 

@@ -8,12 +8,12 @@ from kseq2seq import metrics
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.batching import checked_ids, first_lines
-from kseq2seq.data.corpus import Corpus
-from kseq2seq.data.direction import seem_swapped
 from kseq2seq.data.kinds import are_words
 from kseq2seq.data.tags import check_tags
-from kseq2seq.inference.translator import Translator
-from kseq2seq.recipes.planning import read_if_path
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.direction import seem_swapped
+from kseq2seq.runs.planning import read_if_path
+from kseq2seq.translator.translator import Translator
 
 
 class Scored(NamedTuple):

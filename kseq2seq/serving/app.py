@@ -15,12 +15,12 @@ from starlette.requests import ClientDisconnect
 
 from kseq2seq.common import checks
 from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.inference.batching import TooLong
-from kseq2seq.inference.translator import Translator
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
 from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_texts, refuse_foreign
+from kseq2seq.translator.batching import TooLong
+from kseq2seq.translator.translator import Translator
 
 _ONLY_ITSELF = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-from kseq2seq.inference.batching import TooLong
+from kseq2seq.translator.batching import TooLong
 
 _SHORT_CHARACTERS = 300
 _BATCH_CHARACTERS = 2_000

@@ -6,9 +6,9 @@ from typing import Any
 
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.export.page import render_page
-from kseq2seq.inference.notices import cut_notice
-from kseq2seq.inference.translator import Translator
 from kseq2seq.text.pipeline import Segment
+from kseq2seq.translator.notices import cut_notice
+from kseq2seq.translator.translator import Translator
 
 _SHOWN_OUTPUTS = 3
 _MOST_WEIGHTS = 5_000

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from kseq2seq.common import checks
-from kseq2seq.inference.translator import Translator
+from kseq2seq.translator.translator import Translator
 
 STOPPING_SECONDS = 5
 

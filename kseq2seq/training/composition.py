@@ -9,11 +9,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kseq2seq.callbacks.checkpoint import Checkpoint, mode_of
-from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.callbacks.validation import MetricCallback
+from kseq2seq.training.checkpoint import Checkpoint, mode_of
 from kseq2seq.training.distributed import BroadcastLogs
 from kseq2seq.training.optimizer import inner_optimizers
+from kseq2seq.training.scheduled_sampling import ScheduledSampling
+from kseq2seq.training.validation import MetricCallback
 
 MONITORING_CALLBACKS = (
     keras.callbacks.EarlyStopping,

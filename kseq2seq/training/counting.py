@@ -9,9 +9,9 @@ from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import HiddenNumbers, NewStems, PlaceholderWords, WrappedWords
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
-from kseq2seq.inference.graphs import LENGTH_SLACK
-from kseq2seq.inference.shortlist import SMALLEST_VOCABULARY, Shortlist
 from kseq2seq.training.migrations import TODAY, OldWays
+from kseq2seq.translator.graphs import LENGTH_SLACK
+from kseq2seq.translator.shortlist import SMALLEST_VOCABULARY, Shortlist
 
 if TYPE_CHECKING:
     from kseq2seq.training.fitting import TextModel

@@ -7,23 +7,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.common import checks
 from kseq2seq.common.storage import StoredModel
 from kseq2seq.data.batching import Batches
-from kseq2seq.data.corpus import Corpus
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.kinds import are_words
-from kseq2seq.data.stream import Pairs, parts_of
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.inference.graphs import InferenceGraphs
-from kseq2seq.inference.notices import unwritable_notice
-from kseq2seq.inference.observations import Observations
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.stream import Pairs, parts_of
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training import run
+from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import only
 from kseq2seq.training.counting import count_corpus, note_lengths
 from kseq2seq.training.distributed import Replicas, outside_strategy
@@ -33,7 +29,11 @@ from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.precision import PRECISIONS
 from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.sampled_softmax import CandidateSampler
+from kseq2seq.training.scheduled_sampling import ScheduledSampling
 from kseq2seq.training.step_function import StepFunction
+from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.notices import unwritable_notice
+from kseq2seq.translator.observations import Observations
 
 _NO_WEIGHTS = "every real target token counts the same. To stress some pairs, use a Mixture."
 _TAGS_AS_TEXT = (

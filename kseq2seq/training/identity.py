@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
-from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
-from kseq2seq.callbacks.validation import MetricCallback
-from kseq2seq.data.stream import Mixture, Pairs
+from kseq2seq.documents.stream import Mixture, Pairs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.training.optimizer import cosine_optimizers
+from kseq2seq.training.scheduled_sampling import ScheduledSampling
+from kseq2seq.training.validation import MetricCallback
 
 if TYPE_CHECKING:
-    from kseq2seq.callbacks.checkpoint import Checkpoint
+    from kseq2seq.training.checkpoint import Checkpoint
     from kseq2seq.training.run import Run
 
 Identity = dict[str, Any]

@@ -1,7 +1,7 @@
 """What a run that began in an older format needs in order to go on as it began.
 
 A setting that an older run has no record of needs nothing here. It gets the default of its field
-in `recipes.settings.Settings`, which is what runs did before there was such a setting.
+in `runs.settings.Settings`, which is what runs did before there was such a setting.
 """
 
 from typing import Any, NamedTuple

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from kseq2seq.callbacks.checkpoint import Checkpoint
 from kseq2seq.common.storage import MODEL_FILE
 from kseq2seq.common.writing import locked
 from kseq2seq.training import migrations
+from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import MONITORING_CALLBACKS
 from kseq2seq.training.identity import Identity, differences, identity_of
 from kseq2seq.training.run_state import STATE_FILE, RunState, named_variables, stopped_run

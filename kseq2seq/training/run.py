@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
-from kseq2seq.callbacks.checkpoint import Checkpoint
-from kseq2seq.callbacks.scheduled_sampling import ScheduledSampling
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import BatchSource
+from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import compose, only
 from kseq2seq.training.counting import note_lengths
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
 from kseq2seq.training.precompile import choose_xla, precompile
 from kseq2seq.training.resuming import Resumer
+from kseq2seq.training.scheduled_sampling import ScheduledSampling
 
 if TYPE_CHECKING:
     from kseq2seq.training.fitting import TextModel

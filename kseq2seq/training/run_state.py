@@ -9,9 +9,9 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from kseq2seq.callbacks.checkpoint import Scoreboard
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.common.writing import replacing
+from kseq2seq.training.checkpoint import Scoreboard
 from kseq2seq.training.identity import Identity
 from kseq2seq.training.migrations import TODAY, WAYS_OF_FORMAT, OldWays, upgraded_state
 

@@ -23,9 +23,9 @@ from toys import (
 
 import kseq2seq as ks
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.inference import baselines
-from kseq2seq.recipes.planning import plan
-from kseq2seq.recipes.start import Request, fine_tuned_run
+from kseq2seq.runs.planning import plan
+from kseq2seq.runs.start import Request, fine_tuned_run
+from kseq2seq.translator import baselines
 
 SCORERS = baselines.metrics_for("13a")
 

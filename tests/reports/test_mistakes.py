@@ -11,8 +11,8 @@ import sacrebleu
 from toys import FEW, NUMBERS, favour, numbers, tsv
 
 import kseq2seq as ks
-from kseq2seq.inference.flags import _seems_dropped
 from kseq2seq.reports.outputs import _as_text
+from kseq2seq.translator.flags import _seems_dropped
 
 HOSTILE = ["=1+2", "<script>alert(1)</script>", "007", "@a", "-x", "1 2"]
 

@@ -9,8 +9,8 @@ import pytest
 from toys import animals, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.inference.shortlist import Shortlist
 from kseq2seq.serving import page
+from kseq2seq.translator.shortlist import Shortlist
 
 
 def purpose(model, split_sentences=None):

@@ -23,11 +23,11 @@ from toys import FEW, numbers
 
 import kseq2seq as ks
 from kseq2seq.common.hypotheses import Hypothesis
-from kseq2seq.inference.batching import TooLong
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving.batcher import Batcher
 from kseq2seq.serving.server import serve
+from kseq2seq.translator.batching import TooLong
 
 PREDICT = "/v1/models/trained:predict"
 

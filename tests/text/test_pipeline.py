@@ -14,9 +14,9 @@ import kseq2seq as ks
 from kseq2seq.data.kinds import classify
 from kseq2seq.data.tags import text_of
 from kseq2seq.export import graph_text
-from kseq2seq.inference.codec import TextCodec
-from kseq2seq.inference.observations import Observations
 from kseq2seq.text.pipeline import PLACEHOLDERS, joined
+from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.observations import Observations
 
 CASES = tomllib.loads((ROOT / "tests" / "text" / "cases.toml").read_text("utf-8"))
 SHOWN, HIDDEN = str.maketrans(PLACEHOLDERS, "①②③④"), str.maketrans("①②③④", PLACEHOLDERS)

@@ -13,8 +13,8 @@ from kseq2seq.cli.reading import read_glossary
 from kseq2seq.data.alignment import learn_lexicon
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.made_up import HiddenNumbers, WrappedWords
-from kseq2seq.recipes.building import with_new_tokens
-from kseq2seq.recipes.presets import resolve
+from kseq2seq.runs.building import with_new_tokens
+from kseq2seq.runs.presets import resolve
 from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for

@@ -83,7 +83,7 @@ async function outputsOf(translator, segment) {
 }
 
 /**
- * Signs that an output is wrong. They follow kseq2seq's inference/flags.py.
+ * Signs that an output is wrong. They follow kseq2seq's translator/flags.py.
  * @type {(translator: Translator, segment: Segment, hypothesis: Hypothesis) => string[]}
  */
 function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, source, attention }) {

@@ -1,1 +1,0 @@
-"""The Keras callbacks that users pass to `fit`."""

@@ -1,0 +1,1 @@
+"""Users' files, and the pairs that they hold. Nothing here imports TensorFlow."""

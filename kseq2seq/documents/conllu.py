@@ -1,0 +1,38 @@
+"""Treebanks in CoNLL-U, the format of Universal Dependencies, as pairs of a form and its lemma."""
+
+import re
+from collections.abc import Iterator
+
+from kseq2seq.documents.files import TextFile
+from kseq2seq.documents.reader import Row, Table
+
+_COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_TOKEN = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
+
+
+def is_treebank(file: TextFile) -> bool:
+    """Whether the file's name or its first lines say that it is CoNLL-U."""
+    tokens = [line for line in file.sample if not line.startswith("#")]
+    has_blank_field = any("\t_" in line for line in tokens)
+    return file.has_suffix(".conllu") or (has_blank_field and all(map(_TOKEN.fullmatch, tokens)))
+
+
+def open_treebank(file: TextFile) -> Table:
+    """A row for each word. A range such as 2-3 and an empty node such as 5.1 are not words."""
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(file.lines(), 1):
+            cells = [cell.strip() for cell in line.strip().split("\t")]
+            if not cells[0] or line.startswith("#"):
+                continue
+            if len(cells) != len(_COLUMNS):
+                raise ValueError(
+                    f"{file.name}, line {number:,}: {len(cells)} cells where CoNLL-U has 10. "
+                    "Separate them with tabs, and write _ for an empty one."
+                )
+            if cells[0].isdecimal():
+                # `_` stands for no value, except as a word itself and as that word's lemma.
+                kept = 3 if cells[1] == "_" else 2
+                yield Row(number, cells[:kept] + ["" if c == "_" else c for c in cells[kept:]])
+
+    return Table(file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2])

@@ -1,0 +1,91 @@
+"""Workbooks of Excel and LibreOffice, which python-calamine reads."""
+
+import io
+import zipfile
+from contextlib import suppress
+from typing import Any
+
+from lxml import etree
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
+
+from kseq2seq.documents.files import TextFile
+from kseq2seq.documents.reader import Row, Table
+
+
+def open_workbook(file: TextFile) -> Table:
+    """The visible sheet with the most pairs, since others tend to hold a title or instructions."""
+    with file.open_bytes() as content:
+        stored = content.read()
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(stored))
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        sheets = {name: _rows(book, name) for name in names}
+    except CalamineError as error:
+        raise ValueError(
+            f"{file.name} cannot be read as a workbook ({error}). Save it again without a "
+            "password, as .xlsx or as CSV in UTF-8."
+        ) from None
+    sizes = {name: sum(row.may_be_pair for row in rows) for name, rows in sheets.items()}
+    chosen = max(names, key=sizes.__getitem__, default="")
+    others = ", ".join(repr(name) for name in names if sizes[name] and name != chosen)
+    note = (
+        f"Of {file.name}, only the longest sheet, {chosen!r}, was read, and not {others}. To read "
+        "another, hide the longer ones or save it as a file of its own."
+    )
+    rows, notes = sheets.get(chosen, []), (note,) if others else ()
+    # Empty columns at the left are dropped. A title may stand there, so only pairs count.
+    filled = ([index for index, cell in enumerate(row.cells) if cell] for row in rows)
+    left = min((indices[0] for indices in filled if len(indices) > 1), default=0)
+    rows = [Row(line, cells[left:]) for line, cells in rows if any(cells[left:])]
+    hidden = [index - left for index in _hidden_columns(stored, chosen)]
+    return Table(
+        file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes, hidden=hidden
+    )
+
+
+def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
+    """The rows under the numbers that the sheet shows."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # The library cannot see them in an .ods file.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    numbered = enumerate(sheet.to_python(skip_empty_area=False), 1)
+    rows = [Row(number, [_text(value) for value in values]) for number, values in numbered]
+    # A merged value counts for each of its rows. It stays in one column, so a title is no pair.
+    for (top, index), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row.cells[index : index + 1] = rows[top].cells[index : index + 1]
+    return rows
+
+
+def _hidden_columns(stored: bytes, sheet: str) -> list[int]:
+    """The hidden columns of a sheet in an .xlsx file, which the library does not report."""
+    hidden: list[int] = []
+    parser = etree.XMLParser(resolve_entities=False)
+    # The other kinds of workbook are no zip archives, or lack these parts.
+    with suppress(zipfile.BadZipFile, LookupError), zipfile.ZipFile(io.BytesIO(stored)) as parts:
+        book = etree.fromstring(parts.read("xl/workbook.xml"), parser)
+        links = etree.fromstring(parts.read("xl/_rels/workbook.xml.rels"), parser)
+        key = book.xpath("*/*[@name=$name]/@*[local-name()='id']", name=sheet)[0]
+        path = links.xpath("*[@Id=$key]/@Target", key=key)[0].removeprefix("/xl/")
+        with parts.open(f"xl/{path}") as part:
+            tags = ["{*}col", "{*}sheetData"]
+            for _, element in etree.iterparse(part, ["start"], tag=tags, resolve_entities=False):
+                if "min" not in element.attrib:  # The columns are described before the cells.
+                    break
+                if element.get("hidden") in ("1", "true"):
+                    hidden += range(int(element.get("min")) - 1, int(element.get("max")))
+    return hidden
+
+
+def _text(value: Any) -> str:
+    """A cell's value without its formatting: 3 and not 3.0, and a date as 2024-01-05."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()

@@ -1,0 +1,60 @@
+"""Signs of whether an output is right, which need no reference."""
+
+import re
+
+import numpy as np
+
+from kseq2seq.text.pipeline import Segment
+from kseq2seq.text.units import may_have_lost_a_unit
+from kseq2seq.translator.codec import TextCodec
+
+MEANINGS = {
+    "memory": "The output is a correction or a known pair, as written, and not the model's.",
+    "similar": "The output is the answer to a similar source among the training pairs.",
+    "unseen": "The source has a character that the model cannot read, and it did not come through.",
+    "name": "A word with a capital was passed through as a name, since the model does not know it.",
+    "cut": "The length limit ended the output.",
+    "number": "A number of the source is not in the output in digits.",
+    "unit": "A number has a unit, and the output lacks the word that training shows for it.",
+    "dropped": "A stretch of the source got hardly any attention, so it may be missing.",
+}
+
+_DROPPED_TOKENS = 4
+_LITTLE_ATTENTION = 0.35
+
+
+def flags_of(
+    codec: TextCodec, segment: Segment, output: str, finished: bool, coverage: np.ndarray | None
+) -> list[str]:
+    """The flags of a model's output. `coverage` is the attention that each source token got."""
+    text = segment.text.partition("\t")[0] if codec.has_tags else segment.text
+    keeps_numbers = "numbers" not in codec.habits.rewritten
+    unseen, is_word = codec.unseen_characters, codec.habits.unit == "word"
+    are_raised = {
+        "unseen": segment.is_lost or not unseen(text) <= unseen(output),
+        "name": not is_word and any(_may_be_no_name(each, segment) for each in segment.originals),
+        "cut": not finished,
+        "number": keeps_numbers and not _numbers(text) <= _numbers(output),
+        "unit": bool(segment.originals)
+        and may_have_lost_a_unit(segment.source, output, codec.habits.units),
+        # A word's silent letters rightly get no attention.
+        "dropped": not is_word and coverage is not None and _seems_dropped(coverage),
+    }
+    return [flag for flag, is_raised in are_raised.items() if is_raised]
+
+
+def _may_be_no_name(original: str, segment: Segment) -> bool:
+    """Whether a protected span is one word of the source, such as "Okafor" but also "Tuesday"."""
+    return original.isalpha() and original.istitle() and original in segment.source
+
+
+def _numbers(text: str) -> set[str]:
+    return set(re.findall("[0-9]+", text))
+
+
+def _seems_dropped(coverage: np.ndarray) -> bool:
+    """Whether some tokens in a row got much less attention, over all steps, than is their share."""
+    if len(coverage) <= _DROPPED_TOKENS:
+        return False
+    means = np.lib.stride_tricks.sliding_window_view(coverage, _DROPPED_TOKENS).mean(axis=1)
+    return bool(means.min() < _LITTLE_ATTENTION)

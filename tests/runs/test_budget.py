@@ -1,0 +1,78 @@
+"""`minutes`, and the rule for XLA. The clock is a fake, so no test depends on the machine."""
+
+import itertools
+import json
+from types import SimpleNamespace
+
+import keras
+import pytest
+from toys import FEW, NUMBERS, PLAINEST, compiled, numbers, tiny_model
+
+import kseq2seq as ks
+from kseq2seq.runs import budget, planning
+from kseq2seq.training import run
+
+TINY = {"units": 8, "embedding_dim": 8, "cell": "rnn", "attention": "none", "metric": "loss"}
+
+
+@pytest.mark.parametrize(("epochs", "expected"), [(1, False), (499, False), (500, True)])
+def test_auto_compiles_only_a_run_that_repays_it(epochs, expected, monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "precompile", stop)
+    model = tiny_model(**PLAINEST)
+    model.compile()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(FEW, epochs=epochs, verbose=0)
+    assert model.jit_compile is expected
+
+
+def test_the_steps_fill_the_budget_and_the_plan_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr("kseq2seq.runs.training.time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e9)
+    monkeypatch.setattr(budget, "_seconds_per_step", lambda *_, **__: 2.0)
+    model = ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)
+    stored = json.loads((tmp_path / "settings.json").read_text())
+    steps = stored["epochs"] * stored["steps_per_epoch"]
+    assert int(model.optimizer.iterations) == steps
+    assert 0.8 * 60 <= 2.0 * steps <= 60
+
+    monkeypatch.setattr(budget, "_seconds_per_step", None)
+    ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)
+    with pytest.raises(ValueError, match="minutes was 1.0 and is now 2.0"):
+        ks.train(FEW, tmp_path, minutes=2, verbose=0, **TINY)
+
+
+def test_timing_steps_leaves_the_model_as_it_was(monkeypatch):
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    model = compiled(keras.optimizers.Adam(), dropout=0.2)
+    batches = model._feeder.batches(FEW, 8, training=True)
+    model.make_train_function()
+    variables = [*model.variables, *model.optimizer.variables]
+    before = [variable.numpy().tolist() for variable in variables]
+    assert budget._seconds_per_step(model, batches, seconds=2.5) == pytest.approx(1)
+    assert [variable.numpy().tolist() for variable in variables] == before
+
+
+def test_a_larger_budget_buys_width_and_dropout_unless_they_are_given(monkeypatch):
+    monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e11)
+    plan = planning.plan(numbers(12_000), "translation", NUMBERS[:9], {})
+
+    def sized(minutes, back_translates=False, **given):
+        own = plan.changed(minutes=minutes, **given)
+        return budget.sized_for_budget(own, given, back_translates).settings
+
+    small, large = sized(0.2), sized(60, models=1)
+    assert small.units < plan.settings.units < large.units
+    assert small.dropout < large.dropout
+    assert sized(60, models=1, units=50).units == 50
+    assert sized(60).units == plan.settings.units  # It is spent on more models instead.
+    assert sized(2, back_translates=True, models=1).dropout < sized(2, models=1).dropout
+
+
+@pytest.mark.parametrize("name", ["epochs", "steps_per_epoch"])
+def test_a_length_beside_a_budget_is_refused(name, tmp_path):
+    with pytest.raises(ValueError, match=f"`{name}` does not apply: `minutes`"):
+        ks.train(FEW, tmp_path, minutes=1, verbose=0, **{name: 3})
