@@ -45,6 +45,7 @@ _OPTIONS = (
     "copy",
     "made_up",
     "subword_dropout",
+    "swapped",
     "label_smoothing",
     "max_training_length",
     "seed",
@@ -82,6 +83,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
             letters in the stem for characters, and with placeholders for subwords.
         subword_dropout: The probability that `fit` cuts a subword of a corpus's source into two
             smaller ones. It helps the model to read words that it has not seen.
+        swapped: The share of a corpus's pairs that `fit` trains on from the target to the source.
+            It helps a small corpus, and needs one tokenizer of subwords for both sides.
         label_smoothing: The share of each label that is spread over the vocabulary.
         max_training_length: Training leaves out pairs with more tokens on either side.
         seed: Sets the order of the batches. By default it follows `keras.utils.set_random_seed`.
@@ -101,6 +104,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
         placeholders: Placeholders | None = None,
         made_up: float = 0.0,
         subword_dropout: float = 0.0,
+        swapped: float = 0.0,
         label_smoothing: float = 0.1,
         max_training_length: int = 256,
         seed: int | None = None,
@@ -128,6 +132,12 @@ class Seq2Seq(Translator, Exporter, TextModel):
         if not isinstance(source_tokenizer.untagged(), SubwordTokenizer):
             reason = "the source's tokens are not subwords."
             checks.reject_if_on(reason, subword_dropout=subword_dropout)
+        self.swapped = checks.fraction("swapped", swapped)
+        if not (
+            source_tokenizer is target_tokenizer and type(source_tokenizer) is SubwordTokenizer
+        ):
+            reason = "it needs one tokenizer of subwords for both sides, and no tags."
+            checks.reject_if_on(reason, swapped=swapped)
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
         self.max_training_length = checks.integer(
             "max_training_length", max_training_length, 1, MAX_LENGTH

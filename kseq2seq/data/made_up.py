@@ -17,7 +17,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon
-from kseq2seq.data.tokenizers import PAD, Tokenizer
+from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer
 
 _KEPT_LETTERS = 2
 """A stem's last letters decide much of its ending, so they stay."""
@@ -28,6 +28,7 @@ _ANY_LETTER = 0.3
 _PLACEHOLDER_SHARE = 0.1
 _FUNCTION_WORDS = 150
 _WORD_START = "▁"
+_SWAPPED_MARKER = SubwordTokenizer.byte_ids[2]
 _NUMBER = r"(?<![<0-9A-Za-z])[0-9]+(?:[.,:][0-9]+)*(?![0-9A-Za-z])"
 _WORD = r"[^\W\d]+"
 
@@ -222,6 +223,20 @@ class HiddenNumbers:
             if max(dice.values(), default=0) > 0.1:
                 spellings[number] = max(dice, key=dice.__getitem__)
         return spellings
+
+
+class SwappedPairs:
+    """For subwords: the pair from its target to its source, after a marker that says so.
+
+    Writing the source's language teaches the shared embeddings what reading it alone does not.
+    """
+
+    def __init__(self, share: float) -> None:
+        self.share = share
+
+    def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
+        source, target = pair
+        return np.insert(target, 0, _SWAPPED_MARKER), source
 
 
 def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:

@@ -32,6 +32,7 @@ def new_model(prepared: Plan) -> Seq2Seq:
         placeholders=_placeholders(seen, *prepared.tokenizers) if chosen.placeholders else None,
         made_up=chosen.made_up,
         subword_dropout=chosen.subword_dropout,
+        swapped=chosen.swapped,
         label_smoothing=chosen.label_smoothing,
         max_training_length=chosen.max_training_length,
         seed=chosen.seed,

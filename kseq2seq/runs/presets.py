@@ -122,11 +122,13 @@ def _for_many_pairs(size: int, has_vectors: bool) -> Chosen:
 def _for_few_pairs_with_vectors(corpus: Corpus, size: int, given: Given) -> Chosen:
     """A large vocabulary, since an uncommon word's token has a useful pretrained embedding.
 
-    Subword dropout then trains the smaller pieces, in which unseen words are spelled.
+    Subword dropout then trains the smaller pieces, in which unseen words are spelled. Swapped pairs
+    take a quarter of the steps, so there are more epochs.
     """
     shape = _shape(128, 128) if size < 2_000 else _shape(192, 256, dropout=0.25)
     return shape | {
-        "epochs": _epochs(size, 10, at=29_000),
+        "swapped": 0.0 if given.get("tags", corpus.has_tags) else 0.25,
+        "epochs": _epochs(size, 13, at=29_000),
         "learning_rate": 4e-3,
         "vocabulary_size": _subwords(corpus, given.get("normalization", "NFC"), factor=3.5),
         "subword_dropout": 0.15,

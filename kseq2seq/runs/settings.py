@@ -77,6 +77,7 @@ class Settings(_TrainingSettings):
     )
     dropout: float = flag(0.3, float, "the dropout rate")
     subword_dropout: float = flag(0.0, float, "how often training cuts a source's subwords")
+    swapped: float = flag(0.0, float, "the share of pairs that train from target to source")
     label_smoothing: float = flag(0.1, float, "the share of each label that is spread out")
     source_tokenizer: str = flag("subword", TOKENIZERS, "how sources are split")
     target_tokenizer: str = flag("subword", TOKENIZERS, "how targets are split")

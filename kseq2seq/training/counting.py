@@ -6,7 +6,13 @@ import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
-from kseq2seq.data.made_up import HiddenNumbers, NewStems, PlaceholderWords, WrappedWords
+from kseq2seq.data.made_up import (
+    HiddenNumbers,
+    NewStems,
+    PlaceholderWords,
+    SwappedPairs,
+    WrappedWords,
+)
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer
 from kseq2seq.training.migrations import TODAY, OldWays
@@ -55,4 +61,6 @@ def _augmentations(
             found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
     if model.subword_dropout:
         found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
+    if model.swapped:
+        found.append(SwappedPairs(model.swapped))
     return found

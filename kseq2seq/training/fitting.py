@@ -56,6 +56,7 @@ class TextModel(StoredModel):
     placeholders: Placeholders | None
     made_up: float
     subword_dropout: float
+    swapped: float
     observed: Observations
     _graphs: InferenceGraphs
     length_ratio: keras.Variable
@@ -330,7 +331,7 @@ class TextModel(StoredModel):
         checks.reject_if_on("a dataset is taken in its own order.", shuffle=shuffle)
         if only(Checkpoint, tf.nest.flatten(callbacks)):
             raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
-        for name in ("made_up", "subword_dropout"):
+        for name in ("made_up", "subword_dropout", "swapped"):
             # A model that has already been trained with them may go on without them.
             if getattr(self, name) and not self.observed.has_counted:
                 raise ValueError(
