@@ -1,25 +1,33 @@
 """Several models that decode as one."""
 
 from collections.abc import Iterable
+from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
 import keras
-import numpy as np
 
-from kseq2seq.backward import BackwardSeq2Seq
+from kseq2seq.base import TextModel
 from kseq2seq.common import checks
-from kseq2seq.common.storage import StoredModel
-from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.data.batching import Batch
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.export.exporter import Exporter
 from kseq2seq.model import Seq2Seq
-from kseq2seq.translator.codec import TextCodec
-from kseq2seq.translator.graphs import EnsembleMember, InferenceGraphs
-from kseq2seq.translator.translator import Translator
+from kseq2seq.translator.parts import Member, Tuning
+from kseq2seq.translator.ranking import backwards
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
-class Ensemble(Translator, Exporter, StoredModel):
+class BackwardSeq2Seq(Seq2Seq):
+    """It learns each pair with the tokens of both sides in reverse, and ranks others' outputs."""
+
+    is_backward = True
+
+    def prepared(self, batch: Batch) -> Batch:
+        first_tag = self.source_tokenizer.untagged().vocabulary_size
+        return backwards(batch.source_ids, batch.labels, first_tag)
+
+
+@keras.saving.register_keras_serializable(package="kseq2seq")
+class Ensemble(TextModel):
     """Gives each token the mean of the models' probabilities.
 
     It translates, searches, samples, scores, saves and exports like one model. Attention,
@@ -46,49 +54,57 @@ class Ensemble(Translator, Exporter, StoredModel):
                     f"Only one of models 1 and {index + 1} has tags, or placeholders, so they read "
                     "a source differently. Train all the models with the same."
                 )
-        if isinstance(listed[0], BackwardSeq2Seq):
+        if listed[0].is_backward:
             raise ValueError("`models` must begin with a forward model, since those search.")
         self.ensembled = listed  # Keras stores the weights under this name, which sorts early.
         self.source_tokenizer = listed[0].source_tokenizer
         self.target_tokenizer = listed[0].target_tokenizer
-        self.observed = listed[0].observed
-        backward = [model for model in listed if isinstance(model, BackwardSeq2Seq)]
-        forward = [model for model in listed if not isinstance(model, BackwardSeq2Seq)]
-        tokenizers = [model.source_tokenizer for model in forward + backward]
-        self._graphs = InferenceGraphs(
-            [*map(_as_member, forward)],
-            TextCodec(tokenizers, self.target_tokenizer, listed[0].placeholders, self.observed),
-            rankers=[*map(_as_member, backward)],
+        self.placeholders = listed[0].placeholders
+        first = given[0].translator
+        self.translator = replace(
+            first,
+            own_tuning=first.own_tuning.for_other_weights(),
+            pairs=tuple(pairs for each in given for pairs in each.translator.pairs),
+            listing=first.listing
+            and replace(first.listing, tuning=first.listing.tuning.for_other_weights()),
         )
         self.built = True
 
-    def fit(self, *_: Any, **__: Any) -> NoReturn:
-        """Refused: the models learn apart."""
-        raise ValueError("`fit` does not apply to an Ensemble. Fit each of its models.")
+    def members(self) -> tuple[Member, ...]:
+        members = (member for model in self.ensembled for member in model.members())
+        return tuple(sorted(members, key=lambda member: member.is_backward))
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: int | str = "auto") -> Any:
-        """An array of the translations of some texts."""
-        outputs = self.translate(x, batch_size=batch_size or 64, verbose=bool(verbose))
-        return np.array(outputs, object)
+    def summary(self, **options: Any) -> None:
+        """That of each model."""
+        for model in self.ensembled:
+            model.summary(**options)
+
+    def fit(self, *_: Any, **__: Any) -> NoReturn:
+        """Refused: the models learn apart. `train` fine-tunes each of them."""
+        raise ValueError(
+            "`fit` does not apply to an Ensemble. Pass its path to `train` as `init_from`."
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "models": [*map(keras.saving.serialize_keras_object, self.ensembled)],
+            "tuning": asdict(self.translator.own_tuning),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Ensemble":
-        return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
-
-
-def _as_member(model: Seq2Seq) -> EnsembleMember:
-    return EnsembleMember(model.core, model.length_ratio, model.observed)
+        config = keras.saving.deserialize_keras_object(config, custom_objects)
+        stored, ensemble = config.pop("tuning", None), cls(**config)
+        # Up to format 3, the first model held it.
+        tuning = Tuning(**stored) if stored else config["models"][0].translator.own_tuning
+        ensemble.translator = replace(ensemble.translator, own_tuning=tuning)
+        return ensemble
 
 
 def _reads(model: Seq2Seq) -> tuple[bool, bool]:
     """Whether it has tags, and whether it has placeholders."""
-    return isinstance(model.source_tokenizer, TaggedTokenizer), model.placeholders is not None
+    return model.source_tokenizer.has_tags, model.placeholders is not None
 
 
 def _check_same_targets(first: Tokenizer, other: Tokenizer, number: int) -> None:

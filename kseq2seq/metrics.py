@@ -16,6 +16,7 @@ import sacrebleu
 from rapidfuzz.distance import Levenshtein
 
 from kseq2seq.common import checks
+from kseq2seq.common.choices import BLEU_TOKENIZERS
 
 References = Iterable[str | Sequence[str]]
 
@@ -23,8 +24,6 @@ BLEU_IS_BLIND = (
     "Most references have fewer than four tokens, and BLEU, which counts runs of four, is blind "
     "to them. Monitor chrf, or sequence_error_rate, instead; or use tokenize='char'."
 )
-
-TOKENIZERS = ("13a", "intl", "char", "zh", "none", "ja-mecab", "ko-mecab")
 
 
 @dataclass(frozen=True)
@@ -312,7 +311,7 @@ def _tokenized(
 
 
 def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:
-    checks.choice("tokenize", tokenize, TOKENIZERS)
+    checks.choice("tokenize", tokenize, BLEU_TOKENIZERS)
     try:
         return sacrebleu.BLEU(tokenize=tokenize, lowercase=lowercase, force=True)
     except RuntimeError:

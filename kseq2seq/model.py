@@ -1,40 +1,38 @@
 """`Seq2Seq`: the parts put together, and one step of training."""
 
+import copy
 import math
-import random
 import threading
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.common.version import FORMAT_VERSION, check_format
-from kseq2seq.data.batching import MAX_LENGTH, Batch
+from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import as_texts
 from kseq2seq.data.pretrained import is_pretrained_model, pretrained_vectors
-from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer, WordTokenizer
+from kseq2seq.data.tokenizers import PAD, Tokenizer
 from kseq2seq.data.vectors import read_vectors
-from kseq2seq.export.exporter import Exporter
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.losses import count_tokens, token_losses
 from kseq2seq.layers.network import Network, TokenEmbedding
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training.distributed import outside_strategy
-from kseq2seq.training.fitting import TextModel
+from kseq2seq.training.fitting import Trainable
 from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
 from kseq2seq.training.precision import training_policy
 from kseq2seq.training.sampled_softmax import Candidates
 from kseq2seq.training.step_function import with_xla
-from kseq2seq.translator.codec import TextCodec
-from kseq2seq.translator.graphs import EnsembleMember, InferenceGraphs
-from kseq2seq.translator.observations import Observations
+from kseq2seq.translator.parts import Member, Tuning
+from kseq2seq.translator.statistics import Statistics
 from kseq2seq.translator.translator import Translator
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
@@ -53,7 +51,7 @@ _OPTIONS = (
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
-class Seq2Seq(Translator, Exporter, TextModel):
+class Seq2Seq(Trainable):
     """An encoder and a decoder, with their tokenizers: text in, text out.
 
     >>> import kseq2seq as ks
@@ -90,6 +88,8 @@ class Seq2Seq(Translator, Exporter, TextModel):
         seed: Sets the order of the batches. By default it follows `keras.utils.set_random_seed`.
     """
 
+    is_backward = False
+
     def __init__(
         self,
         encoder: Encoder,
@@ -110,39 +110,17 @@ class Seq2Seq(Translator, Exporter, TextModel):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        target_tokenizer = source_tokenizer if target_tokenizer is None else target_tokenizer
+        of_data = placeholders, made_up, subword_dropout, swapped, max_training_length, seed
+        super().__init__(source_tokenizer, target_tokenizer, copy, *of_data, **kwargs)
         checks.instance("encoder", encoder, Encoder, "Encoder(256)")
         checks.instance("decoder", decoder, Decoder, "Decoder(256)")
-        target_tokenizer = source_tokenizer if target_tokenizer is None else target_tokenizer
-        for name, tokenizer in (("source", source_tokenizer), ("target", target_tokenizer)):
-            checks.instance(
-                f"{name}_tokenizer", tokenizer, Tokenizer, "SubwordTokenizer.train(texts)"
-            )
-        target_tokenizer = target_tokenizer.untagged()  # Only sources have tags.
-        self.source_tokenizer, self.target_tokenizer = source_tokenizer, target_tokenizer
+        if decoder.attention is None or not self.shares_tokenizer:
+            checks.reject_if_on("it needs attention, and one tokenizer for both sides.", copy=copy)
         self.embedding_dim = checks.integer("embedding_dim", embedding_dim)
         self.tie_embeddings = checks.choice("tie_embeddings", tie_embeddings, (True, False))
         self.reverse_source = checks.choice("reverse_source", reverse_source, (True, False))
-        self.copy = checks.choice("copy", copy, (True, False))
-        if decoder.attention is None or not self._shares_tokenizer:
-            checks.reject_if_on("it needs attention, and one tokenizer for both sides.", copy=copy)
-        self.placeholders, self.made_up = placeholders, checks.number("made_up", made_up, 0, 1)
-        self._check_can_pass_through()
-        self.subword_dropout = checks.fraction("subword_dropout", subword_dropout)
-        if not isinstance(source_tokenizer.untagged(), SubwordTokenizer):
-            reason = "the source's tokens are not subwords."
-            checks.reject_if_on(reason, subword_dropout=subword_dropout)
-        self.swapped = checks.fraction("swapped", swapped)
-        if not (
-            source_tokenizer is target_tokenizer and type(source_tokenizer) is SubwordTokenizer
-        ):
-            reason = "it needs one tokenizer of subwords for both sides, and no tags."
-            checks.reject_if_on(reason, swapped=swapped)
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
-        self.max_training_length = checks.integer(
-            "max_training_length", max_training_length, 1, MAX_LENGTH
-        )
-        self.seed = random.getrandbits(31) if seed is None else checks.integer("seed", seed, 0)
         text_size = source_tokenizer.untagged().vocabulary_size
         # A saved file holds each weight under the first attribute, by the alphabet, that leads to
         # it. `core` comes before `decoder` and `layers`, which keeps those paths stable.
@@ -151,7 +129,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
             decoder,
             source_size=text_size,
             tag_count=source_tokenizer.vocabulary_size - text_size,
-            target_size=None if self._shares_tokenizer else target_tokenizer.vocabulary_size,
+            target_size=None if self.shares_tokenizer else self.target_tokenizer.vocabulary_size,
             embedding_dim=embedding_dim,
             tie_embeddings=tie_embeddings,
             reverse_source=reverse_source,
@@ -159,15 +137,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
             dtype=self.dtype_policy,
             name="network",
         )
-        self.length_ratio = self.add_weight(
-            shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
-        )
         self._last_call = threading.local()
-        self.observed = Observations()
-        self._graphs = InferenceGraphs(
-            [EnsembleMember(self.core, self.length_ratio, self.observed)],
-            TextCodec([source_tokenizer], target_tokenizer, placeholders, self.observed),
-        )
         self.built = True
 
     @property
@@ -291,7 +261,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
         """Under sampled softmax, the part of the vocabulary that this step computes."""
         if self.candidate_sampler is None:
             return None
-        rivals = batch.source_ids if self._shares_tokenizer else None
+        rivals = batch.source_ids if self.shares_tokenizer else None
         return self.candidate_sampler.draw(batch.labels, self._step_seed(stream=1), rivals)
 
     def _step_seed(self, stream: int) -> tf.Tensor:
@@ -314,6 +284,10 @@ class Seq2Seq(Translator, Exporter, TextModel):
             lambda: decoder_ids,
         )
 
+    def members(self) -> tuple[Member, ...]:
+        text = self.source_tokenizer, self.target_tokenizer, copy.copy(self.placeholders)
+        return (Member(self.core, self.length_ratio, *text, self.statistics, self.is_backward),)
+
     def predict(
         self,
         x: Any,
@@ -326,10 +300,9 @@ class Seq2Seq(Translator, Exporter, TextModel):
         texts = as_texts(x)
         if texts is None:
             with outside_strategy():
-                return super().predict(x, batch_size, verbose, *args, **kwargs)
+                return keras.Model.predict(self, x, batch_size, verbose, *args, **kwargs)
         checks.reject_if_given("every text is translated.", steps=args or None, **kwargs)
-        outputs = self.translate(texts, batch_size=batch_size or 64, verbose=bool(verbose))
-        return np.array(outputs, object)
+        return super().predict(texts, batch_size, verbose)
 
     def summary(self, *, print_fn: Callable[[str], Any] = print, **_: Any) -> None:
         """Prints each part, what it is, and its count of weights. Layout options are ignored."""
@@ -386,7 +359,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _PARTS}
-        if self._shares_tokenizer:
+        if self.shares_tokenizer:
             parts["target_tokenizer"] = None
         return {
             "format_version": FORMAT_VERSION,
@@ -394,7 +367,7 @@ class Seq2Seq(Translator, Exporter, TextModel):
             "dtype": self.dtype_policy.name,
             "frozen": [i for i, weight in enumerate(self.core.weights) if not weight.trainable],
             "placeholders": self.placeholders and self.placeholders.get_config(),
-            "observed": self.observed.get_config(),
+            "observed": self.statistics.get_config() | asdict(self.translator.own_tuning),
             **{name: keras.saving.serialize_keras_object(part) for name, part in parts.items()},
             **{name: getattr(self, name) for name in _OPTIONS},
         }
@@ -404,15 +377,15 @@ class Seq2Seq(Translator, Exporter, TextModel):
         start_tensorflow()
         config = dict(config)
         check_format(version := config.pop("format_version"), "This model")
-        frozen, observed = config.pop("frozen"), config.pop("observed", None)
+        frozen, observed = config.pop("frozen"), config.pop("observed", None) or {}
         if config.get("placeholders"):
             config["placeholders"] = Placeholders(**config["placeholders"])
         parts = {
             n: keras.saving.deserialize_keras_object(config[n], custom_objects) for n in _PARTS
         }
         model = cls(**config | parts)
-        if observed:  # Format 1 has none.
-            model.observed.restore(observed)
+        model.statistics = Statistics.from_config(observed)
+        model.translator = Translator(own_tuning=Tuning.from_config(observed))
         if model.placeholders and version < 3:
             model.placeholders.keep_private_all_but(model.target_tokenizer)
         for index, weight in enumerate(model.core.weights):
@@ -421,27 +394,3 @@ class Seq2Seq(Translator, Exporter, TextModel):
             if not any(weight.trainable for weight in layer.weights):
                 layer.trainable = False
         return model
-
-    @property
-    def _shares_tokenizer(self) -> bool:
-        return self.target_tokenizer is self.source_tokenizer.untagged()
-
-    def _check_can_pass_through(self) -> None:
-        """Refuses made-up pairs and placeholders where the vocabulary has no way to use them."""
-        tokenizer = self.target_tokenizer
-        given = {"placeholders": self.placeholders, "made_up": self.made_up or None}
-        if not self._shares_tokenizer or isinstance(tokenizer, WordTokenizer):
-            reason = "it needs one tokenizer of subwords or characters for both sides."
-            checks.reject_if_given(reason, **given)
-        if self.placeholders is None:
-            if isinstance(tokenizer, SubwordTokenizer):
-                checks.reject_if_given("for subwords it needs `placeholders`.", **given)
-            return
-        checks.instance(
-            "placeholders", self.placeholders, Placeholders, "Placeholders.for_names(corpus)"
-        )
-        if not (tokenizer.placeholder_ids and self.made_up):
-            raise ValueError(
-                "`placeholders` needs made-up pairs that teach them, such as `made_up=0.1`, and a "
-                "tokenizer that was trained with placeholders=True."
-            )

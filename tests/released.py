@@ -28,11 +28,11 @@ def script(folder, *callbacks):
     return model.fit(FEW, validation_data=FEW, **options).history
 
 
-def subword_script(folder, *callbacks, **vocabulary):
+def subword_script(folder, *callbacks, train=ks.SubwordTokenizer.train):
     """A user's script that learns its vocabulary, its placeholders and its split at each start."""
     corpus = ks.read_table(FORMAT_2 / "sentences.tsv")
     texts = corpus.sources + corpus.targets
-    tokenizer = ks.SubwordTokenizer.train(texts, placeholders=True, **vocabulary)
+    tokenizer = train(texts, placeholders=True)
     model = compiled(
         tokenizer=tokenizer, placeholders=ks.Placeholders.for_names(corpus), made_up=0.5
     )

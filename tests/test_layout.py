@@ -1,16 +1,29 @@
 """The package's imports point one way, and importing it leaves the process as it was."""
 
 import ast
+import graphlib
+import re
+import shutil
 
+import pytest
 from toys import ROOT, python
+
+from kseq2seq import metrics
+from kseq2seq.common import choices
+from kseq2seq.data.tokenizers import TOKENIZERS
+from kseq2seq.export.exporter import FORMATS
+from kseq2seq.layers.attention import ATTENTIONS
+from kseq2seq.layers.cells import CELLS
+from kseq2seq.runs.presets import PRESETS
 
 LEVELS = [
     ["__main__", "__init__"],
     ["cli"],
     ["serving", "reports"],
     ["runs"],
-    ["model", "backward", "ensemble"],
+    ["model", "ensemble"],
     ["training"],
+    ["base"],
     ["export"],
     ["translator"],
     ["data", "layers", "search"],
@@ -37,6 +50,40 @@ def test_imports_point_down():
         for part in set(imported_parts(path)) - {own}:
             assert LEVEL_OF[part] >= LEVEL_OF[own], f"{path} imports {part}"
             assert not {own, part} <= {"data", "layers", "search"}, f"{path} imports {part}"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def name_of(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+    def imports_of(path):
+        found = re.findall(r"from (kseq2seq\S*) import \(?([\w, ]*)", path.read_text("utf-8"))
+        inner = {f"{module}.{name}" for module, names in found for name in names.split(", ")}
+        return inner | {module for module, _ in found}
+
+    files = (ROOT / "kseq2seq").rglob("*.py")
+    assert (
+        len(
+            [*graphlib.TopologicalSorter({name_of(f): imports_of(f) for f in files}).static_order()]
+        )
+        > 100
+    )
+
+
+def test_the_flags_offer_what_the_package_has():
+    offered = [getattr(choices, name) for name in ["CELLS", "ATTENTIONS", "TOKENIZERS", "PRESETS"]]
+    assert offered == [*map(tuple, [CELLS, ATTENTIONS, TOKENIZERS, PRESETS])]
+    assert (tuple(FORMATS), tuple(metrics.METRICS)) == (choices.FORMATS, choices.METRICS)
+
+
+@pytest.mark.parametrize("command", ["--help", "train --wrong", "correct . new.tsv"])
+def test_a_command_that_needs_no_tensorflow_imports_none(command, trained_file, write, tmp_path):
+    shutil.copy(trained_file, tmp_path)
+    write("new.tsv", "1 2\t3\n")
+    done = python("-X", "importtime", "-m", "kseq2seq", *command.split(), cwd=tmp_path, check=False)
+    assert done.returncode == (2 if "wrong" in command else 0)
+    assert "kseq2seq.documents" in done.stderr
+    assert not re.search("tensorflow|keras", done.stderr)
 
 
 def test_importing_changes_neither_malloc_nor_the_streams_nor_the_environment():

@@ -26,6 +26,7 @@ from released import (
 
 import kseq2seq as ks
 from kseq2seq.cli import main
+from kseq2seq.training.migrations import subwords_of_format_2
 
 RESULTS = json.loads((FORMAT_1 / "results.json").read_text())
 RESULTS_2 = json.loads((FORMAT_2 / "results.json").read_text("utf-8"))
@@ -60,12 +61,12 @@ def test_a_model_of_format_2_opens_whole(name):
 
 def test_a_stopped_script_of_format_2_keeps_its_split_and_its_subwords(tmp_path, capsys):
     folder = shutil.copytree(FORMAT_2 / "stopped_script", tmp_path / "run")
-    with pytest.raises(ValueError, match="To resume it, pass keep_rare=True"):
+    with pytest.raises(ValueError, match="To resume it, train its tokenizer with"):
         subword_script(folder)
-    history = subword_script(folder, keep_rare=True)
+    history = subword_script(folder, train=subwords_of_format_2)
     assert "at epoch 1, step 3" in capsys.readouterr().err
-    for name in ("loss", "val_loss"):
-        assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=1e-4)
+    for name in ("loss", "val_loss"):  # Today's made-up pairs are of more kinds.
+        assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,8 @@ def test_a_stopped_train_command_resumes(
     assert f"at {position}" in capsys.readouterr().err
     with open(out / "history.csv") as file:
         losses = [float(row["loss"]) for row in csv.DictReader(file)]
-    assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=1e-3)
+    tolerance = 5e-3 if folder.name == "stopped_early" else 1e-3  # It has new made-up pairs.
+    assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=tolerance)
 
 
 @pytest.mark.parametrize("name", RESULTS_3["models"])
@@ -102,8 +104,17 @@ def test_a_model_of_format_3_opens_whole(name):
     assert model.has_trained_on(saved["sources"]) == saved["trained_on"]
 
 
+def test_a_file_of_format_3_has_neither_the_beam_nor_the_score_of_its_folders_word_list():
+    folder = FORMAT_3 / "several_models"
+    whole, alone = (ks.load(path).translator.tuning for path in (folder, folder / "model.keras"))
+    assert (whole.search_defaults["beam_size"], whole.scores["models"]) == (16, 2)
+    assert (alone.search_defaults, alone.scores) == ({"beam_size": 8}, None)
+
+
 def test_a_run_of_format_3_resumes_in_a_later_stage(tmp_path, capsys, monkeypatch):
     out = shutil.copytree(FORMAT_3 / "stopped_in_stage", tmp_path / "run")
+    with pytest.warns(UserWarning, match="is unfinished, so its first model answers"):
+        ks.load(out)
     monkeypatch.chdir(FORMAT_3)
     assert main(["train", "spellings.tsv", "--target-text=words.txt", "--out", str(out)]) == 0
     assert "with-text-2 at epoch 1, step 3" in capsys.readouterr().err
@@ -139,19 +150,19 @@ def test_every_export_signature_exists(subwords_export, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "digest"),
+    ("train", "options", "digest"),
     [
-        ({}, "aeb6811bc7856984"),
-        ({"placeholders": True}, "0fd03cb093f7af73"),
-        ({"keep_rare": True}, "29afc240840529d7"),
-        ({"keep_rare": True, "placeholders": True}, "c21d53ca8b4266af"),
+        (ks.SubwordTokenizer.train, {}, "aeb6811bc7856984"),
+        (ks.SubwordTokenizer.train, {"placeholders": True}, "0fd03cb093f7af73"),
+        (subwords_of_format_2, {}, "29afc240840529d7"),
+        (subwords_of_format_2, {"placeholders": True}, "c21d53ca8b4266af"),
     ],
 )
-def test_subwords_are_trained_to_the_same_bytes(options, digest):
+def test_subwords_are_trained_to_the_same_bytes(train, options, digest):
     """A stopped script trains its tokenizer again, and the checkpoint compares the two.
 
     Each digest is that of the model which the release of format 3 trained.
     """
     corpus = ks.read_table(FORMAT_2 / "sentences.tsv")
-    config = ks.SubwordTokenizer.train(corpus.sources + corpus.targets, **options).get_config()
+    config = train(corpus.sources + corpus.targets, **options).get_config()
     assert hashlib.sha256(base64.b64decode(config["model"])).hexdigest().startswith(digest)

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -12,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 import kseq2seq as ks
+from kseq2seq.translator.parts import Listing, Tuning
 
 ROOT = Path(__file__).parent.parent
 
@@ -140,6 +142,16 @@ def favour(model, **biases):
     return model
 
 
+def changed(model, **parts):
+    """Gives the model a translator with these parts, as a training folder does."""
+    model.translator = replace(model.translator, **parts)
+    return model
+
+
+def listing(words, **search_defaults):
+    return Listing(words, Tuning(search_defaults))
+
+
 def assert_same_weights(one, other, tolerance=0.0):
     for a, b in zip(one.weights, other.weights, strict=True):
         np.testing.assert_allclose(a.numpy(), b.numpy(), atol=tolerance, rtol=0, err_msg=a.path)
@@ -159,5 +171,5 @@ def python(*arguments, env=None, check=True, **options):
 
 def built_search(model, texts, **options):
     """The search that `translate` would run, and its first state."""
-    batch = model._search_batch(texts, options)
-    return model._graphs.build_search(batch.options, batch.inputs(np.arange(len(texts))))
+    batch = model.translator.search_batch(texts, options)
+    return model.translator.graphs.build_search(batch.options, batch.inputs(np.arange(len(texts))))

@@ -5,6 +5,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from kseq2seq.cli import process
@@ -18,11 +19,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     args = parse(argv)
     if argv is None:
-        process.prepare(args.run.__name__)
+        process.prepare(args.command)
+    # Importing TensorFlow takes seconds, so it waits until a command needs it.
+    module = import_module(
+        "kseq2seq.cli." + ("correct" if args.command == "correct" else "commands")
+    )
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            args.run(args)
+            getattr(module, args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For Python's last flush.

@@ -8,34 +8,43 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from kseq2seq import metrics
-from kseq2seq.cli import commands
 from kseq2seq.cli.reading import add_encoding, add_pairs, add_table_flags
+from kseq2seq.common.choices import BLEU_TOKENIZERS, FORMATS, PRESETS
 from kseq2seq.common.version import __version__
-from kseq2seq.export.exporter import FORMATS
-from kseq2seq.runs.presets import PRESETS
 from kseq2seq.runs.settings import Settings
 from kseq2seq.search.options import SearchOptions
 
+_COMMANDS = {
+    "inspect": "Say what training would see.",
+    "train": "Train a model, or resume training it.",
+    "translate": "Write one line for each line of input; with --n-best, JSON Lines.",
+    "correct": "Add pairs to a training folder's corrections, which outrank the model.",
+    "evaluate": "Score a model's outputs against the targets.",
+    "compare": "Say how two models differ, in their settings, their scores and their outputs.",
+    "score": "Write the log probability of each target, one to a line.",
+    "plot": "Draw the attention of one translation, and write the translation.",
+    "export": "Write a SavedModel, a folder for LiteRT or ONNX, or a web page.",
+    "serve": "Answer requests over HTTP, and show a page for trying the model.",
+}
+
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """The arguments; `.run` is the command's function."""
+    """The arguments; `.command` is the command's name."""
     parser = argparse.ArgumentParser(
         "kseq2seq", description="Train and use recurrent sequence-to-sequence models."
     )
     parser.add_argument("--version", action="version", version=f"kseq2seq {__version__}")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(run: Any, *groups: Any) -> argparse.ArgumentParser:
-        sub = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
-        sub.set_defaults(run=run)
+    def command(name: str, *groups: Any) -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(name, help=_COMMANDS[name], description=_COMMANDS[name])
         for add in groups:
             add(sub)
         return sub
 
-    command(commands.inspect, add_pairs, _training)
+    command("inspect", add_pairs, _training)
 
-    train = command(commands.train, add_pairs, _training)
+    train = command("train", add_pairs, _training)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")
     train.add_argument("--stream", action="store_true", help="keep the pairs out of memory")
     train.add_argument(
@@ -49,36 +58,36 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--every-minutes", type=float, default=5, metavar="N", help="time between checkpoints"
     )
 
-    translate = command(commands.translate, _model, add_encoding, _search)
+    translate = command("translate", _model, add_encoding, _search)
     translate.add_argument("file", nargs="?", metavar="FILE", help="by default, standard input")
     translate.add_argument(
         "--confidence", action="store_true", help="add a column of confidence, and one of flags"
     )
 
-    command(commands.correct, _folder, add_pairs)
+    command("correct", _folder, add_pairs)
 
-    evaluate = command(commands.evaluate, _model, add_pairs, _search, _scoring)
+    evaluate = command("evaluate", _model, add_pairs, _search, _scoring)
     evaluate.add_argument(
         "--outputs", metavar="FILE", help="write each output and its scores: .tsv, .csv or .jsonl"
     )
     evaluate.add_argument("--report", metavar="FILE", help="write an .html page on the mistakes")
 
-    command(commands.compare, _two_models, add_pairs, _search, _scoring)
+    command("compare", _two_models, add_pairs, _search, _scoring)
 
-    command(commands.score, _model, add_pairs)
+    command("score", _model, add_pairs)
 
-    plot = command(commands.plot, _model, add_encoding, _search)
+    plot = command("plot", _model, add_encoding, _search)
     plot.add_argument("text", metavar="TEXT")
     plot.add_argument("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf")
 
-    export = command(commands.export, _model, add_encoding, _search)
+    export = command("export", _model, add_encoding, _search)
     export.add_argument("directory", metavar="DIR")
     export.add_argument("--format", default="tf_saved_model", choices=FORMATS)
     export.add_argument(
         "--int8", action="store_true", help="for litert, onnx and web: eight-bit weights"
     )
 
-    serve = command(commands.serve, _model, add_encoding, _search)
+    serve = command("serve", _model, add_encoding, _search)
     serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
     serve.add_argument("--port", type=int, default=8501, help="by default 8501; 0 is any free one")
     serve.add_argument(
@@ -145,7 +154,7 @@ def _two_models(parser: argparse.ArgumentParser) -> None:
 def _scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
-        "--tokenize", default="13a", choices=metrics.TOKENIZERS, help="how BLEU splits text"
+        "--tokenize", default="13a", choices=BLEU_TOKENIZERS, help="how BLEU splits text"
     )
 
 

@@ -1,4 +1,4 @@
-"""One function for each command. Its docstring is its help."""
+"""One function for each command. `arguments` says what each does."""
 
 import json
 import os
@@ -17,14 +17,14 @@ from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.storage import load
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
-from kseq2seq.data.tags import TaggedTokenizer, check_tags
+from kseq2seq.documents.corpus import check_tags
 from kseq2seq.ensemble import Ensemble
+from kseq2seq.export.exporter import export as write_export
 from kseq2seq.reports.scoring import direction_notice
 from kseq2seq.runs import training
-from kseq2seq.runs.corrections import add_corrections
+from kseq2seq.runs.opening import load, translator_of
 from kseq2seq.runs.settings import Settings
 from kseq2seq.runs.target_text import read_target_text
 from kseq2seq.search.options import SearchOptions
@@ -38,7 +38,6 @@ _PLOT = OutputKind("a plot", b"Drawn by kseq2seq")
 
 
 def inspect(args: Namespace) -> None:
-    """Say what training would see."""
     corpus = read_pairs(args.pairs, args)
     report = reports.inspect(corpus, **_training_arguments(args))
     _note(*report.pop("notices"))
@@ -49,7 +48,6 @@ def inspect(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    """Train a model, or resume training it."""
     with redirect_stdout(sys.stderr), cluster():
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), _training_arguments(args)
@@ -64,13 +62,11 @@ def train(args: Namespace) -> None:
 
 
 def translate(args: Namespace) -> None:
-    """Write one line for each line of input; with --n-best, JSON Lines."""
     options = _search_options(args)
     if args.confidence:
         checks.reject_if_given("--n-best shows each output's score.", n_best=args.n_best)
     model, done = _load(args), 0
-    has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
-    for lines in chunks_of_lines(args.file, args.encoding, has_tags):
+    for lines in chunks_of_lines(args.file, args.encoding, model.source_tokenizer.has_tags):
         try:
             _write_outputs(model, lines, done + 1, args, options)
         except TooLong as error:  # The lines before it still get their outputs.
@@ -80,17 +76,7 @@ def translate(args: Namespace) -> None:
         done += len(lines)
 
 
-def correct(args: Namespace) -> None:
-    """Add pairs to a training folder's corrections, which outrank the model. Nothing is trained."""
-    pairs = read_pairs(args.pairs, args, has_only_entries=True)
-    file = add_corrections(Path(args.folder), pairs)
-    _note(*pairs.notes)
-    source, target = pairs[0]
-    print(f"Added {len(pairs):,} to {file}, beginning with {source!r:.70} → {target!r:.70}.")
-
-
 def evaluate(args: Namespace) -> None:
-    """Score a model's outputs against the targets."""
     corpus, options = read_pairs(args.pairs, args), _search_options(args)
     options |= {"outputs": args.outputs, "report": args.report, "tokenize": args.tokenize}
     name = " + ".join(Path(os.path.abspath(path)).name for path in args.model_paths)
@@ -116,7 +102,6 @@ def evaluate(args: Namespace) -> None:
 
 
 def compare(args: Namespace) -> None:
-    """Say how two models differ, in their settings, their scores and their outputs."""
     corpus, options = read_pairs(args.pairs, args), _search_options(args)
     report = reports.compare(args.first, args.second, corpus, tokenize=args.tokenize, **options)
     if args.json:
@@ -140,9 +125,8 @@ def compare(args: Namespace) -> None:
 
 
 def score(args: Namespace) -> None:
-    """Write the log probability of each target, one to a line."""
     corpus, model = read_pairs(args.pairs, args), _load(args)
-    check_tags(model.source_tokenizer, corpus)
+    check_tags(corpus, model.source_tokenizer.has_tags)
     checked_ids(model.source_tokenizer, corpus.sources, corpus)
     _note(*corpus.notes, direction_notice(model, corpus))
     for result in model.score(corpus.sources, corpus.targets):
@@ -150,7 +134,6 @@ def score(args: Namespace) -> None:
 
 
 def plot(args: Namespace) -> None:
-    """Draw the attention of one translation, and write the translation."""
     checks.reject_if_given("a plot shows the best output.", n_best=args.n_best)
     out = Path(args.out) if Path(args.out).suffix else Path(f"{args.out}.png")
     if out.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -163,11 +146,10 @@ def plot(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    """Write a SavedModel, text in and text out; a folder for LiteRT or ONNX; or a web page."""
     options = _search_options(args)
     model = _load(args)
-    model.export(args.directory, args.format, verbose=False, int8=args.int8, **options)
-    if word_list := model.observed.word_list:
+    write_export(model, args.directory, args.format, verbose=False, int8=args.int8, **options)
+    if word_list := model.word_list:
         _note(
             f"The export holds {len(word_list.words):,} words of --target-text, as plain text: "
             "all those of a list, and the common ones of running text."
@@ -176,7 +158,6 @@ def export(args: Namespace) -> None:
 
 
 def serve(args: Namespace) -> None:
-    """Answer requests over HTTP, and show a page for trying the model."""
     name = Path(os.path.abspath(args.model_paths[0])).stem
     options = _search_options(args) | {"allow_origin": args.allow_origin}
     server.serve(partial(_load, args), name, args.host, args.port, **options)
@@ -211,9 +192,9 @@ def _write_outputs(
     print("".join(f"{output}\n" for output, _ in found), end="", flush=True)
 
 
-def _load(args: Namespace) -> Any:
+def _load(args: Namespace) -> Translator:
     models = [load(path) for path in args.model_paths]
-    return Ensemble(models) if len(models) > 1 else models[0]
+    return translator_of(Ensemble(models) if models[1:] else models[0], vars(args))
 
 
 def _training_arguments(args: Namespace) -> dict[str, Any]:

@@ -5,15 +5,18 @@ import signal
 import sys
 
 from kseq2seq.common.allocator import keep_freed_memory
-from kseq2seq.common.startup import start_tensorflow
 
 
 def prepare(command: str) -> None:
     """Makes the output UTF-8, tunes the allocator, and starts TensorFlow."""
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    if command == "correct":
+        return
     if command == "serve":  # With one core's single thread, a long search would block a short one.
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
+    from kseq2seq.common.startup import start_tensorflow
+
     keep_freed_memory()
     start_tensorflow()
     if command == "train":

@@ -5,7 +5,7 @@ output is first written beside it, and takes its place once it is whole.
 """
 
 import errno
-import fcntl
+import json
 import os
 import re
 import shutil
@@ -15,8 +15,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-
-import tensorflow as tf
 
 from kseq2seq.common.checks import FilePath
 
@@ -83,13 +81,27 @@ def replacing(path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
             else:  # Keras may write a file in several shards.
                 for entry in list(scratch.iterdir()):
                     _move(entry, target if entry == written else home / entry.name)
-    except (OSError, tf.errors.OpError) as error:
-        reason = getattr(error, "strerror", None) or getattr(error, "message", error)
+    except OSError as error:
+        reason = error.strerror or error
         raise OSError(
-            getattr(error, "errno", None) or errno.EIO,
+            error.errno or errno.EIO,
             f"Cannot write {path}: {str(reason).splitlines()[0]}. What was saved before is whole. "
             "Check that the folder exists, can be written and has room, and try again.",
         ) from None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces a file of a training folder. The user's own may be closed to other accounts too."""
+    with replacing(path) as scratch:
+        scratch.touch(0o600)
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, value: object) -> None:
+    """Replaces a JSON file that holds nothing private."""
+    with replacing(path) as scratch:
+        text = json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def _publish_folder(written: Path, target: Path, own_files: tuple[str, ...]) -> None:
@@ -152,20 +164,3 @@ def make_folder(folder: Path) -> None:
         raise ValueError(
             f"Cannot make the folder {folder}: {error.strerror}. Name another."
         ) from None
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder, and keeps other runs out of it. The lock ends with the process."""
-    make_folder(folder)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ValueError(
-                f"Another process is training in {folder}. Wait for it, or name another folder."
-            ) from None
-        yield
-    finally:
-        os.close(handle)

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.alignment import IdPair
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
 from kseq2seq.documents.corpus import Corpus
-
-MAX_LENGTH = 1024
-"""The most tokens in a source or a target, anywhere."""
 
 Shape = tuple[int, int, int]
 """A batch's rows, source length and target length."""

@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.common import checks
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data import batching
-from kseq2seq.data.batching import MAX_LENGTH, Batch, Batches
+from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.documents.corpus import Corpus

@@ -1,10 +1,10 @@
 """What kind of pairs a corpus holds, as far as counting can tell."""
 
 import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
 
-from kseq2seq.data.made_up import shared_stretch
-from kseq2seq.data.tags import text_of
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.text.patterns import canonical
 
 _UNSPACED_SCRIPTS = (
@@ -94,6 +94,15 @@ def shares_stems(corpus: Corpus) -> bool:
         [unicodedata.normalize("NFD", text_of(text))[:200] for text in pair] for pair in sample
     )
     return 4 * sum(shared_stretch(*pair)[2] >= 3 for pair in pairs) > len(sample)
+
+
+def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:
+    """Where the longest stretch that both hold begins in each, and how long it is.
+
+    >>> tuple(shared_stretch("sagen", "gesagt"))
+    (0, 2, 3)
+    """
+    return SequenceMatcher(None, source, target, autojunk=False).find_longest_match()
 
 
 def are_spaced_phonemes(corpus: Corpus) -> bool:

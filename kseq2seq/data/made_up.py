@@ -10,13 +10,13 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate, chain
 
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon
+from kseq2seq.data.kinds import shared_stretch
 from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer
 
 _KEPT_LETTERS = 2
@@ -237,15 +237,6 @@ class SwappedPairs:
     def __call__(self, pair: IdPair, random: np.random.Generator) -> IdPair:
         source, target = pair
         return np.insert(target, 0, _SWAPPED_MARKER), source
-
-
-def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:
-    """Where the longest stretch that both hold begins in each, and how long it is.
-
-    >>> tuple(shared_stretch("sagen", "gesagt"))
-    (0, 2, 3)
-    """
-    return SequenceMatcher(None, source, target, autojunk=False).find_longest_match()
 
 
 def _joins_the_word_before(token: str) -> bool:

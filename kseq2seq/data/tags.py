@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import text_of
 from kseq2seq.text.patterns import canonical
 
 MAX_TAGS = 10_000
@@ -30,6 +30,8 @@ class TaggedTokenizer(Tokenizer):
         tokenizer: It splits the text. A model may use it for the targets too.
         tags: The tags that have a token.
     """
+
+    has_tags = True
 
     def __init__(self, tokenizer: Tokenizer, tags: Iterable[str], **kwargs: Any) -> None:
         checks.instance("tokenizer", tokenizer, Tokenizer, "CharacterTokenizer.train(texts)")
@@ -109,26 +111,6 @@ class TaggedTokenizer(Tokenizer):
         return self.untagged()._join(
             tf.ragged.boolean_mask(ids, ids < self.untagged().vocabulary_size)
         )
-
-
-def check_tags(tokenizer: Tokenizer, corpus: Corpus) -> None:
-    """Refuses pairs without tags for a model that was trained with them, and the reverse."""
-    if isinstance(tokenizer, TaggedTokenizer):
-        if not any("\t" in source for source in corpus.sources):
-            raise ValueError(
-                f"The model was trained with tags, and the pairs of {corpus.origin} have none. "
-                "Name their column with `features`."
-            )
-    elif corpus.has_tags:
-        raise ValueError(
-            f"The model has no tags, and the pairs of {corpus.origin} have. Leave out `features`, "
-            "and name the source and the target with `columns`."
-        )
-
-
-def text_of(source: str) -> str:
-    """A tagged source without its tags."""
-    return source.partition("\t")[0]
 
 
 def tags_of(source: str) -> list[str]:

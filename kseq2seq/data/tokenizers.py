@@ -36,6 +36,8 @@ class Tokenizer(keras.layers.Layer):
     first_text_id: ClassVar[int] = len(SPECIAL_TOKENS)
     """The tokens before it have names, such as `<unk>` or the byte `<0x41>`, in place of text."""
 
+    has_tags: ClassVar[bool] = False
+
     resource: Any
     """What a SavedModel must track to run this tokenizer."""
 
@@ -63,7 +65,6 @@ class Tokenizer(keras.layers.Layer):
         lowercase: bool = False,
         normalization: str | None = "NFC",
         placeholders: bool = False,
-        keep_rare: bool = False,
     ) -> Self:
         """Learns a vocabulary.
 
@@ -75,8 +76,6 @@ class Tokenizer(keras.layers.Layer):
             normalization: `"NFC"`; `"NFD"`, which splits Hangul into letters and accents from
                 theirs, while output is still NFC; or None.
             placeholders: Add the four tokens that a model needs to pass names and numbers through.
-            keep_rare: Keep subwords that fewer than five different texts hold. Whoever gets the
-                model can then read rare words in its vocabulary, as in any vocabulary of words.
         """
         start_tensorflow()
         size = cls.default_size if vocabulary_size is None else vocabulary_size
@@ -87,8 +86,6 @@ class Tokenizer(keras.layers.Layer):
         if not lines:
             raise ValueError("`texts` holds no text to learn a vocabulary from.")
         learned = cls._learn(lines, size, reserved=list(PLACEHOLDERS * placeholders))
-        if issubclass(cls, SubwordTokenizer) and not keep_rare:
-            learned = without_rare_pieces(learned, lines)
         return cls(learned, lowercase=lowercase, normalization=normalization)
 
     @property
@@ -209,6 +206,10 @@ class SubwordTokenizer(Tokenizer):
 
     @classmethod
     def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> str:
+        return without_rare_pieces(cls._learn_all_pieces(texts, size, reserved), texts)
+
+    @classmethod
+    def _learn_all_pieces(cls, texts: list[str], size: int, reserved: list[str]) -> str:
         # The trainer must meet each reserved token. After a Latin letter, it merges with nothing.
         texts = texts + [f"a{token}" for token in reserved]
         minimum = smallest_subword_vocabulary(texts)
@@ -219,9 +220,7 @@ class SubwordTokenizer(Tokenizer):
             )
         # Names that no text can hold, since the trainer cuts these out of what it reads.
         names: Any = {f"{name}_piece": f"\n{name}" for name in ("pad", "unk", "bos", "eos")}
-        if (
-            reserved
-        ):  # Even an empty one would change the model's bytes, which a checkpoint compares.
+        if reserved:  # Even an empty one would change the bytes, which a checkpoint compares.
             names["required_chars"] = "".join(reserved)
         model = io.BytesIO()
         sentencepiece.set_min_log_level(2)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from kseq2seq.common import checks
-from kseq2seq.common.writing import replacing
+from kseq2seq.common.writing import write_private
 from kseq2seq.text.patterns import canonical
 
 NumberedPair = tuple[int, str, str]
@@ -205,6 +205,25 @@ class Corpus:
         return max(round(checks.fraction(name, size) * len(self)), int(size > 0))
 
 
+def text_of(source: str) -> str:
+    """A tagged source without its tags."""
+    return source.partition("\t")[0]
+
+
+def check_tags(corpus: Corpus, model_has_tags: bool) -> None:
+    """Refuses pairs without tags for a model that was trained with them, and the reverse."""
+    if model_has_tags and not any("\t" in source for source in corpus.sources):
+        raise ValueError(
+            f"The model was trained with tags, and the pairs of {corpus.origin} have none. "
+            "Name their column with `features`."
+        )
+    if corpus.has_tags and not model_has_tags:
+        raise ValueError(
+            f"The model has no tags, and the pairs of {corpus.origin} have. Leave out `features`, "
+            "and name the source and the target with `columns`."
+        )
+
+
 def gather(
     pairs: Iterable[NumberedPair], origin: str, reading: dict[str, Any], notes: tuple[str, ...]
 ) -> Corpus:
@@ -219,10 +238,7 @@ def gather(
 def write_json_lines(file: Path, corpus: Corpus) -> None:
     """Writes the pairs as a training folder keeps them."""
     rows = ({"source": source, "target": target} for source, target in corpus)
-    with replacing(file) as scratch:
-        scratch.touch(0o600)  # The user's own file may be closed to other accounts.
-        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-        scratch.write_text(text, encoding="utf-8")
+    write_private(file, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def from_json_lines(file: Path) -> Corpus:

@@ -15,11 +15,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kseq2seq.common.writing import replacing
+from kseq2seq.common.writing import write_private
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import key
-
-CORRECTIONS_FILE = "corrections.tsv"
 
 Corrections = dict[str, list[str]]
 """For each source, with any tags after a tab, its targets. The first is the preferred one."""
@@ -28,11 +26,11 @@ _QUOTED = re.compile('"(?:[^"]|"")*"')
 _BREAKS = re.compile("[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
 
 
-def read_corrections(folder: Path, has_tags: bool) -> Corrections:
-    """The folder's corrections, from the oldest to the newest. A source's last one holds."""
+def read_corrections(file: Path, has_tags: bool) -> Corrections:
+    """The file's corrections, from the oldest to the newest. A source's last one holds."""
     corrections: Corrections = {}
     source, targets = "", list[str]()
-    for number, line in enumerate(_text_of(folder / CORRECTIONS_FILE).split("\n"), 1):
+    for number, line in enumerate(_text_of(file).split("\n"), 1):
         text, target, tags, *_ = (_unquoted(cell.strip()) for cell in f"{line}\t\t".split("\t"))
         if text:
             source, targets = f"{text}\t{tags}" if has_tags and tags else text, []
@@ -42,15 +40,15 @@ def read_corrections(folder: Path, has_tags: bool) -> Corrections:
             corrections[identity(source, has_tags)] = targets
         elif text or target:
             warnings.warn(
-                f"Line {number:,} of {CORRECTIONS_FILE} is skipped, since it lacks a source or a "
+                f"Line {number:,} of {file.name} is skipped, since it lacks a source or a "
                 "target. A tab stands between the two.",
                 stacklevel=2,
             )
     return corrections
 
 
-def add_corrections(folder: Path, pairs: Iterable[tuple[str, str]], has_tags: bool) -> Path:
-    """Writes the pairs after the file's lines, and returns the file.
+def add_corrections(file: Path, pairs: Iterable[tuple[str, str]], has_tags: bool) -> None:
+    """Writes the pairs after the file's lines.
 
     The targets of one source are its variants, and together they replace its earlier ones.
     """
@@ -63,12 +61,9 @@ def add_corrections(folder: Path, pairs: Iterable[tuple[str, str]], has_tags: bo
         text, *tags = source.split("\t", 1) if has_tags else [source]
         lines.append(_line(text, first, *(each.replace("\t", ";") for each in tags)))
         lines += [_line("", target) for target in [*dict.fromkeys(t for _, t in given)][1:]]
-    file = folder / CORRECTIONS_FILE
-    with FileLock(folder / f".{CORRECTIONS_FILE}.lock"), replacing(file) as scratch:
+    with FileLock(file.with_name(f".{file.name}.lock")):
         earlier = _text_of(file).rstrip("\n")
-        scratch.touch(0o600)
-        scratch.write_text("".join([f"{earlier}\n" if earlier else "", *lines]), encoding="utf-8")
-    return file
+        write_private(file, "".join([f"{earlier}\n" if earlier else "", *lines]))
 
 
 def identity(source: str, has_tags: bool) -> str:

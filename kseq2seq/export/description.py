@@ -4,18 +4,19 @@ import json
 from pathlib import Path
 from typing import Any
 
-from kseq2seq.data.batching import MAX_LENGTH
-from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
-from kseq2seq.translator.graphs import LENGTH_SLACK, InferenceGraphs
+from kseq2seq.translator.graphs import LENGTH_SLACK
+from kseq2seq.translator.translator import Translator
 
 
 def write_description(
-    graphs: InferenceGraphs, folder: Path, options: SearchOptions, format: str, **more: Any
+    translator: Translator, folder: Path, options: SearchOptions, format: str, **more: Any
 ) -> None:
     """The format comes first, since an earlier export is recognised by it."""
-    [source], target = graphs.codec.source_tokenizers, graphs.codec.target_tokenizer
+    source, target = translator.source_tokenizer, translator.target_tokenizer
+    forward = translator.graphs.members
     description = {
         "format": format,
         "unk": UNK,
@@ -23,16 +24,17 @@ def write_description(
         "eos": EOS,
         "max_source_length": MAX_LENGTH,
         "max_output_length": MAX_OUTPUT_LENGTH,
-        "length_ratio": float(graphs.members[0].length_ratio.numpy()),
+        "length_ratio": max(float(member.length_ratio.numpy()) for member in forward),
         "length_slack": LENGTH_SLACK,
         "beam_size": options.beam_size,
         "length_penalty": options.length_penalty,
         "source": _described(source.untagged()),
         "target": _described(target),
-        "tags": source.tags if isinstance(source, TaggedTokenizer) else None,
-        "placeholders": target.placeholder_ids if graphs.codec.placeholders else [],
-        "rules": graphs.codec.exported_rules(options)._asdict(),
-        "word_list": graphs.word_list and graphs.word_list._asdict(),
+        "tags": translator.codec.tags or None,
+        "forward_share": len(forward) / len(translator.members),
+        "placeholders": target.placeholder_ids if translator.codec.placeholders else [],
+        "rules": translator.memory.exported_rules(options)._asdict(),
+        "word_list": translator.word_list and translator.word_list._asdict(),
     }
     text = json.dumps(description | more, ensure_ascii=False, separators=(",", ":"))
     # What UTF-8 cannot hold becomes an escape such as \ud800, which JSON reads too.

@@ -8,10 +8,9 @@ from typing import Any
 
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
 from kseq2seq.documents.corpus import Corpus
-from kseq2seq.export.purpose import source_tokens, tags_of
+from kseq2seq.export.purpose import source_tokens
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
-from kseq2seq.translator.graphs import InferenceGraphs
 from kseq2seq.translator.translator import Translator
 
 _CANDIDATES = 5
@@ -33,7 +32,7 @@ def example_of(
         first = exported.segments(source)[0]
         return not first.answer and not model.has_trained_on([first.text])[0]
 
-    sources = [*filter(is_new, _candidates(model._graphs, _commonest_tags(model)))]
+    sources = [*filter(is_new, _candidates(model, _commonest_tags(model)))]
     one_output = {name: value for name, value in options.items() if name != "n_best"}
     try:
         outputs = model.translate(sources, verbose=False, **one_output | {"memory": False})
@@ -45,10 +44,10 @@ def example_of(
     return min(pairs, key=lambda pair: pair[0] == pair[1], default=None)
 
 
-def _candidates(graphs: InferenceGraphs, tags: str) -> list[str]:
+def _candidates(translator: Translator, tags: str) -> list[str]:
     """Common words. For a model of letters, they are words invented from common letters."""
-    tokenizer, habits = graphs.codec.source_tokenizers[0].untagged(), graphs.codec.habits
-    tokens = source_tokens(graphs)
+    tokenizer, habits = translator.codec.source_tokenizers[0].untagged(), translator.codec.habits
+    tokens = source_tokens(translator)
     if isinstance(tokenizer, SubwordTokenizer):
         tokens = [token[1:] for token in tokens if token.startswith("▁") and token[1:]]
     scripts = [script_of(token[0]) for token in tokens]
@@ -72,7 +71,7 @@ def _invented_words(letters: list[str]) -> list[str]:
 
 def _commonest_tags(model: Translator) -> str:
     """A tab and a set of tags that training often had. Without the pairs, it is one known tag."""
-    if not (known := tags_of(model._graphs)):
+    if not (known := model.codec.tags):
         return ""
     counts = Counter(source.partition("\t")[2] for source in set(model.training_pairs.sources))
     common = [tags for tags, count in counts.most_common(1) if count >= COMMON]

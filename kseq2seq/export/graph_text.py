@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow_text import normalize_utf8
 
-from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tags import cut_off_tags
 from kseq2seq.data.tokenizers import as_strings, normalize_text
 from kseq2seq.text.patterns import SPACE
@@ -32,6 +32,7 @@ MAX_SEGMENTS = 1024
 TOO_LONG = f"A text is longer than the limit of {MAX_LENGTH} tokens. Split it into sentences."
 _TOO_MANY = f"A text has more than the limit of {MAX_SEGMENTS} sentences or words. Split it."
 _MOST_CHARACTERS = 16 * MAX_LENGTH  # No subword has more than 16.
+_TEXTS = tf.TensorSpec([None], tf.string)
 _CUT = "\ufde0"
 _WHITE = f"[\n{SPACE}]"
 
@@ -58,8 +59,8 @@ class Segments(NamedTuple):
 class GraphPipeline:
     """Applies one model's rules. A SavedModel must track its `tables`."""
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+    def __init__(self, rules: Rules, lowercase: bool = False) -> None:
+        self.rules, self._ignores_case = rules, lowercase
         known = {span: span for span in rules.known}
         self._memory = [_memory_table(table) for table in rules.memory]
         self._glossary, self._usual_case = _table(rules.glossary), _table(rules.usual_case)
@@ -71,25 +72,33 @@ class GraphPipeline:
         texts, tags = self._cut_off_tags(_valid(sources))
         return self._cleaned(texts) + tags
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-    def segments(self, sources: tf.Tensor) -> Segments:
-        """The segments of `[batch]` sources. Each has at least one.
+    def segments(self, sources: tf.Tensor, banned: tf.Tensor | None = None) -> Segments:
+        """The segments of `[batch]` sources. Each source has at least one.
 
-        Where the memory has the answer, there is no text for the model.
+        Where the memory has the answer, there is no text for the model. The `[batch, n]` phrases
+        that are `banned` act as in `translator/obeying.py`.
         """
-        sources = tf.strings.regex_replace(_valid(sources), f"^{_WHITE}*$", "")
-        if not self.rules.has_tags:
-            return self._segments(
-                *self._cut_off_tags(sources), tf.range(tf.size(sources, tf.int64))
-            )
-        cuts = [(_CUT, "\ufffd"), ("(\t[^\n]*)\n", f"\\1{_CUT}\n")]
-        lines = tf.strings.split(rewrite(cuts, sources), _CUT)
-        return self._segments(*self._cut_off_tags(lines.values), lines.value_rowids())
+        return self._of_sources(
+            sources, tf.fill([tf.size(sources), 0], "") if banned is None else banned
+        )
 
-    def _segments(self, typed: tf.Tensor, tags: tf.Tensor, source_of: tf.Tensor) -> Segments:
+    @tf.function(input_signature=[_TEXTS, tf.TensorSpec([None, None], tf.string)], autograph=False)
+    def _of_sources(self, sources: tf.Tensor, banned: tf.Tensor) -> Segments:
+        sources = tf.strings.regex_replace(_valid(sources), f"^{_WHITE}*$", "")
+        owners = tf.range(tf.size(sources, tf.int64))
+        if self.rules.has_tags:
+            cuts = [(_CUT, "\ufffd"), ("(\t[^\n]*)\n", f"\\1{_CUT}\n")]
+            lines = tf.strings.split(rewrite(cuts, sources), _CUT)
+            sources, owners = lines.values, lines.value_rowids()
+        banned = tf.gather(normalize_utf8(banned, "NFC"), owners)
+        return self._segments(*self._cut_off_tags(sources), banned, owners)
+
+    def _segments(
+        self, typed: tf.Tensor, tags: tf.Tensor, banned: tf.Tensor, source_of: tf.Tensor
+    ) -> Segments:
         """Those of `[texts]` texts with their tags. `source_of` says whose each text is."""
         rules, texts = self.rules, self._cleaned(typed)
-        whole_answers = self._answers(texts, tags)
+        whole_answers = self._answers(texts, tags, banned)
         texts = tf.where(tf.equal(whole_answers, ""), texts, "")
         marked = rewrite(rules.segment, START + texts + END)
         marked = tf.where(_holds(marked, START), marked, marked + START + END)
@@ -107,12 +116,22 @@ class GraphPipeline:
         with_terms = self._with_terms(values)
         recased, case = self._recased(with_terms)
         text, originals = self._hidden(recased)
-        answers = _or_else(tf.gather(whole_answers, owners), self._answers(_unmarked(values), tags))
+        plain, banned = _unmarked(values), tf.gather(banned, owners)
+        answers = _or_else(tf.gather(whole_answers, owners), self._answers(plain, tags, banned))
         is_unknown = tf.equal(answers, "")
         is_read = _holds(text, rules.readable) & is_unknown
         if not rules.has_placeholders:
             text, originals = _unmarked(recased), originals[:, :0]
         text, has_added_stop = self._as_sentence(text)
+        names, phrases = originals[:, :, None], banned[:, None, :]
+        in_name = _contain(" " + names + " ", phrases) | _contain(phrases, names)
+        has_capitals = tf.reduce_any(tf.not_equal(banned, _lower(banned)), axis=1)
+        may_hide = tf.reduce_any(in_name, [1, 2]) | (has_capitals & tf.not_equal(case, ""))
+        text, case = tf.where(may_hide, plain, text), tf.where(may_hide, "", case)
+        originals, has_added_stop = (
+            tf.where(may_hide[:, None], "", originals),
+            has_added_stop & ~may_hide,
+        )
         is_ordered = _count(tf.not_equal(originals, "")) >= len(PLACEHOLDERS)
         is_kept = is_unknown & ~is_read & (_holds(with_terms, OPEN) | rules.keeps_unreadable)
         first_gaps, gaps = (_unmarked(self._with_terms(each)) for each in (first_gaps, gaps))
@@ -150,8 +169,8 @@ class GraphPipeline:
         )
         return self._in_case(outputs, segments.case) if rules.recases_originals else outputs
 
-    def _answers(self, texts: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
-        """The memory's targets for each text, one to a line."""
+    def _answers(self, texts: tf.Tensor, tags: tf.Tensor, banned: tf.Tensor) -> tf.Tensor:
+        """The memory's targets for each text that hold no banned phrase, one to a line."""
         answers = tf.fill(tf.shape(texts), "")
         if not self._memory:
             return answers
@@ -168,7 +187,11 @@ class GraphPipeline:
             found = found.with_values(self._in_case(targets, tf.gather(case, rows)))
             restored = tf.strings.reduce_join(found, axis=1, separator="\n")
             answers = _or_else(answers, _or_else(table.lookup(texts + tags), restored))
-        return answers
+        found = tf.strings.split(answers, "\n")
+        shown = " " + (_lower(found.values) if self._ignores_case else found.values) + " "
+        breaks = _contain(shown[:, None], tf.gather(banned, found.value_rowids()))
+        kept = tf.ragged.boolean_mask(found, found.with_values(~tf.reduce_any(breaks, axis=1)))
+        return tf.strings.reduce_join(kept, axis=1, separator="\n")
 
     def _as_sentence(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         rules = self.rules
@@ -315,6 +338,14 @@ def _valid(texts: tf.Tensor) -> tf.Tensor:
 
 def _holds(texts: tf.Tensor, pattern: str) -> tf.Tensor:
     return tf.strings.regex_full_match(texts, f"(?s:.*)(?:{pattern})(?s:.*)")
+
+
+def _contain(texts: tf.Tensor, parts: tf.Tensor) -> tf.Tensor:
+    """Whether each text holds the part that is broadcast to it. A blank part is in none."""
+    are_given = tf.not_equal(tf.strings.strip(texts), "") & tf.not_equal(parts, "")
+    pairs = [tf.broadcast_to(each, tf.shape(are_given))[are_given] for each in (texts, parts)]
+    pieces = tf.map_fn(lambda x: tf.size(tf.strings.split(*x)), pairs, fn_output_signature=tf.int32)
+    return tf.scatter_nd(tf.where(are_given), pieces, tf.shape(are_given, tf.int64)) > 1
 
 
 def _is_shouted(words: tf.Tensor) -> tf.Tensor:

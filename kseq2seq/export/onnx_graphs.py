@@ -1,4 +1,4 @@
-"""A network for ONNX Runtime: `encode.onnx`, `step.onnx`, and the `weights.bin` that they share.
+"""The networks for ONNX Runtime: `encode.onnx`, `step.onnx`, and the `weights.bin` that they share.
 
 A converter would store a weight once for each use, and tied embeddings have three. So the graphs
 are traced with the weights as inputs, and each of those is then pointed at its place in the file.
@@ -16,7 +16,6 @@ import tf2onnx
 from onnx.helper import make_node
 
 from kseq2seq.export.signatures import Signatures, Specs, Tensors
-from kseq2seq.layers.network import Network
 
 _OPSET = 17
 _WEIGHTS_FILE = "weights.bin"
@@ -32,21 +31,13 @@ class _StoredWeight(NamedTuple):
     """The operations, if any, that turn those into floats. A runtime does them when it loads."""
 
 
-def write_onnx_graphs(network: Network, folder: Path, int8: bool) -> None:
-    """Writes the three files."""
-    signatures = Signatures(network, batch_size=None)
-    weights = {f"weight_{index}": weight for index, weight in enumerate(network.weights)}
-
-    def step(**inputs: tf.Tensor) -> Tensors:
-        """In ONNX, an output cannot have the name of an input."""
-        outputs = signatures.step(**inputs)
-        return {f"next_{name}" if name in inputs else name: x for name, x in outputs.items()}
-
-    with network.computing_in("float32"):
-        models = {
-            "encode": _converted(signatures.encode, signatures.encode_inputs(), weights),
-            "step": _converted(step, signatures.step_inputs(), weights),
-        }
+def write_onnx_graphs(groups: dict[str, Signatures], folder: Path, int8: bool) -> None:
+    """Writes two graphs for each group of members, and the weights."""
+    listed = (weight for group in groups.values() for weight in group.weights)
+    weights, models = {f"weight_{index}": weight for index, weight in enumerate(listed)}, {}
+    for prefix, group in groups.items():
+        models[f"{prefix}encode"] = _converted(group.encode, group.encode_inputs(None), weights)
+        models[f"{prefix}step"] = _converted(group.step, group.step_inputs(), weights)
     with (folder / _WEIGHTS_FILE).open("wb") as file:
         stored = {name: _store(name, each.numpy(), int8, file) for name, each in weights.items()}
     for name, model in models.items():
@@ -66,7 +57,11 @@ def _converted(
     weight_specs = {name: tf.TensorSpec(w.shape, w.dtype, name) for name, w in weights.items()}
     traced = tf.function(with_weights, autograph=False).get_concrete_function(specs, weight_specs)
     inputs = [x.name for x in traced.inputs if x.op.name in specs or x.consumers()]
-    outputs = {x.name: name for name, x in traced.structured_outputs.items()}
+    # In ONNX, an output cannot have the name of an input.
+    outputs = {
+        x.name: f"next_{name}" if name in specs else name
+        for name, x in traced.structured_outputs.items()
+    }
     traced.graph.clear_collection("table_initializer")  # It would warn of the tokenizers' tables.
     simplified = tf2onnx.tf_loader.from_function(traced, inputs, [*outputs])
     with tf.Graph().as_default() as graph:

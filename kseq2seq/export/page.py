@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import jinja2
 
-from kseq2seq.export.purpose import purpose_of, tags_of, unit_of
+from kseq2seq.export.purpose import purpose_of, unit_of
 from kseq2seq.translator.flags import MEANINGS
-from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 
 class Site(NamedTuple):
@@ -21,7 +21,7 @@ class Site(NamedTuple):
 
 
 def render_page(
-    graphs: InferenceGraphs,
+    translator: Translator,
     name: str,
     split_sentences: bool | None,
     limit: int,
@@ -34,10 +34,10 @@ def render_page(
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=name,
-        purpose=purpose_of(graphs, split_sentences),
-        unit=unit_of(graphs, split_sentences),
-        tags=tags_of(graphs),
-        has_attention=graphs.members[0].network.decoder.attention is not None,
+        purpose=purpose_of(translator, split_sentences),
+        unit=unit_of(translator, split_sentences),
+        tags=translator.codec.tags,
+        has_attention=translator.has_attention,
         flags=MEANINGS,
         limit=limit,
         site=site,

@@ -10,7 +10,7 @@ from kseq2seq.data.tokenizers import EOS
 from kseq2seq.export.description import kind_of, write_description
 from kseq2seq.search.constraints.rules import WellFormedOutput
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 PROGRAM_FILES = (
     *("text.json", "rules.npz", "source.model", "target.model"),
@@ -21,11 +21,11 @@ _ENGINE_PACKAGES = {"litert": "ai-edge-litert", "onnx": "onnxruntime"}
 
 
 def write_program(
-    graphs: InferenceGraphs, folder: Path, options: SearchOptions, format: str
+    translator: Translator, folder: Path, options: SearchOptions, format: str
 ) -> None:
     """Writes all of the folder but the network."""
-    write_description(graphs, folder, options, format)
-    codec, requirements = graphs.codec, {_ENGINE_PACKAGES[format], "numpy"}
+    write_description(translator, folder, options, format)
+    codec, requirements = translator.codec, {_ENGINE_PACKAGES[format], "numpy"}
     sides = {"source": codec.source_tokenizers[0].untagged(), "target": codec.target_tokenizer}
     for side, tokenizer in sides.items():
         if kind_of(tokenizer) == "subword":

@@ -5,23 +5,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.text.patterns import script_of
-from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 
-def purpose_of(graphs: InferenceGraphs, split_sentences: bool | None) -> str:
+def purpose_of(translator: Translator, split_sentences: bool | None) -> str:
     """One sentence on what the model reads and writes."""
-    (source_script, target_script), unit = _scripts(graphs), unit_of(graphs, split_sentences)
+    (source_script, target_script), unit = (
+        _scripts(translator),
+        unit_of(translator, split_sentences),
+    )
     sentence = "This model reads text"
     if source_script:
         sentence += f" in {source_script} script"
-    if unit != "text" and not graphs.codec.has_tags:
+    if unit != "text" and not translator.codec.tags:
         sentence += f", {unit} by {unit}"
-    if graphs.codec.habits.writes_sounds:
+    if translator.codec.habits.writes_sounds:
         sentence += ", and writes how it is pronounced"
-    elif graphs.codec.has_tags:
+    elif translator.codec.tags:
         sentence += ", and writes the form that your tags ask for"
     elif target_script and target_script != source_script:
         sentence += f", and writes in {target_script} script"
@@ -30,37 +32,34 @@ def purpose_of(graphs: InferenceGraphs, split_sentences: bool | None) -> str:
     return sentence + "."
 
 
-def unit_of(graphs: InferenceGraphs, split_sentences: bool | None) -> str:
+def unit_of(translator: Translator, split_sentences: bool | None) -> str:
     """What one segment is: a word, a sentence, a line or a text."""
-    unit = graphs.codec.habits.unit
+    unit = translator.codec.habits.unit
     if split_sentences is None or (split_sentences and unit == "word"):
         return unit
     return "sentence" if split_sentences else "text"
 
 
-def tags_of(graphs: InferenceGraphs) -> list[str]:
-    """The tags that the model knows, if any."""
-    tokenizer = graphs.codec.source_tokenizers[0]
-    return tokenizer.tags if isinstance(tokenizer, TaggedTokenizer) else []
-
-
-def source_tokens(graphs: InferenceGraphs) -> list[str]:
+def source_tokens(translator: Translator) -> list[str]:
     """The tokens of the sources, from common to rare."""
-    tokenizer = graphs.codec.source_tokenizers[0].untagged()
+    tokenizer = translator.codec.source_tokenizers[0].untagged()
     ids = np.arange(tokenizer.vocabulary_size)
     # Of a vocabulary that both sides share, only the shortlist tells which side has which token.
-    if shortlist := graphs.members[0].observed.shortlist:
+    if shortlist := translator.members[0].statistics.shortlist:
         ids = ids[shortlist.translations[ids, 1:].any(axis=1)]
     return _text_tokens(tokenizer, ids)
 
 
-def _scripts(graphs: InferenceGraphs) -> tuple[str, str]:
+def _scripts(translator: Translator) -> tuple[str, str]:
     """The main scripts of the sources and of the targets. One that cannot be told is blank."""
-    target, shortlist = graphs.codec.target_tokenizer, graphs.members[0].observed.shortlist
-    if not shortlist and graphs.codec.source_tokenizers[0].untagged() is target:
-        return _named(graphs.codec.habits.scripts), ""
+    target, shortlist = (
+        translator.codec.target_tokenizer,
+        translator.members[0].statistics.shortlist,
+    )
+    if not shortlist and translator.codec.source_tokenizers[0].untagged() is target:
+        return _named(translator.codec.habits.scripts), ""
     target_ids = shortlist.common if shortlist else np.arange(target.vocabulary_size)
-    return _main_scripts(source_tokens(graphs)), _main_scripts(_text_tokens(target, target_ids))
+    return _main_scripts(source_tokens(translator)), _main_scripts(_text_tokens(target, target_ids))
 
 
 def _text_tokens(tokenizer: Tokenizer, ids: np.ndarray) -> list[str]:

@@ -10,7 +10,7 @@ from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import OutputKind
 from kseq2seq.data.tokenizers import WordTokenizer
 from kseq2seq.export.example import example_of
-from kseq2seq.export.purpose import purpose_of, tags_of
+from kseq2seq.export.purpose import purpose_of
 from kseq2seq.text.pipeline import Pipeline
 from kseq2seq.translator.baselines import NAMES
 from kseq2seq.translator.translator import Translator
@@ -18,13 +18,12 @@ from kseq2seq.translator.translator import Translator
 README = OutputKind("an export's README", rb"\A# A model from kseq2seq")
 
 
-def readme_of(model: Translator, format: str, int8: bool, keywords: dict[str, Any]) -> str:
+def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[str, Any]) -> str:
     """The text, for an export that was given these `keywords` as its options."""
-    graphs = model._graphs
-    options, codec = graphs.options(keywords), graphs.codec
-    rules = codec.exported_rules(options)
+    options, codec = translator.options(keywords), translator.codec
+    rules = translator.memory.exported_rules(options)
     # The scores were measured with the model's own options, and without any memory.
-    is_as_scored = replace(options, memory=None, n_best=1) == graphs.options({})
+    is_as_scored = replace(options, memory=None, n_best=1) == translator.options({})
     tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
     template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
     settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
@@ -32,14 +31,14 @@ def readme_of(model: Translator, format: str, int8: bool, keywords: dict[str, An
         version=__version__,
         format=format,
         int8=int8,
-        purpose=purpose_of(graphs, options.split_sentences),
-        tags=tags_of(graphs),
-        example=example_of(model, Pipeline(rules), keywords),
-        scores=graphs.scores if is_as_scored else None,
+        purpose=purpose_of(translator, options.split_sentences),
+        tags=codec.tags,
+        example=example_of(translator, Pipeline(rules), keywords),
+        scores=translator.tuning.scores if is_as_scored else None,
         baselines=NAMES,
         has_whole_words=any(isinstance(each.untagged(), WordTokenizer) for each in tokenizers),
         memory_size=len({key for table in rules.memory for key in table}),
         glossary_size=len(options.glossary or ()),
-        word_list_size=len(graphs.word_list.words) if graphs.word_list else 0,
+        word_list_size=len(translator.word_list.words) if translator.word_list else 0,
         has_phrases=bool(options.constraints(None).given()),
     )

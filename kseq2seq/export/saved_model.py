@@ -6,12 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
 from kseq2seq.export.graph_text import TOO_LONG, GraphPipeline, Segments, checked, joined
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
-from kseq2seq.translator.graphs import InferenceGraphs, SearchInputs, SourceIds
+from kseq2seq.translator.graphs import SearchInputs, SourceIds
+from kseq2seq.translator.translator import Translator
 
 Tensors = dict[str, tf.Tensor]
 
@@ -23,39 +24,44 @@ _CONSTRAINTS = Constraints(
 )
 
 
-def write_saved_model(graphs: InferenceGraphs, path: Path, options: SearchOptions) -> None:
+def write_saved_model(translator: Translator, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
-    pipeline = GraphPipeline(graphs.codec.exported_rules(options))
-    graphs.codec.check(options.constraints(None))
+    pipeline = GraphPipeline(
+        translator.memory.exported_rules(options), translator.target_tokenizer.lowercase
+    )
+    translator.codec.check(options.constraints(None))
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
 
     def guided(text: tf.Tensor, *tables: tf.Tensor) -> Tensors:
         callers = Constraints(**dict(zip(accepted.given(), tables, strict=False)))
-        found = _search(graphs, pipeline, replace(options, n_best=1), text, callers)
+        found = _search(translator, pipeline, replace(options, n_best=1), text, callers)
         return {name: x[:, 0] for name, x in found.items()}
 
     def n_best(text: tf.Tensor) -> Tensors:
         count = options.n_best if options.n_best > 1 else options.beam_size
         count = 1 if options.mbr_samples else count
-        return _search(graphs, pipeline, replace(options, n_best=count), text, Constraints())
+        return _search(translator, pipeline, replace(options, n_best=count), text, Constraints())
 
     def encode(text: tf.Tensor) -> Tensors:
-        sources = _source_ids(graphs, pipeline.whole(_not_empty(text)))
-        return {"embedding": graphs.encode(sources)[: tf.size(text)]}
+        sources = _source_ids(translator, pipeline.whole(_not_empty(text)))
+        return {"embedding": translator.graphs.encode(sources)[: tf.size(text)]}
 
     module = tf.Module()
-    module.resources = _resources(graphs) + pipeline.tables
+    module.resources = _resources(translator) + pipeline.tables
     module.serve = tf.function(lambda text: guided(text), [_TEXT], autograph=False)
     module.n_best = tf.function(n_best, [_TEXT], autograph=False)
     module.encode = tf.function(encode, [_TEXT], autograph=False)
     module.guided = tf.function(guided, [_TEXT, *accepted.given().values()], autograph=False)
     signatures = {name: getattr(module, name) for name in ("n_best", "guided", "encode")}
-    tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
+    try:
+        tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
+    except tf.errors.OpError as error:  # This is how TensorFlow reports a full disk.
+        raise OSError(error.message) from None
 
 
 def _search(
-    graphs: InferenceGraphs,
+    translator: Translator,
     pipeline: GraphPipeline,
     options: SearchOptions,
     text: tf.Tensor,
@@ -65,15 +71,17 @@ def _search(
     texts = _not_empty(text)
     exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(texts), axis=0))
     constraints = _merged(exported, callers.map(_not_empty), tf.size(texts))
-    segments = _segments(pipeline, texts, constraints)
+    banned = constraints.banned
+    phrases = None if banned is None else translator.codec.spelling.phrases(banned)
+    segments = _segments(pipeline, texts, constraints._replace(banned=None), phrases)
     constraints = constraints.map(lambda table: tf.gather(table, segments.owners))
     inputs = SearchInputs(
-        sources=_source_ids(graphs, segments.text),
-        constraints=graphs.codec.constraint_ids(constraints),
+        sources=_source_ids(translator, segments.text),
+        constraints=translator.codec.constraint_ids(constraints),
         min_length=options.min_length,
         max_length=options.max_length or 0,
     )
-    result = graphs.search(options, inputs)  # [segments, n_best, …]
+    result = translator.graphs.search(options, inputs)  # [segments, n_best, …]
 
     # A text's nth output joins the nth of each segment, or its last if it has fewer.
     is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
@@ -83,7 +91,7 @@ def _search(
     answers = tf.math.count_nonzero(segments.answers, 1, keepdims=True, dtype=tf.int32)
     counts = tf.where(is_blank, tf.maximum(answers, 1), counts)
     ids, lengths, scores = (tf.gather(part, chosen, batch_dims=1) for part in result)
-    outputs = tf.where(is_blank, "", graphs.codec.hypothesis_texts(ids))
+    outputs = tf.where(is_blank, "", translator.codec.hypothesis_texts(ids))
     outputs = tf.map_fn(
         lambda rank: joined(segments, pipeline.restore(segments, outputs[:, rank]), rank),
         ranks,
@@ -102,23 +110,23 @@ def _search(
     }
 
 
-def _segments(pipeline: GraphPipeline, texts: tf.Tensor, constraints: Constraints) -> Segments:
-    """A text with constraints is one segment, in which nothing is protected."""
+def _segments(
+    pipeline: GraphPipeline, texts: tf.Tensor, constraints: Constraints, banned: tf.Tensor | None
+) -> Segments:
+    """A text with a prefix or a required phrase is one segment, in which nothing is protected."""
     is_free = tf.fill(tf.shape(texts), True)
     for table in constraints.given().values():
         is_free &= tf.reduce_all(tf.equal(tf.reshape(table, [tf.size(texts), -1]), ""), axis=1)
     if pipeline.rules.glossary:
-        message = (
-            "`prefixes`, `required` and `banned` cannot see the terms of this export's `glossary`."
-        )
+        message = "`prefixes` and `required` cannot see the terms of this export's `glossary`."
         texts = checked(texts, tf.reduce_all(is_free), message)
-    segments = pipeline.segments(tf.where(is_free, texts, ""))
+    segments = pipeline.segments(tf.where(is_free, texts, ""), banned)
     wholes = tf.where(is_free, "", pipeline.whole(texts))
     return segments._replace(text=segments.text + tf.gather(wholes, segments.owners))
 
 
-def _source_ids(graphs: InferenceGraphs, texts: tf.Tensor) -> SourceIds:
-    return tuple(_padded_ids(tokenizer, texts) for tokenizer in graphs.codec.source_tokenizers)
+def _source_ids(translator: Translator, texts: tf.Tensor) -> SourceIds:
+    return tuple(_padded_ids(tokenizer, texts) for tokenizer in translator.codec.source_tokenizers)
 
 
 def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
@@ -153,10 +161,9 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
     return tf.pad(texts, padding, constant_values="")
 
 
-def _resources(graphs: InferenceGraphs) -> list[Any]:
+def _resources(translator: Translator) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
-    tokenizers = [graphs.codec.target_tokenizer, *graphs.codec.source_tokenizers]
-    members = [*graphs.members, *graphs.rankers]
-    weights = [w.value for each in members for w in (*each.network.weights, each.length_ratio)]
-    word_tables = graphs.word_bonus.tables if graphs.word_bonus else []
-    return [each.resource for each in tokenizers] + weights + word_tables
+    tokenizers = [translator.codec.target_tokenizer, *translator.codec.source_tokenizers]
+    weights = [w.value for m in translator.members for w in (*m.network.weights, m.length_ratio)]
+    tables = [table for ranker in translator.graphs.rankers for table in ranker.tables]
+    return [each.resource for each in tokenizers] + weights + tables

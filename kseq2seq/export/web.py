@@ -22,7 +22,7 @@ from kseq2seq.export.notices import NOTICES_FILE, notices
 from kseq2seq.export.page import Site, render_page
 from kseq2seq.export.web_runtime import RUNTIME_FILES
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.translator import Translator
 
 _SCRIPTS = sorted(Path(__file__).with_name("browser").glob("*.[jt]s"))
 _MOST_CHARACTERS = 2_000
@@ -35,7 +35,7 @@ SITE_FILES = (
 
 
 def write_site(
-    graphs: InferenceGraphs,
+    translator: Translator,
     folder: Path,
     options: SearchOptions,
     name: str,
@@ -52,21 +52,21 @@ def write_site(
     version = _stamp(scripts)
     export_id = _digest(version, checksums, options.split_sentences)
     write_description(
-        graphs,
+        translator,
         folder,
         options,
         "web",
         export_id=export_id,
         scripts_version=version,
         checksums=checksums,
-        spelling=spelling_tables(graphs.codec.spelling),
-        keeps_numbers="numbers" not in graphs.codec.habits.rewritten,
-        reads_words=graphs.codec.habits.unit == "word",
-        units=graphs.codec.habits.units,
+        spelling=spelling_tables(translator.codec.spelling),
+        keeps_numbers="numbers" not in translator.codec.habits.rewritten,
+        reads_words=translator.codec.habits.unit == "word",
+        units=translator.codec.habits.units,
     )
     size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])
     site = Site(export_id, [script.name for script in scripts], version, size)
-    page = render_page(graphs, name, options.split_sentences, _MOST_CHARACTERS, site)
+    page = render_page(translator, name, options.split_sentences, _MOST_CHARACTERS, site)
     (folder / "index.html").write_text(page, encoding="utf-8", errors="replace")
     (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
 

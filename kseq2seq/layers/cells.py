@@ -122,4 +122,4 @@ class LSTMCell(Cell):
 
 
 CELLS: dict[str, type[Cell]] = {"lstm": LSTMCell, "gru": GRUCell, "rnn": RNNCell}
-"""The choices of `cell=` and `--cell`. The contract tests cover each one that is named here."""
+"""The choices of `cell=`. The contract tests cover each one that is named here."""

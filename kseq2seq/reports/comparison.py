@@ -1,22 +1,21 @@
 """`compare`: two models side by side on one corpus."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kseq2seq import metrics
+from kseq2seq.base import TextModel
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.storage import load
 from kseq2seq.documents.corpus import Corpus
+from kseq2seq.folder import RunFolder
 from kseq2seq.reports import scoring
-from kseq2seq.runs.folder import read_record
+from kseq2seq.runs.opening import load, translator_of
 from kseq2seq.training.identity import describe
 from kseq2seq.translator.baselines import counted, metrics_for
-from kseq2seq.translator.translator import Translator
 
-_Given = Translator | FilePath
+_Given = TextModel | FilePath
 
 _EXAMPLES = 10
 
@@ -37,7 +36,8 @@ def compare(
         **options: Search options, for both models.
     """
     given = first, second
-    models = [load(each) if isinstance(each, str | os.PathLike) else each for each in given]
+    opened = [load(each) if isinstance(each, str | os.PathLike) else each for each in given]
+    models = [translator_of(model, options) for model in opened]
     corpus = scoring.checked_corpus(corpus, *models)
     sources, references = corpus.references()
     outputs = [model.translate(sources, **{"verbose": False} | options) for model in models]
@@ -65,7 +65,7 @@ def compare(
     return {
         "sources": len(sources),
         "different outputs": len(differing),
-        "settings": _different_settings(given, models),
+        "settings": _different_settings(given, opened),
         "metrics": {
             name: metrics.paired_bootstrap(
                 of_first, of_second, targets, metric=scorers[name]
@@ -88,7 +88,7 @@ def compare(
 def _different_settings(given: tuple[_Given, _Given], models: list[Any]) -> dict[str, list[Any]]:
     """From the records of two training folders; or else from the models themselves."""
     records = [
-        read_record(Path(each)) if isinstance(each, str | os.PathLike) else {} for each in given
+        RunFolder(each).record() if isinstance(each, str | os.PathLike) else {} for each in given
     ]
     if all(records):
         one, other = (describe(record) for record in records)

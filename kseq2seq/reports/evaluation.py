@@ -13,6 +13,7 @@ from kseq2seq.documents.corpus import Corpus
 from kseq2seq.reports import scoring
 from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
 from kseq2seq.reports.page import REPORT, write_page
+from kseq2seq.runs.opening import translator_of
 from kseq2seq.text.patterns import canonical
 from kseq2seq.translator.baselines import (
     counted,
@@ -22,11 +23,10 @@ from kseq2seq.translator.baselines import (
     metrics_for,
 )
 from kseq2seq.translator.notices import cut_notice
-from kseq2seq.translator.translator import Translator
 
 
 def evaluate(
-    model: Translator,
+    model: Any,
     corpus: Corpus,
     *,
     tokenize: str = "13a",
@@ -49,7 +49,7 @@ def evaluate(
     - `notices`, which say so if the model is not clearly better than a baseline.
 
     Args:
-        model: A model or an ensemble.
+        model: A model, an ensemble, or the path of one.
         corpus: The pairs, or the path of a table.
         tokenize: How BLEU splits text. The token error rate counts characters if this is `"char"`,
             or by default for a model that writes characters; otherwise what spaces separate.
@@ -58,6 +58,7 @@ def evaluate(
         name: What that page calls the model.
         **options: Search options.
     """
+    model = translator_of(model, options)
     corpus = scoring.checked_corpus(corpus, model)
     outputs = _checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus)
     report = _checked_file("report", report, (".html", ".htm"), REPORT, corpus)

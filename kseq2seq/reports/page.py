@@ -15,7 +15,7 @@ import numpy as np
 
 from kseq2seq import metrics
 from kseq2seq.common.writing import OutputKind, replacing
-from kseq2seq.data.tags import text_of
+from kseq2seq.documents.corpus import text_of
 from kseq2seq.reports.scoring import Scored
 from kseq2seq.text.patterns import canonical
 from kseq2seq.translator.baselines import NAMES

@@ -9,8 +9,7 @@ from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.data.kinds import are_words
-from kseq2seq.data.tags import check_tags
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, check_tags
 from kseq2seq.documents.direction import seem_swapped
 from kseq2seq.runs.planning import read_if_path
 from kseq2seq.translator.translator import Translator
@@ -44,7 +43,7 @@ def checked_corpus(corpus: Any, *models: Translator) -> Corpus:
         corpus = corpus.select(i for i, target in enumerate(corpus.targets) if target.strip())
         corpus.notes += (f"{note}, and are not scored.",)
     for model in models:
-        check_tags(model.source_tokenizer, corpus)
+        check_tags(corpus, model.source_tokenizer.has_tags)
         checked_ids(model.source_tokenizer, corpus.sources, corpus)
         checked_ids(model.target_tokenizer, corpus.targets, corpus)
     return corpus
@@ -90,7 +89,7 @@ def direction_notice(model: Translator, corpus: Corpus) -> str | None:
 
 def shown_metrics(names: Iterable[str], corpus: Corpus, *models: Translator) -> list[str]:
     """Those that mean something here. BLEU, which counts runs of four words, does not for words."""
-    of_words = are_words(corpus) or any(each._graphs.codec.habits.unit == "word" for each in models)
+    of_words = are_words(corpus) or any(each.codec.habits.unit == "word" for each in models)
     return [name for name in names if not (of_words and name == "bleu")]
 
 
@@ -98,9 +97,8 @@ def memory_notice(
     model: Translator, sources: list[str], options: dict[str, Any], subject: str = "the model"
 ) -> str | None:
     """Says so if corrections, or the option `memory`, answer some of the sources."""
-    graphs = model._graphs
-    chosen = graphs.options({name: options.get(name) for name in ("memory", "split_sentences")})
-    pipeline = graphs.codec.pipeline_for(chosen, with_training_pairs=False)
+    chosen = model.options({name: options.get(name) for name in ("memory", "split_sentences")})
+    pipeline = model.memory.pipeline(chosen, with_training_pairs=False)
     if not pipeline.rules.memory:
         return None
     count = sum(any(part.answer for part in pipeline.segments(source)) for source in sources)

@@ -104,7 +104,7 @@ class Budget:
             feeder = Feeder(*plan.tokenizers, model.max_training_length)
             batches = feeder.batches(plan.train, chosen.batch_size, training=True)
         batches.shuffle(chosen.seed)
-        count_corpus(model, batches)  # It turns on the augmentations, which take time in each step.
+        count_corpus(model, plan.train, batches)  # Its augmentations take time in each step.
         choose_xla(model, batches, steps=0)
         model.make_train_function()
         model.train_function.step.get_concrete_function()

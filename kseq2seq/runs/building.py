@@ -5,20 +5,19 @@ from typing import Any
 import keras
 import numpy as np
 
-from kseq2seq.data.tags import TaggedTokenizer, text_of
+from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.runs.planning import Plan, vocabulary_pairs
+from kseq2seq.runs.planning import Plan
 from kseq2seq.text.placeholders import Placeholders
 
 
 def new_model(prepared: Plan) -> Seq2Seq:
     """An untrained model of the planned shape."""
     chosen = prepared.settings
-    seen = vocabulary_pairs(prepared.sample, prepared.train, prepared.valid)
     common: dict[str, Any] = {"units": chosen.units, "cell": chosen.cell, "dropout": chosen.dropout}
     common["dtype"] = "float32"
     attention = None if chosen.attention == "none" else chosen.attention
@@ -29,7 +28,9 @@ def new_model(prepared: Plan) -> Seq2Seq:
         embedding_dim=chosen.embedding_dim,
         reverse_source=chosen.reverse_source,
         copy=chosen.copy,
-        placeholders=_placeholders(seen, *prepared.tokenizers) if chosen.placeholders else None,
+        placeholders=_placeholders(prepared.seen, *prepared.tokenizers)
+        if chosen.placeholders
+        else None,
         made_up=chosen.made_up,
         subword_dropout=chosen.subword_dropout,
         swapped=chosen.swapped,
@@ -40,10 +41,9 @@ def new_model(prepared: Plan) -> Seq2Seq:
     )
 
 
-def another_model(model: Seq2Seq, kind: type[Seq2Seq], seed: int) -> Seq2Seq:
+def another_model(model: Seq2Seq, kind: type[Seq2Seq], plan: Plan) -> Seq2Seq:
     """An untrained model with this one's shape and vocabularies."""
-    keras.utils.set_random_seed(seed)
-    return kind.from_config(model.get_config() | {"seed": seed})
+    return kind.from_config(model.get_config() | {"seed": plan.settings.seed})
 
 
 def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
@@ -53,6 +53,7 @@ def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
         "observed": None,
         "frozen": [],
         "subword_dropout": 0.0,
+        "swapped": 0.0,
     }
     source, target = config["source_tokenizer"], config["target_tokenizer"]
     if target:  # Otherwise one tokenizer serves both sides.
@@ -99,7 +100,6 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
         untagged = Corpus(texts, corpus.targets)
         config["placeholders"] = model.placeholders.also_knowing(untagged).get_config()
     larger = type(model).from_config(config)
-    larger.observed.remember_as(model.observed)
     for old, new in zip(model.weights, larger.weights, strict=True):
         values, places = np.array(new.numpy()), tuple(map(slice, old.shape))
         if old is model.source_embedding.embeddings:  # The tags move up behind the new tokens.

@@ -1,25 +1,30 @@
-"""The last stage of a run: the search's settings are chosen, and the model is scored and saved."""
+"""The last stage of a run: the search's settings are chosen, and the model is scored."""
 
-import json
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from kseq2seq import metrics
+from kseq2seq.base import TextModel
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.storage import MODEL_FILE, WORD_LIST_FILE
-from kseq2seq.common.writing import replacing
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.model import Seq2Seq
-from kseq2seq.runs.listing import weighted_list
+from kseq2seq.runs import narration
+from kseq2seq.runs.listing import Candidates, weighted_list
 from kseq2seq.runs.planning import Plan
 from kseq2seq.runs.target_text import TargetText
 from kseq2seq.text.patterns import canonical
 from kseq2seq.translator import baselines
-
-Model = Seq2Seq | Ensemble
+from kseq2seq.translator.parts import Listing, Tuning
+from kseq2seq.translator.translator import Translator
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
-_BEAM_FOR_A_LIST = 16
+
+
+class Tuned(NamedTuple):
+    """A translator with its search settings and its scores, and its validation outputs."""
+
+    translator: Translator
+    outputs: list[str]
 
 
 class Finisher:
@@ -28,96 +33,90 @@ class Finisher:
     def __init__(self, plan: Plan, progress: Progress) -> None:
         self._plan, self._progress = plan, progress
         self._sources, self._references = plan.valid.references()
-        self._scorers = baselines.metrics_for(plan.settings.tokenize, plan.tokenizers[1])
-        self._scorer = self._scorers[plan.metric]
+        self._scorer = plan.scorers[plan.metric]
         self._sign = -1 if "error" in plan.metric else 1
 
     def finished(
-        self, models: list[Seq2Seq], first: Seq2Seq, text: TargetText | None
-    ) -> tuple[Model, list[str]]:
+        self, models: list[Seq2Seq], first: Seq2Seq, text: TargetText | None, kept: Listing | None
+    ) -> tuple[TextModel, list[str]]:
         """The models as one, with its search settings and its scores; and its outputs.
 
         If there is a `text`, the result is compared with the `first` model, which had none.
+        Otherwise a fine-tuned model has the word list that it has `kept`.
         """
-        model = models[0] if len(models) == 1 else Ensemble(models)
-        alone = self._tuned(first, None) if text else None
-        outputs = self._tuned(model, text)
-        scores: dict[str, Any] = {}
-        if alone:
-            with_text, references = baselines.counted(outputs, self._plan.valid)
-            without, _ = baselines.counted(alone, self._plan.valid)
-            found = metrics.paired_bootstrap(with_text, without, references, metric=self._scorer)
-            scores = {"with text": found.first, "without text": found.second}
-            largest_likely_gain = max(self._sign * end for end in found.interval)
-            if largest_likely_gain < 0:
-                model, models, outputs = first, [first], self._tuned(first, None)
-        rivals = baselines.judge(
-            outputs, self._plan.valid, first, self._scorers, self._plan.metric
-        ).baselines
-        model.observed.scores = scores | {
-            "metric": self._plan.metric,
-            "pairs": len(self._plan.valid.filled()),
-            "models": len(models),
-            "word list": bool(model.observed.word_list),
-            "model": self._score(outputs),
-            **{rival: own[self._plan.metric] if own else None for rival, own in rivals.items()},
-        }
-        return model, outputs
-
-    def _tuned(self, model: Model, text: TargetText | None) -> list[str]:
-        """Gives the model its search settings, and returns the outputs that it then has."""
         self._progress.status = "Choosing the search's settings"
-        observed, is_tuned = model.observed, self._plan.settings.tune_search
-        observed.word_list, observed.search_defaults = None, {}
-        if model._graphs.rankers:
-            # A sentence has many more good wordings than a word has, and so more are ranked.
-            observed.search_defaults = {"beam_size": 8 if self._plan.has_words else 16}
-        if self._plan.has_words and text:
-            observed.search_defaults = {"beam_size": _BEAM_FOR_A_LIST, "length_penalty": 0.0}
-            observed.word_list = weighted_list(text.entries, self._candidates(model), text.may_ship)
-        elif is_tuned and not self._plan.has_words:
-            return self._with_best_length_penalty(model)
-        return self._translate(model)
+        model: TextModel = models[0] if len(models) == 1 else Ensemble(models)
+        rivals = self._baselines(first.translator)
+        best = plain = self._tuned(model.translator, rivals)
+        if self._plan.has_words and (text or kept):
+            best = self._with_list(plain.translator, text, kept, rivals)
+        if text:
+            alone = plain if model is first else self._tuned(first.translator, rivals)
+            with_text, references = baselines.counted(best.outputs, self._plan.valid)
+            without, _ = baselines.counted(alone.outputs, self._plan.valid)
+            found = metrics.paired_bootstrap(with_text, without, references, metric=self._scorer)
+            is_worse = max(self._sign * end for end in found.interval) < 0
+            narration.say_gain(self._progress, self._plan, found, is_worse)
+            model, best = (first, alone) if is_worse else (model, best)
+        model.translator = best.translator
+        return model, best.outputs
 
-    def _with_best_length_penalty(self, model: Model) -> list[str]:
-        """A higher penalty favours longer outputs. It rises while they are short, and that pays."""
+    def _baselines(self, translator: Translator) -> dict[str, Any]:
+        """What stands beside a score. Only the first model knows just the user's own pairs."""
+        rivals = baselines.rival_outputs(self._plan.valid, translator)
+        scores = {name: self._score(outputs) for name, outputs in rivals.items()}
+        return {"metric": self._plan.metric, "pairs": len(self._plan.valid.filled()), **scores}
+
+    def _tuned(self, translator: Translator, rivals: dict[str, Any]) -> Tuned:
+        chosen = dict(translator.own_tuning.search_defaults)
+        if any(member.is_backward for member in translator.members):
+            # A sentence has many more good wordings than a word has, and so more are ranked.
+            chosen["beam_size"] = 8 if self._plan.has_words else 16
+        if self._plan.settings.tune_search and not self._plan.has_words:
+            chosen["length_penalty"], outputs = self._best_length_penalty(translator, chosen)
+        else:
+            outputs = translator.translate(self._sources, verbose=False, **chosen)
+        scores = rivals | {"model": self._score(outputs)}
+        tuning = Tuning(chosen, self._plan.settings.proposals, scores)
+        return Tuned(replace(translator, own_tuning=tuning), outputs)
+
+    def _best_length_penalty(
+        self, translator: Translator, chosen: dict[str, float]
+    ) -> tuple[float, list[str]]:
+        """A higher penalty favours longer outputs. It is raised as long as they are short."""
         wanted = sum(sum(map(len, targets)) / len(targets) for targets in self._references)
-        best, best_score = list[str](), 0.0
+        tried = []
         for penalty in _LENGTH_PENALTIES:
-            outputs = self._translate(model, length_penalty=penalty)
-            score = self._sign * self._score(outputs)
-            if best and score <= best_score:
-                break
-            best, best_score = outputs, score
-            model.observed.search_defaults["length_penalty"] = penalty
+            options = chosen | {"length_penalty": penalty}
+            outputs = translator.translate(self._sources, verbose=False, **options)
+            tried.append((penalty, outputs))
             if sum(map(len, outputs)) >= wanted:
                 break
-        return best
+        return max(tried, key=lambda each: self._sign * self._score(each[1]))
 
-    def _candidates(self, model: Model) -> list[list[tuple[str, float, bool]]]:
-        """The best outputs of each source. Those that it has trained on would flatter the model."""
-        are_known = model.has_trained_on(self._sources)
-        rows = [row for row, is_known in enumerate(are_known) if not is_known or all(are_known)]
-        found = model.search(
-            [self._sources[row] for row in rows], n_best=_BEAM_FOR_A_LIST, verbose=False
+    def _with_list(
+        self, plain: Translator, text: TargetText | None, kept: Any, rivals: dict[str, Any]
+    ) -> Tuned:
+        words = (
+            weighted_list(text.entries, self._candidates(plain), text.may_ship) if text else None
         )
+        listing = Listing(words or kept.words)
+        outputs = replace(plain, listing=listing).translate(self._sources, verbose=False)
+        scores = rivals | {"model": self._score(outputs)}
+        listing = replace(listing, tuning=replace(listing.tuning, scores=scores))
+        return Tuned(replace(plain, listing=listing), outputs)
+
+    def _candidates(self, translator: Translator) -> list[Candidates]:
+        """The best outputs of each source. Those that it has trained on would flatter the model."""
+        are_known = translator.has_trained_on(self._sources)
+        rows = [row for row, is_known in enumerate(are_known) if not is_known or all(are_known)]
+        options = Listing.tuning.search_defaults | {"n_best": 16}
+        found = translator.search([self._sources[row] for row in rows], verbose=False, **options)
         right = [{canonical(text).lower() for text in self._references[row]} for row in rows]
         return [
             [(each.text, each.score, each.text.lower() in targets) for each in hypotheses]
             for hypotheses, targets in zip(found, right, strict=True)
         ]
 
-    def _translate(self, model: Model, **options: Any) -> list[str]:
-        return model.translate(self._sources, verbose=False, **options)
-
     def _score(self, outputs: list[str]) -> float:
         return self._scorer(*baselines.counted(outputs, self._plan.valid)).score
-
-
-def publish(model: Model, out: Path) -> None:
-    """Writes the word list, and then the model, whose scores mark the run as finished."""
-    if word_list := model.observed.word_list:
-        with replacing(out / WORD_LIST_FILE) as scratch:
-            scratch.touch(0o600)
-            scratch.write_text(json.dumps(word_list._asdict(), ensure_ascii=False), "utf-8")
-    model.save(out / MODEL_FILE)

@@ -11,10 +11,9 @@ import keras
 import tensorflow as tf
 
 from kseq2seq.common.progress import Progress, duration
-from kseq2seq.common.storage import MODEL_FILE
 from kseq2seq.documents.corpus import Corpus
 from kseq2seq.documents.stream import Pairs, parts_of
-from kseq2seq.ensemble import Ensemble
+from kseq2seq.metrics import Comparison
 from kseq2seq.model import Seq2Seq
 from kseq2seq.runs.planning import Plan
 from kseq2seq.training.checkpoint import Checkpoint
@@ -56,11 +55,6 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
     steps = plan.settings.steps_per_epoch
-    if plan.settings.models > 1:
-        progress.say(
-            f"{plan.settings.models} models will decide together. They can be served, and exported "
-            "as a SavedModel. For any other export, train with --models 1."
-        )
     length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
     progress.say(
         f"Training on {plan.count_trained_on():,} pairs for {length}, and validating on "
@@ -68,10 +62,10 @@ def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     )
 
 
-def describe_model(number: int, count: int, is_backward: bool, has_text: bool) -> str:
+def describe_model(number: int, count: int, model: Seq2Seq, has_text: bool) -> str:
     """What a stage trains."""
     name = f"model {number} of {count}" if count > 1 else "the final model"
-    name += ", which reads and writes backwards" if is_backward else ""
+    name += ", which reads and writes backwards" if model.is_backward else ""
     return name + (", on the pairs and the back-translated text" if has_text else "")
 
 
@@ -97,7 +91,7 @@ def say_change(
 ) -> None:
     """What fine-tuning has done to the score on the earlier run's validation pairs."""
     progress.status = "Scoring the earlier validation pairs"
-    scorer = baselines.metrics_for(plan.settings.tokenize, after.target_tokenizer)[plan.metric]
+    scorer = plan.scorers[plan.metric]
     sources = pairs.references().sources
     outputs = (model.translate(sources, memory=False, verbose=False) for model in (before, after))
     then, now = (scorer(*baselines.counted(each, pairs)).score for each in outputs)
@@ -107,31 +101,35 @@ def say_change(
     )
 
 
+def say_gain(progress: Progress, plan: Plan, found: Comparison, is_worse: bool) -> None:
+    """What the target text has gained."""
+    together = f" and {plan.settings.models} models" if plan.settings.models > 1 else ""
+    progress.say(
+        f"The {plan.metric} is {found.first:.2f} with the text{together}, against "
+        f"{found.second:.2f} for the first stage's model, which had none."
+        + (" That is clearly worse, so that one model is kept." if is_worse else "")
+    )
+
+
 def say_result(
-    progress: Progress, model: Seq2Seq | Ensemble, plan: Plan, out: Path, outputs: list[str] | None
+    progress: Progress, model: Translator, plan: Plan, out: Path, outputs: list[str] | None
 ) -> None:
-    """What the model's score is worth, what any text gained, and what to type next.
+    """What the model's score is worth, and what to type next.
 
     `outputs` are the model's own for the validation sources, if they are at hand.
     """
     progress.status, progress.stage = "Scoring the baselines", ""
-    name, scores, sources = plan.metric, model.observed.scores, plan.valid.references().sources
-    scorers = baselines.metrics_for(plan.settings.tokenize, model.target_tokenizer)
-    if not scores:  # Greedy decoding, as in validation, so that the score is the one just shown.
-        outputs = model.translate(sources, beam_size=1, verbose=False)
-    elif outputs is None or model.observed.takes_proposals or any(model.has_trained_on(sources)):
+    name, sources, options = plan.metric, plan.valid.references().sources, model.options({})
+    if outputs is None or model.tuning.takes_proposals or any(model.has_trained_on(sources)):
         outputs = model.translate(sources, verbose=False)
-    if scores:
-        options = model._graphs.options({})
-        who = f"the {scores['models']} models have" if scores["models"] > 1 else "the model has"
-        score = scorers[name](*baselines.counted(outputs, plan.valid)).score
-        unit = " over tokens" if baselines.is_running_text(plan.valid) else ""
-        progress.say(
-            f"With a beam of {options.beam_size} and a length penalty of "
-            f"{options.length_penalty:g}, {who} a {name} of {score:.2f}{unit}. All that took "
-            f"{duration(progress.seconds)}."
-        )
-    found = baselines.judge(outputs, plan.valid, model, scorers, name)
+    who = f"the {len(model.members)} models have" if model.members[1:] else "the model has"
+    score = plan.scorers[name](*baselines.counted(outputs, plan.valid)).score
+    unit = " over tokens" if baselines.is_running_text(plan.valid) else ""
+    progress.say(
+        f"With a beam of {options.beam_size} and a length penalty of {options.length_penalty:g}, "
+        f"{who} a {name} of {score:.2f}{unit}. All that took {duration(progress.seconds)}."
+    )
+    found = baselines.judge(outputs, plan.valid, model, plan.scorers, name)
     for rival, own in found.baselines.items():
         if own:
             progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {own[name]:.2f}.")
@@ -139,21 +137,10 @@ def say_result(
         progress.say(f"On {part} ({own['size']:,}), the model's is {own['model']:.2f}.")
     if found.verdict:
         progress.say(found.verdict)
-    if scores and "with text" in scores:
-        is_kept = scores["model"] == scores["with text"]
-        together = f" and {plan.settings.models} models" if plan.settings.models > 1 else ""
-        progress.say(
-            f"The {name} is {scores['with text']:.2f} with the text{together}, against "
-            f"{scores['without text']:.2f} for the first stage's model, which had none."
-            + ("" if is_kept else " That is clearly worse, so that one model is kept.")
-        )
-    folder = shlex.quote(str(out))
-    if model.observed.word_list or model.observed.takes_proposals:
-        needed = (
-            "word list" if model.observed.word_list else "training pairs, which propose answers"
-        )
-        progress.say(f"That score needs the whole folder: {MODEL_FILE} alone lacks the {needed}.")
-    progress.say(f"Next, type sources into: kseq2seq translate {folder}")
+    if model.listing or model.tuning.takes_proposals:
+        needed = "word list" if model.listing else "training pairs, which propose answers"
+        progress.say(f"That score needs the whole folder: model.keras alone lacks the {needed}.")
+    progress.say(f"Next, type sources into: kseq2seq translate {shlex.quote(str(out))}")
 
 
 class Narrator(keras.callbacks.Callback):

@@ -3,21 +3,24 @@
 import math
 import os
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.data.batching import MAX_LENGTH, lengths_of, to_ids
+from kseq2seq.common.choices import MAX_LENGTH
+from kseq2seq.data.batching import lengths_of, to_ids
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.data.kinds import classify
-from kseq2seq.data.tags import TaggedTokenizer, text_of
-from kseq2seq.data.tokenizers import TOKENIZERS, Tokenizer
+from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.data.tokenizers import TOKENIZERS, SubwordTokenizer, Tokenizer
 from kseq2seq.data.twins import draw_validation
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.documents.stream import Mixture, Pairs, Stream, parts_of
 from kseq2seq.documents.table import read_table
+from kseq2seq.metrics import Metric
 from kseq2seq.runs.presets import (
     PRESETS,
     WORD_PRESETS,
@@ -27,8 +30,7 @@ from kseq2seq.runs.presets import (
 )
 from kseq2seq.runs.settings import Given, Settings
 from kseq2seq.text.patterns import canonical
-from kseq2seq.training.migrations import TODAY, OldWays
-from kseq2seq.translator.baselines import leading_metric
+from kseq2seq.translator.baselines import leading_metric, metrics_for
 
 
 class Plan(NamedTuple):
@@ -57,6 +59,11 @@ class Plan(NamedTuple):
         return leading_metric(self.valid) if name == "loss" else name
 
     @property
+    def scorers(self) -> dict[str, Metric]:
+        """Each metric, with this run's settings."""
+        return metrics_for(self.settings.tokenize, self.tokenizers[1])
+
+    @property
     def pairs_per_epoch(self) -> float:
         """How many pairs one pass over the corpora has."""
         return sum(len(corpus) * weight for corpus, weight in parts_of(self.train))
@@ -67,6 +74,11 @@ class Plan(NamedTuple):
         chosen = self.settings
         one_pass = math.ceil(self.pairs_per_epoch / chosen.batch_size)
         return chosen.epochs * (chosen.steps_per_epoch or one_pass)
+
+    @property
+    def seen(self) -> Corpus:
+        """The pairs that vocabularies are learned from."""
+        return vocabulary_pairs(self.sample, self.train, self.valid)
 
     def count_trained_on(self) -> int:
         """How many pairs are neither blank nor too long. Those of a stream all count."""
@@ -122,8 +134,8 @@ def plan(
     valid: Corpus | None,
     given: Given,
     tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
-    old: OldWays = TODAY,
     text_lines: int = 0,
+    subwords: Callable[..., Tokenizer] = SubwordTokenizer.train,
 ) -> Plan:
     """Everything up to the model. A saved model's `tokenizers` are used in place of new ones."""
     checks.choice("preset", preset, ("auto", *PRESETS))
@@ -139,7 +151,7 @@ def plan(
         reason = f", since the pairs are {kind}"
 
     # 2. Hold out the validation pairs.
-    held_out = _draw_validation(corpus, preset, seed, old) if valid is None else valid
+    held_out = _draw_validation(corpus, preset, seed) if valid is None else valid
     if not checks.instance("valid", held_out, Corpus, "read_table(path)").filled():
         raise ValueError(
             "`valid` is empty, or has no targets. Leave it out, and some pairs are split off."
@@ -156,7 +168,7 @@ def plan(
     if settings.vocabulary_size and "vocabulary_size" not in given:
         new_characters = _characters(seen, settings) - _characters(sample, settings)
         settings = replace(settings, vocabulary_size=settings.vocabulary_size + new_characters)
-    tokenizers = tokenizers or _train_tokenizers(seen, settings, old.keeps_rare_subwords)
+    tokenizers = tokenizers or _train_tokenizers(seen, settings, subwords)
     lengths = _longer_side(sample, tokenizers)
     settings = resolve_for_tokens(settings, given, lengths, tokenizers[1].vocabulary_size)
 
@@ -169,7 +181,7 @@ def plan(
     return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample)
 
 
-def _draw_validation(corpus: Corpus, preset: str, seed: int, old: OldWays) -> Corpus:
+def _draw_validation(corpus: Corpus, preset: str, seed: int) -> Corpus:
     """A tenth of a small corpus, a twentieth of a larger one, and at most 1,000 pairs."""
     filled = corpus.filled()
     if len(filled) < 2:
@@ -185,7 +197,7 @@ def _draw_validation(corpus: Corpus, preset: str, seed: int, old: OldWays) -> Co
     size = max(1, min(len(filled) // 10, 200), min(len(filled) // 20, 1000))
     # Many questions share an answer, and choosing that answer is the very task of a dialogue model.
     drawn = draw_validation(filled, size, seed, by_target=preset.startswith("translation"))
-    if old.splits_at_random or len(drawn) == len(filled):
+    if len(drawn) == len(filled):
         return filled.split(valid=size, seed=seed).valid
     return drawn
 
@@ -202,19 +214,18 @@ def _longer_side(corpus: Corpus, tokenizers: tuple[Tokenizer, Tokenizer]) -> np.
 
 
 def _train_tokenizers(
-    corpus: Corpus, settings: Settings, keep_rare: bool
+    corpus: Corpus, settings: Settings, subwords: Callable[..., Tokenizer]
 ) -> tuple[Tokenizer, Tokenizer]:
     """Subwords on both sides are shared, so that a name is one token in and out."""
 
     def learn(kind: str, texts: list[str]) -> Tokenizer:
         is_sized = kind == "subword" or "subword" not in kinds
-        return TOKENIZERS[kind].train(
+        return (subwords if kind == "subword" else TOKENIZERS[kind].train)(
             texts,
             vocabulary_size=settings.vocabulary_size if is_sized else None,
             lowercase=settings.lowercase,
             normalization=settings.normalization,
             placeholders=settings.placeholders,
-            keep_rare=keep_rare,
         )
 
     kinds = settings.source_tokenizer, settings.target_tokenizer

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.data.batching import MAX_LENGTH
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
 from kseq2seq.documents.corpus import Corpus

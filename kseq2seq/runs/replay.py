@@ -4,34 +4,25 @@ The folder's corrections outrank its pairs, and the new pairs outrank both.
 """
 
 import shutil
-from pathlib import Path
 
-from kseq2seq.common.storage import PAIRS_FILE
-from kseq2seq.documents.corpus import Corpus, from_json_lines
-from kseq2seq.documents.corrections import (
-    CORRECTIONS_FILE,
-    add_corrections,
-    identity,
-    read_corrections,
-)
+from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corrections import add_corrections, identity, read_corrections
 from kseq2seq.documents.stream import Pairs, chunks_of, parts_of
-from kseq2seq.runs.folder import validation_pairs
+from kseq2seq.folder import RunFolder
 
 _FEW_PAIRS = 500
 """A tenth of fewer pairs than this would measure next to nothing."""
 
 
-def pairs_to_replay(base: Path, new: Pairs) -> Corpus:
+def pairs_to_replay(base: RunFolder, new: Pairs) -> Corpus:
     """The corrections and the pairs of the folder, but for the sources that the new pairs have."""
-    file = base / PAIRS_FILE  # A folder of format 1 or 2 has none.
-    earlier = from_json_lines(file) if file.exists() else Corpus([], [])
-    corrected = _corrected(base, new)
+    earlier, corrected = base.training_pairs().last, _corrected(base, new)
     return _outranked(corrected + _outranked(earlier, corrected), new)
 
 
-def earlier_validation(base: Path, new: Pairs) -> Corpus:
+def earlier_validation(base: RunFolder, new: Pairs) -> Corpus:
     """The folder's validation pairs, but for those that the fine-tuned model trains on."""
-    return _outranked(_outranked(validation_pairs(base), _corrected(base, new)), new)
+    return _outranked(_outranked(base.validation_pairs(), _corrected(base, new)), new)
 
 
 def are_too_few_to_split(new: Pairs) -> bool:
@@ -39,20 +30,20 @@ def are_too_few_to_split(new: Pairs) -> bool:
     return len(parts_of(new)[0][0]) < _FEW_PAIRS
 
 
-def carry_corrections(base: Path, out: Path, new: Pairs) -> None:
+def carry_corrections(base: RunFolder, out: RunFolder, new: Pairs) -> None:
     """Copies the folder's corrections. A new pair with the same source takes the place of one."""
-    if not (base / CORRECTIONS_FILE).is_file() or (out / CORRECTIONS_FILE).exists():
+    if not base.corrections.is_file() or out.corrections.exists():
         return
     has_tags = _has_tags(new)
-    corrected = read_corrections(base, has_tags)
-    shutil.copy(base / CORRECTIONS_FILE, out)
+    corrected = read_corrections(base.corrections, has_tags)
+    shutil.copy(base.corrections, out.corrections)
     filled = (pair for chunk in chunks_of(parts_of(new)[0][0]) for pair in chunk.filled())
     if newer := [pair for pair in filled if identity(pair[0], has_tags) in corrected]:
-        add_corrections(out, newer, has_tags)
+        add_corrections(out.corrections, newer, has_tags)
 
 
-def _corrected(base: Path, new: Pairs) -> Corpus:
-    corrections = read_corrections(base, _has_tags(new))
+def _corrected(base: RunFolder, new: Pairs) -> Corpus:
+    corrections = read_corrections(base.corrections, _has_tags(new))
     sources = [source for source, targets in corrections.items() for _ in targets]
     return Corpus(sources, [target for targets in corrections.values() for target in targets])
 

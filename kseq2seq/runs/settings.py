@@ -4,14 +4,17 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
-from kseq2seq import metrics
 from kseq2seq.common import checks
+from kseq2seq.common.choices import (
+    ATTENTIONS,
+    BLEU_TOKENIZERS,
+    CELLS,
+    MAX_LENGTH,
+    METRICS,
+    PRECISIONS,
+    TOKENIZERS,
+)
 from kseq2seq.common.fields import flag
-from kseq2seq.data.batching import MAX_LENGTH
-from kseq2seq.data.tokenizers import TOKENIZERS
-from kseq2seq.layers.attention import ATTENTIONS
-from kseq2seq.layers.cells import CELLS
-from kseq2seq.training.precision import PRECISIONS
 
 Value = bool | int | float | str | None
 Given = Mapping[str, Value]
@@ -39,8 +42,8 @@ class _TrainingSettings:
     learning_rate: float = flag(3e-3, float, "the peak learning rate")
     embedding_rate: float = flag(1.0, float, "the token vectors' rate, as a multiple of that")
     weight_decay: float = flag(0.1, float, "AdamW's weight decay")
-    metric: str = flag("loss", [*metrics.METRICS, "loss"], "what picks the best model")
-    tokenize: str = flag("13a", metrics.TOKENIZERS, "how BLEU splits text")
+    metric: str = flag("loss", [*METRICS, "loss"], "what picks the best model")
+    tokenize: str = flag("13a", BLEU_TOKENIZERS, "how BLEU splits text")
     proposals: bool = flag(False, bool, "let similar training sources propose the answers")
     replay: bool = flag(False, bool, "with --init-from a folder, train on its pairs again too")
     keep_last: bool = flag(False, bool, "keep the last epoch's model, and not the best's")

@@ -1,31 +1,26 @@
-"""The three ways for a run of `train` to start. Each gives the run's plan and its model."""
+"""The three ways for a run of `train` to start. Each gives the run's plan and its first model."""
 
 from dataclasses import fields
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 
-from kseq2seq.common.storage import MODEL_FILE, load
-from kseq2seq.data.tags import check_tags
-from kseq2seq.data.tokenizers import CharacterTokenizer
-from kseq2seq.documents.corpus import Corpus, from_json_lines
+from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
+from kseq2seq.documents.corpus import Corpus, check_tags
 from kseq2seq.documents.stream import Pairs
+from kseq2seq.documents.training_pairs import read_kept_pairs
+from kseq2seq.folder import RunFolder, read_json, stored_config
 from kseq2seq.model import Seq2Seq
 from kseq2seq.runs import replay
 from kseq2seq.runs.budget import sized_for_budget
 from kseq2seq.runs.building import new_model, with_new_tokens
-from kseq2seq.runs.folder import (
-    FIRST_MODEL,
-    REPLAYED_FILE,
-    first_model_in,
-    read_record,
-    validation_pairs,
-)
-from kseq2seq.runs.planning import Plan, mixed, plan, vocabulary_pairs
+from kseq2seq.runs.opening import load, models_of
+from kseq2seq.runs.planning import Plan, mixed, plan
 from kseq2seq.runs.settings import Given, Settings
-from kseq2seq.training.migrations import TODAY, OldWays
+from kseq2seq.training.migrations import subwords_of_format_2
 from kseq2seq.training.run_state import RunState
+from kseq2seq.translator.translator import Translator
 
 _REPLAYED_PER_NEW = 3
 """An epoch has at most this many of the earlier pairs for each new one."""
@@ -41,102 +36,105 @@ class Request(NamedTuple):
     text_lines: int = 0
     """How many lines `target_text` has."""
 
+    replayed: Corpus = Corpus([], [])
+    """Those of the pairs that come from the folder of `init_from`."""
 
-def with_replay(
-    request: Request, base: Path, out: Path, stopped: RunState | None
-) -> tuple[Request, Corpus]:
-    """The request with the pairs of the folder `base` mixed in, if `replay` is on; and those."""
-    is_on = stopped.settings.get("replay") if stopped else base.is_dir()
-    if not (is_on and request.given.get("replay", True)):
-        return request, Corpus([], [])
-    pairs, valid = request.pairs, request.valid
-    if stopped:  # The run has kept what it needs, whatever has become of `base`.
-        replayed = from_json_lines(out / REPLAYED_FILE) if (out / REPLAYED_FILE).exists() else None
-        valid = valid or validation_pairs(out)
-    else:
-        if not valid and replay.are_too_few_to_split(pairs):
-            valid = replay.earlier_validation(base, pairs) or None
-        replayed = replay.pairs_to_replay(base, pairs).without(valid or Corpus([], []))
-    pairs = mixed(pairs, replayed, times=_REPLAYED_PER_NEW) if replayed else pairs
-    pairs = pairs.without(valid) if valid and not request.valid else pairs
-    given = {"replay": True, **request.given}
-    return request._replace(pairs=pairs, valid=valid, given=given), replayed or Corpus([], [])
+    def validating_on(self, valid: Corpus) -> "Request":
+        """With these validation pairs, if there are any and the user has given none."""
+        if self.valid or not valid:
+            return self
+        valid.reading = dict(self.pairs.reading)
+        return self._replace(pairs=self.pairs.without(valid), valid=valid)
+
+    def replaying(self, replayed: Corpus) -> "Request":
+        """With these pairs mixed in."""
+        pairs = mixed(self.pairs, replayed, _REPLAYED_PER_NEW) if replayed else self.pairs
+        return self._replace(pairs=pairs, replayed=replayed)
 
 
-def new_run(request: Request, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
+def with_replay(request: Request, base: RunFolder) -> Request:
+    """The request with the pairs of the folder that it fine-tunes."""
+    pairs, valid = request.pairs, request.valid or Corpus([], [])
+    if not valid and replay.are_too_few_to_split(pairs):
+        valid = replay.earlier_validation(base, pairs)
+    request = request.replaying(replay.pairs_to_replay(base, pairs).without(valid))
+    return request.validating_on(valid)._replace(given={"replay": True, **request.given})
+
+
+def new_run(request: Request, subwords: Any = SubwordTokenizer.train) -> tuple[Plan, Seq2Seq]:
     """New vocabularies, and an untrained model."""
-    pairs, valid, preset, given, text_lines = request
-    planned = plan(pairs, preset, valid, given, old=old, text_lines=text_lines)
+    pairs, valid, preset, given, text_lines, _ = request
+    planned = plan(pairs, preset, valid, given, text_lines=text_lines, subwords=subwords)
     if planned.settings.minutes and "epochs" not in given:
         planned = sized_for_budget(planned, given, back_translates=text_lines > 0)
     keras.utils.set_random_seed(planned.settings.seed)
     return planned, new_model(planned)
 
 
-def fine_tuned_run(request: Request, base: Path, old: OldWays = TODAY) -> tuple[Plan, Seq2Seq]:
-    """A saved model, whose vocabularies gain the new pairs' tokens, at a lower learning rate."""
-    given = {"learning_rate": 1e-3, "models": 1, **request.given}
-    planned, model = _with_saved_model(request._replace(given=given), base, old)
-    check_tags(model.source_tokenizer, planned.sample)
-    if not old.tunes_without_new_tokens:
-        model = with_new_tokens(model, _seen(planned))
+def fine_tuned_run(request: Request, base: Path, adds_tokens: bool = True) -> tuple[Plan, Seq2Seq]:
+    """Saved models, whose vocabularies gain the new pairs' tokens, at a lower learning rate."""
+    keras.utils.set_random_seed(int(request.given.get("seed") or 0))
+    model, *others = models_of(saved := load(base))
+    given = {"learning_rate": 1e-3, "models": 1 + len(others), **request.given}
+    if given["models"] != 1 + len(others):
+        raise ValueError(f"`models` does not apply: `init_from` has {1 + len(others)}.")
+    preset = _preset_of(model, base) if request.preset == "auto" else request.preset
+    planned = _plan_for(model, request._replace(given=given, preset=preset))
+    if request.preset == "auto":
+        planned = planned._replace(reason=", as in the run that it starts from")
+    check_tags(planned.sample, model.source_tokenizer.has_tags)
+    model = with_new_tokens(model, planned.seen) if adds_tokens else model
+    model.translator = Translator((), saved.translator.own_tuning, saved.translator.pairs[:1])
     return planned._replace(tokenizers=(model.source_tokenizer, model.target_tokenizer)), model
 
 
 def resumed_run(
-    request: Request, stopped: RunState, folder: Path, base: Path | None
+    request: Request, stopped: RunState, folder: RunFolder, base: Path | None
 ) -> tuple[Plan, Seq2Seq]:
     """The stopped run's plan, and a model of its shape, into which `fit` restores the checkpoint.
 
-    Every setting counts as given, so a preset that has changed since has no say. Only the precision
-    is chosen anew. If the user gives another value than before, `fit` refuses it by name.
+    The folder has kept the split and the vocabularies, whatever has become of `base`. Every setting
+    counts as given, so a preset that has changed since has no say. Only the precision is chosen
+    anew. If the user gives another value than before, `fit` refuses it by name.
     """
     stored = {f.name: stopped.settings.get(f.name, f.default) for f in fields(Settings)}
     del stored["precision"]
     # The checkpoint has only the end of the vectors' name, and a later stage may need to load them.
-    stored["vectors"] = read_record(folder).get("vectors") or stored["vectors"]
+    stored["vectors"] = folder.record().get("vectors") or stored["vectors"]
     preset = stopped.settings["preset"] if request.preset == "auto" else request.preset
     request = request._replace(preset=preset, given=stored | dict(request.given))
-    if not (folder / MODEL_FILE).exists():  # It stopped in its first epoch.
-        old = stopped.old_ways
-        return fine_tuned_run(request, base, old) if base else new_run(request, old)
-    # The run's own model has the right vocabularies, wherever `init_from` has gone.
-    planned, model = _with_saved_model(request, first_model_in(folder), stopped.old_ways)
-    model.observed.open_folder(folder)
+    request = request.replaying(read_kept_pairs(folder.replayed))
+    request = request.validating_on(folder.validation_pairs())
+    if folder.vocabularies.exists():
+        config = read_json(folder.vocabularies)
+    elif folder.first_model.exists():  # Up to format 3, only a saved model held them.
+        config = stored_config(folder.first_model)
+    elif base:  # A run that had saved none learns them once more, as its release did.
+        return fine_tuned_run(request, base, adds_tokens=stopped.began_in > 1)
+    else:
+        return new_run(request, *([subwords_of_format_2] if stopped.began_in < 3 else []))
+    model = keras.saving.deserialize_keras_object(config | {"compile_config": None})
+    planned = _plan_for(model, request)
     if model.placeholders and model.placeholders.private:
-        model = with_new_tokens(model, _seen(planned))
+        model = with_new_tokens(model, planned.seen)
+    model.translator = Translator((), model.translator.own_tuning, (folder.training_pairs(),))
     return planned, model
 
 
-def _with_saved_model(request: Request, path: Path, old: OldWays) -> tuple[Plan, Seq2Seq]:
-    pairs, valid, preset, given, _ = request
-    keras.utils.set_random_seed(int(given.get("seed") or 0))
-    if not isinstance(model := load(path), Seq2Seq):
-        raise ValueError(
-            f"`init_from` is {path}, which holds several models, and only one can be fine-tuned. "
-            f"Name the one that its training folder keeps in {FIRST_MODEL.parent}."
-        )
-    if model.copy:  # The plan must know, since a model that copies has no sampled softmax.
-        given = {**given, "copy": True}
+def _plan_for(model: Seq2Seq, request: Request) -> Plan:
+    # The plan must know if the model copies, since then it has no sampled softmax.
+    given = {**request.given, "copy": True} if model.copy else request.given
     tokenizers = model.source_tokenizer, model.target_tokenizer
-    if preset == "auto":
-        planned = plan(pairs, _preset_of(model, path), valid, given, tokenizers, old)
-        planned = planned._replace(reason=", as in the run that it starts from")
-    else:
-        planned = plan(pairs, preset, valid, given, tokenizers, old)
+    planned = plan(request.pairs, request.preset, request.valid, given, tokenizers)
     model.seed = planned.settings.seed
     model.max_training_length = planned.settings.max_training_length
-    return planned, model
-
-
-def _seen(planned: Plan) -> Corpus:
-    return vocabulary_pairs(planned.sample, planned.train, planned.valid)
+    return planned
 
 
 def _preset_of(model: Seq2Seq, path: Path) -> str:
     """The preset that trained a model: as its folder records it, or else as its tokens show."""
-    if record := read_record(path.parent if path.name == MODEL_FILE else path):
+    if record := RunFolder(path.parent if path == RunFolder(path.parent).model else path).record():
         return record["preset"]
     if not isinstance(model.source_tokenizer.untagged(), CharacterTokenizer):
         return "translation"
-    return "words" if model.source_tokenizer.untagged() is model.target_tokenizer else "g2p"
+    return "words" if model.shares_tokenizer else "g2p"

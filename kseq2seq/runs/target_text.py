@@ -124,7 +124,7 @@ def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int)
     if not plan.has_words:
         # A sentence that is also a validation target would make the validation score a lie.
         held_out = {canonical(text).lower() for text in plan.valid.targets}
-        segments = reverse._graphs.codec.pipeline().segments
+        segments = reverse.translator.codec.pipeline().segments
         sentences = (
             part.source
             for text in targets

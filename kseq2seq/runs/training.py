@@ -1,7 +1,7 @@
 """`train`, from the pairs to the best model.
 
 `start` makes the first model from a plan, for which `planning` classifies and splits the pairs and
-`presets` resolves the settings. `stages` trains it and any further ones; `finishing` saves them.
+`presets` resolves the settings. `stages` trains it and any further ones; `finishing` tunes them.
 """
 
 import sys
@@ -10,25 +10,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import keras
+
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.progress import Progress
 from kseq2seq.common.startup import start_tensorflow
-from kseq2seq.common.storage import load
-from kseq2seq.common.writing import local_path
-from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.common.writing import local_path, make_folder, write_json
+from kseq2seq.documents.corpus import Corpus, write_json_lines
 from kseq2seq.documents.stream import Pairs
-from kseq2seq.ensemble import Ensemble
+from kseq2seq.folder import RunFolder
 from kseq2seq.model import Seq2Seq
 from kseq2seq.runs import narration, replay, start
 from kseq2seq.runs.budget import Budget
-from kseq2seq.runs.finishing import Finisher, publish
-from kseq2seq.runs.folder import GIVEN_VALID_FILE, REPLAYED_FILE, VALID_FILE, TrainingFolder
+from kseq2seq.runs.finishing import Finisher
+from kseq2seq.runs.opening import in_folder, load, read_listing, write_listing
 from kseq2seq.runs.planning import Plan, read_if_path, with_extra_pairs
+from kseq2seq.runs.recording import StageCheckpoint
 from kseq2seq.runs.settings import MODEL_SETTINGS, Given, checked_settings
-from kseq2seq.runs.stages import Stages, count_stages
+from kseq2seq.runs.stages import Stages, prepare, stage_names
 from kseq2seq.runs.target_text import read_target_text, target_text_of
 from kseq2seq.training.run_state import stopped_run
 
@@ -45,7 +46,7 @@ def train(
     every_minutes: float = 5,
     verbose: int | str = "auto",
     **settings: Any,
-) -> Seq2Seq | Ensemble:
+) -> Any:
     """Trains a model with settings that suit the corpus, and returns it as `load(out)` would.
 
     With `models`, a long budget of `minutes` or `"translation-best"`, that is an `Ensemble`.
@@ -64,8 +65,9 @@ def train(
             on, and never validated on.
         target_text: Untranslated text or a word list in the target's language: a file or a list of
             lines. It is back-translated. For words, it also steers the choice among outputs.
-        init_from: A model or training folder to fine-tune. It fixes the shape; unseen words
-            and characters join its vocabularies. A folder's pairs and corrections are trained on
+        init_from: A model or training folder to fine-tune. It fixes the number of models and
+            their shape; unseen words and characters join the vocabularies.
+            A folder's pairs and corrections are trained on
             again, unless `replay` is False.
         every_minutes: The most time between two checkpoints.
         verbose: With 0, nothing is printed.
@@ -87,68 +89,84 @@ def train(
         # 1. Plan the run, and make its first model.
         progress.status = "Preparing the vocabulary and the model"
         request = start.Request(pairs, own_valid, preset, given, text_lines=len(lines))
-        stopped, _ = stopped_run(out)
-        replayed = Corpus([], [])
-        if base:
-            request, replayed = start.with_replay(request, base, out, stopped)
+        stopped, _ = stopped_run(folder := RunFolder(out))
         if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
-            plan, first = start.resumed_run(request, stopped, out, base)
+            plan, first = start.resumed_run(request, stopped, folder, base)
         elif base:
+            if base.is_dir() and given.get("replay", True):
+                request = start.with_replay(request, RunFolder(base))
             plan, first = start.fine_tuned_run(request, base)
         else:
             plan, first = start.new_run(request)
         narration.say_model(progress, plan, first)
-        first.observed.takes_proposals = plan.settings.proposals
+        vocabularies = keras.saving.serialize_keras_object(first) | {"compile_config": None}
         text = target_text_of(lines, plan) if lines else None
         back_translates = _can_back_translate(plan, first, bool(text))
-        budget = Budget(plan, back_translates, began)
-        stages = Stages(out, progress, bool(verbose), every_minutes, budget)
-        stages.prepare(plan, first, needs_vectors=not stopped)
+        budget, is_chief = Budget(plan, back_translates, began), first.replicas.is_chief
+        prepare(plan, first, progress, needs_vectors=not stopped)
         if plan.settings.minutes and not stopped:
             progress.status = "Timing some steps"
             plan = budget.timed(plan, first, 1, may_add_models="models" not in given and not base)
+        ended = folder.finished_stages() if stopped else {}
+        ended = {name: ended.get(name, False) for name in stage_names(plan, back_translates)}
+        stages = Stages(folder, ended, progress, bool(verbose), every_minutes, budget, is_chief)
+
+        def keep_inputs() -> None:
+            write_json_lines(folder.given_valid if own_valid else folder.valid, plan.valid)
+            write_json(folder.vocabularies, vocabularies)
+            folder.record_stages(ended)
+            if base and not stopped:
+                _keep_of_base(RunFolder(base), folder, plan, request.replayed, pairs)
 
         # 2. Train it.
-        stages.count = count_stages(plan, bool(text), back_translates)
-        stages.announce("a model of the pairs alone" if text else "the first model")
-        if replayed:
-            progress.say(f"The {len(replayed):,} other pairs of {base} are trained on again.")
-        narration.say_schedule(progress, plan, is_split_off=not request.valid)
-        kept = {GIVEN_VALID_FILE if own_valid else VALID_FILE: plan.valid}
-        kept |= {REPLAYED_FILE: replayed} if replayed else {}
-        folder = TrainingFolder(out, plan, base, bool(own_valid), every_minutes, lines, kept)
-        stages.fit(plan, first, folder)
-        narration.say_best_epoch(progress, folder, plan)
-        plan = plan.changed(steps_per_epoch=folder.params["steps"])  # As a resumed run has it.
-        if base and first.replicas.is_chief:
-            replay.carry_corrections(base, out, pairs)
+        with stages.stage("model-1", "a model of the pairs alone" if text else "the first model"):
+            if count := len(request.replayed):
+                progress.say(f"The {count:,} other pairs of {base} are trained on again.")
+            narration.say_schedule(progress, plan, is_split_off=not request.valid)
+            checkpoint = StageCheckpoint(
+                folder, plan, every_minutes, base, bool(own_valid), lines, keep_inputs
+            )
+            stages.fit(plan, first, checkpoint)
+        narration.say_best_epoch(progress, checkpoint, plan)
+        plan = plan.changed(steps_per_epoch=checkpoint.params["steps"])  # As a resumed run has it.
         if stopped:
             budget.restart()
 
         # 3. Train any further models, and finish.
-        model: Seq2Seq | Ensemble = first
-        outputs = None
-        saved = load(out) if stopped else None
-        if saved and saved.observed.scores:  # Only a finished run has saved its scores.
-            model = saved
+        if ended["search"]:
+            model, outputs = load(out), None
             model.history = first.history
-        elif stages.count > 1 or plan.settings.tune_search:
-            models = [first]
-            if stages.count > 1:
-                models = stages.further_models(
-                    plan, first, text.entries if text and back_translates else []
-                )
-            stages.announce("choosing the search's settings")
-            model, outputs = Finisher(plan, progress).finished(models, first, text)
-            if first.replicas.is_chief:
-                publish(model, out)
+        else:
+            entries = text.entries if text and back_translates else []
+            models = stages.further_models(plan, first, entries) if stages.are_several else [first]
+            with stages.stage("search", "choosing the search's settings"):
+                kept = read_listing(folder.stage("start"))
+                model, outputs = Finisher(plan, progress).finished(models, first, text, kept)
+                if is_chief:
+                    if listing := model.translator.listing:
+                        write_listing(folder, listing)
+                    model.save(folder.model)
             first.replicas.wait_for_all()
-        model.observed.open_folder(out)
+            model.translator = in_folder(model.translator, folder)
         if verbose:
-            if base and base.is_dir() and (earlier := replay.earlier_validation(base, pairs)):
+            if base and (earlier := replay.earlier_validation(RunFolder(base), pairs)):
                 narration.say_change(progress, load(base), model, plan, earlier)
-            narration.say_result(progress, model, plan, out, outputs)
+            narration.say_result(progress, model.translator, plan, out, outputs)
     return model
+
+
+def _keep_of_base(
+    base: RunFolder, out: RunFolder, plan: Plan, replayed: Corpus, new: Pairs
+) -> None:
+    """Copies what a fine-tuned run still needs of the model that it starts from."""
+    write_json_lines(out.replayed, replayed)
+    replay.carry_corrections(base, out, new)
+    kept, listing = out.stage("start"), read_listing(base)
+    if listing or plan.settings.models > 1:
+        make_folder(kept.path)
+        load(base.path).save(kept.model)
+    if listing:
+        write_listing(kept, listing)
 
 
 def _refuse_conflicts(given: Given, base: Path | None) -> None:
@@ -158,7 +176,6 @@ def _refuse_conflicts(given: Given, base: Path | None) -> None:
     if base:
         fixed = {name: given.get(name) for name in MODEL_SETTINGS}
         checks.reject_if_given("the model of `init_from` has fixed it.", **fixed)
-        checks.reject_if_on("`init_from` is one model.", models=given.get("models", 1) != 1)
     if "minutes" in given:
         lengths = {name: given.get(name) for name in ("epochs", "steps_per_epoch")}
         checks.reject_if_given("`minutes` sets the run's length.", **lengths)
@@ -173,7 +190,7 @@ def _can_back_translate(plan: Plan, model: Seq2Seq, has_text: bool) -> bool:
     if model.replicas.has_workers:
         reason = "several workers train only one model."
         checks.reject_if_on(reason, target_text=has_text, models=plan.settings.models > 1)
-    has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
+    has_tags = model.source_tokenizer.has_tags
     if has_tags and not plan.has_words:
         checks.reject_if_on("back-translation cannot make up tags.", target_text=has_text)
     return has_text and not has_tags

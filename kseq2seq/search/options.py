@@ -86,7 +86,7 @@ class SearchOptions:
         checks.number("coverage_penalty", self.coverage_penalty, 0, 100)
         checks.integer("mbr_samples", self.mbr_samples, 0, 512)
         checks.choice("fast", self.fast, (True, False))
-        phrases = {name: getattr(self, name) for name in Constraints._fields}
+        phrases = {"prefixes": self.prefixes, "required": self.required}
         if checks.choice("split_sentences", self.split_sentences, (True, False, None)):
             reason = "with `split_sentences`, an output is made of several searches."
             checks.reject_if_given(reason, **phrases)
@@ -108,11 +108,6 @@ class SearchOptions:
         n_best = checks.integer("n_best", options.get("n_best", 1))
         defaults["beam_size"] = max(defaults.get("beam_size", cls.beam_size), n_best)
         return cls(**defaults | options)
-
-    @property
-    def shapes_outputs(self) -> bool:
-        """Whether an option says what outputs must be like, which a training target may not be."""
-        return any((self.glossary, self.max_length, self.min_length, self.no_repeat_ngram_size))
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""

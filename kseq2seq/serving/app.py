@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from kseq2seq.common import checks
-from kseq2seq.data.tags import TaggedTokenizer
+from kseq2seq.export.page import render_page
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
@@ -45,7 +45,7 @@ def make_app(
     for work in (predicting, explaining):
         work([""])
     scheduler = Scheduler()
-    html = page.render(model, name, options.get("split_sentences"), MAX_CHARACTERS)
+    html = render_page(model, name, options.get("split_sentences"), MAX_CHARACTERS)
 
     async def check_address(request: Request) -> None:
         if own_hosts:
@@ -67,8 +67,7 @@ def make_app(
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        has_tags = isinstance(model.source_tokenizer, TaggedTokenizer)
-        return {"status": "ok", "model": name, "tags": has_tags}
+        return {"status": "ok", "model": name, "tags": model.source_tokenizer.has_tags}
 
     @app.get("/")
     async def show_page() -> HTMLResponse:

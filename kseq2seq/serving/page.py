@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from kseq2seq.common.hypotheses import Hypothesis
-from kseq2seq.export.page import render_page
 from kseq2seq.text.pipeline import Segment
 from kseq2seq.translator.notices import cut_notice
 from kseq2seq.translator.translator import Translator
@@ -15,14 +14,9 @@ _MOST_WEIGHTS = 5_000
 """A larger alignment is left out: nobody could read its table, and a browser would stall on it."""
 
 
-def render(model: Translator, name: str, split_sentences: bool | None, limit: int) -> str:
-    """The page's HTML, for texts of up to `limit` characters."""
-    return render_page(model._graphs, name, split_sentences, limit)
-
-
 def explanations(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
     """For each text its best few outputs, those of each of its segments, and its notices."""
-    chosen = model._graphs.options(options)
+    chosen = model.options(options)
     if not chosen.mbr_samples:
         options = options | {"n_best": min(_SHOWN_OUTPUTS, chosen.beam_size)}
     found = model.search(texts, return_attention=model.has_attention, verbose=False, **options)
@@ -31,7 +25,7 @@ def explanations(model: Translator, options: dict[str, Any], texts: list[str]) -
         notices = model.notices([text], split_sentences=chosen.split_sentences)
         cut = cut_notice([not hypotheses[0].finished], "text")
         translated = hypotheses[0].segments
-        segments = model._search_batch([text], options).sources.segments if translated else []
+        segments = model.search_batch([text], options).sources.segments if translated else []
         return {
             "outputs": [*map(_shown, hypotheses)],
             "segments": [

@@ -10,7 +10,8 @@ each exactly once.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from kseq2seq.common import checks
@@ -42,6 +43,7 @@ class _Vocabulary(Protocol):
     def vocabulary(self) -> list[str]: ...
 
 
+@dataclass
 class Placeholders:
     """Which stretches of a source a model passes through unchanged.
 
@@ -55,17 +57,13 @@ class Placeholders:
         protected: Regular expressions for what is always passed through. See `protect`.
     """
 
-    def __init__(
-        self,
-        spans: str,
-        signs: str,
-        known: list[str],
-        normalization: str,
-        protected: Iterable[str] = (),
-    ) -> None:
-        self.spans, self.signs, self.known = spans, signs, known
-        self.normalization, self.protected = normalization, tuple(protected)
-        self.private: list[str] = []  # Further known stretches, which no file may hold.
+    spans: str
+    signs: str
+    known: list[str]
+    normalization: str
+    protected: Sequence[str] = ()
+    private: list[str] = field(default_factory=list, init=False)
+    """Further known stretches, which no file may hold."""
 
     @classmethod
     def for_names(cls, corpus: _Pairs) -> "Placeholders":
@@ -90,7 +88,7 @@ class Placeholders:
         ASCII.
         """
         check_portable(checks.instance("pattern", pattern, str, 'r":[a-z_]+:"'))
-        self.protected += (pattern,)
+        self.protected = (*self.protected, pattern)
 
     def keep_private_all_but(self, tokenizer: _Vocabulary) -> None:
         """For a file of format 2, whose list holds rare words without saying which they are.

@@ -15,12 +15,10 @@ import keras
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.storage import EARLIER_PAIRS_FILE, MODEL_FILE, PAIRS_FILE, read_config
 from kseq2seq.common.writing import local_path, replacing
 from kseq2seq.documents.corpus import write_json_lines
+from kseq2seq.folder import RunFolder, stored_config
 from kseq2seq.training.validation import MetricCallback, is_finite
-
-HISTORY_FILE = "history.csv"
 
 _MODES = {"min": "loss|perplexity|error", "max": "bleu|chrf|accuracy|f1"}
 
@@ -83,8 +81,9 @@ class Checkpoint(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.directory = local_path("directory", directory)
+        self.folder = folder = RunFolder(self.directory)
         # A folder that holds one of these files, but no run, is the user's and is refused.
-        self.files = [MODEL_FILE, HISTORY_FILE, PAIRS_FILE, EARLIER_PAIRS_FILE]
+        self.files = [folder.model, folder.history, folder.trained_on, folder.trained_on_earlier]
         self.every_minutes = checks.number("every_minutes", every_minutes)
         self.monitor = monitor
         self.mode = checks.choice("mode", mode, (None, *_MODES))
@@ -92,7 +91,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
         self.is_stage = False  # Whether `train` goes on with other stages afterwards.
-        self._model_file, self._keeps_last = self.directory / MODEL_FILE, False
+        self._model_file, self._keeps_last = folder.model, False
 
     def choose_monitor(
         self, callbacks: list[keras.callbacks.Callback], has_validation: bool, frequency: object
@@ -111,9 +110,7 @@ class Checkpoint(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
         if self.model.replicas.is_chief:
-            write_json_lines(self.directory / PAIRS_FILE, self.model.observed.last_pairs)
-            if earlier := self.model.observed.earlier_pairs:
-                write_json_lines(self.directory / EARLIER_PAIRS_FILE, earlier)
+            self._write_inputs()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_epoch_whole = batch + 1 == self.params["steps"]
@@ -133,7 +130,7 @@ class Checkpoint(keras.callbacks.Callback):
         """Gives the model the best weights, and the history of the whole run."""
         self.model.replicas.wait_for_all()  # The chief has finished writing.
         if self.state.best_epoch is not None:
-            read_config(self._model_file)  # It explains a damaged file.
+            stored_config(self._model_file)  # It explains a damaged file.
             self.model.load_weights(self._model_file)
         self.model.history = self.whole_history()
 
@@ -142,6 +139,12 @@ class Checkpoint(keras.callbacks.Callback):
         if not (self.diverged or is_finite(self.model)):
             self._diverge()
         return self.diverged
+
+    def _write_inputs(self) -> None:
+        pairs = self.model.translator.pairs[0]
+        write_json_lines(self.folder.trained_on, pairs.last)
+        if pairs.earlier:
+            write_json_lines(self.folder.trained_on_earlier, pairs.earlier)
 
     def _judge(self, epoch: int, scores: dict[str, float]) -> None:
         """Saves the model if it is the best, and stops the run if patience has run out."""
@@ -192,7 +195,7 @@ class Checkpoint(keras.callbacks.Callback):
     def _write_history(self) -> None:
         names = list(dict.fromkeys(name for row in self.state.history for name in row))
         with (
-            replacing(self.directory / HISTORY_FILE) as scratch,
+            replacing(self.folder.history) as scratch,
             scratch.open("w", newline="") as file,
         ):
             writer = csv.DictWriter(file, names)

@@ -1,9 +1,11 @@
 """What `fit` learns from the pairs before its first step, by counting."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+import keras
 import numpy as np
 
+from kseq2seq.common import checks
 from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import (
@@ -14,30 +16,33 @@ from kseq2seq.data.made_up import (
     WrappedWords,
 )
 from kseq2seq.data.subword_dropout import SubwordDropout
-from kseq2seq.data.tokenizers import CharacterTokenizer
-from kseq2seq.training.migrations import TODAY, OldWays
+from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
+from kseq2seq.documents.stream import Pairs, parts_of
+from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.translator.graphs import LENGTH_SLACK
 from kseq2seq.translator.shortlist import SMALLEST_VOCABULARY, Shortlist
-
-if TYPE_CHECKING:
-    from kseq2seq.training.fitting import TextModel
+from kseq2seq.translator.statistics import Statistics, count_habits
 
 
-def count_corpus(model: "TextModel", batches: Batches, old: OldWays = TODAY) -> None:
-    """Gives corpus statistics to the sampled softmax, the shortlist and the augmentations."""
-    pairs, observed, target = batches.sample(), model.observed, model.target_tokenizer
+def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statistics:
+    """The model's statistics with this corpus. Its batches get their augmentations."""
+    pairs, before, target = batches.sample(), model.statistics, model.target_tokenizer
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
 
-    lexicon: Lexicon | None = None
+    lexicon, shortlist = None, before.shortlist
     if target.vocabulary_size >= SMALLEST_VOCABULARY:
         lexicon = learn_lexicon(pairs)
         learned = Shortlist.learn(lexicon, model.source_tokenizer, target)
-        observed.shortlist = learned.joined(observed.shortlist) if observed.shortlist else learned
-    batches.augment(_augmentations(model, pairs, lexicon, old))
+        shortlist = learned.joined(shortlist) if shortlist else learned
+    batches.augment(_augmentations(model, pairs, lexicon))
+
+    habits = count_habits(parts_of(corpus)[0][0], model.source_tokenizer)
+    habits = model.translator.codec.habits.extended(habits) if before.are_counted else habits
+    return replace(before, habits=habits, shortlist=shortlist)
 
 
-def note_lengths(model: "TextModel", sources: np.ndarray, targets: np.ndarray) -> None:
+def note_lengths(model: keras.Model, sources: np.ndarray, targets: np.ndarray) -> None:
     """Raises the output tokens allowed per source token until 99.5% of these targets fit."""
     sources, targets = sources[sources > 0], targets[sources > 0]
     if len(sources):
@@ -47,7 +52,7 @@ def note_lengths(model: "TextModel", sources: np.ndarray, targets: np.ndarray) -
 
 
 def _augmentations(
-    model: "TextModel", pairs: list[IdPair], lexicon: Lexicon | None, old: OldWays
+    model: keras.Model, pairs: list[IdPair], lexicon: Lexicon | None
 ) -> list[Augmentation]:
     """Those that the model asks for, in the order in which they are applied."""
     found: list[Augmentation] = []
@@ -57,10 +62,38 @@ def _augmentations(
     elif share:
         lexicon = lexicon or learn_lexicon(pairs)
         found.append(PlaceholderWords(pairs, lexicon, target, share))
-        if not old.teaches_only_names:
-            found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
+        found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
     if model.subword_dropout:
         found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
     if model.swapped:
         found.append(SwappedPairs(model.swapped))
     return found
+
+
+def check_augmentations(model: keras.Model) -> None:
+    """Refuses the augmentations and the placeholders that the vocabularies have no way to use."""
+    source, target, placeholders = (
+        model.source_tokenizer,
+        model.target_tokenizer,
+        model.placeholders,
+    )
+    if not isinstance(source.untagged(), SubwordTokenizer):
+        reason = "the source's tokens are not subwords."
+        checks.reject_if_on(reason, subword_dropout=model.subword_dropout)
+    if not (source is target and isinstance(source, SubwordTokenizer)):
+        reason = "it needs one tokenizer of subwords for both sides, and no tags."
+        checks.reject_if_on(reason, swapped=model.swapped)
+    if not model.shares_tokenizer or isinstance(target, WordTokenizer):
+        reason = "it needs one tokenizer of subwords or characters for both sides."
+        checks.reject_if_given(reason, placeholders=placeholders, made_up=model.made_up or None)
+    elif placeholders is not None:
+        checks.instance(
+            "placeholders", placeholders, Placeholders, "Placeholders.for_names(corpus)"
+        )
+        if not (target.placeholder_ids and model.made_up):
+            raise ValueError(
+                "`placeholders` needs made-up pairs that teach them, such as `made_up=0.1`, and a "
+                "tokenizer that was trained with placeholders=True."
+            )
+    elif isinstance(target, SubwordTokenizer):
+        checks.reject_if_on("for subwords it needs `placeholders`.", made_up=model.made_up)

@@ -1,5 +1,6 @@
 """Keras's `compile`, `fit` and `evaluate`, for pairs of texts."""
 
+import random
 import warnings
 from typing import Any
 
@@ -7,12 +8,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq.base import TextModel
 from kseq2seq.common import checks
-from kseq2seq.common.storage import StoredModel
-from kseq2seq.data.batching import Batches
+from kseq2seq.common.choices import MAX_LENGTH, PRECISIONS
+from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.kinds import are_words
-from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.data.twins import draw_validation
 from kseq2seq.documents.corpus import Corpus
@@ -20,20 +21,19 @@ from kseq2seq.documents.stream import Pairs, parts_of
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training import run
 from kseq2seq.training.checkpoint import Checkpoint
-from kseq2seq.training.composition import only
-from kseq2seq.training.counting import count_corpus, note_lengths
+from kseq2seq.training.composition import compose, only
+from kseq2seq.training.counting import check_augmentations, count_corpus, note_lengths
 from kseq2seq.training.distributed import Replicas, outside_strategy
-from kseq2seq.training.migrations import TODAY, OldWays
 from kseq2seq.training.objective import TokenMeans
 from kseq2seq.training.optimizer import CosineAdamW
-from kseq2seq.training.precision import PRECISIONS
+from kseq2seq.training.plan import FitPlan
 from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.scheduled_sampling import ScheduledSampling
 from kseq2seq.training.step_function import StepFunction
-from kseq2seq.translator.graphs import InferenceGraphs
 from kseq2seq.translator.notices import unwritable_notice
-from kseq2seq.translator.observations import Observations
+from kseq2seq.translator.statistics import Statistics
+from kseq2seq.translator.translator import Translator
 
 _NO_WEIGHTS = "every real target token counts the same. To stress some pairs, use a Mixture."
 _TAGS_AS_TEXT = (
@@ -42,40 +42,52 @@ _TAGS_AS_TEXT = (
 )
 
 
-class TextModel(StoredModel):
-    """The base of `Seq2Seq`. It checks arguments and turns text into batches; `Run` trains.
+class Trainable(TextModel):
+    """The base of `Seq2Seq`, which documents the arguments. It makes batches for a `Run`."""
 
-    `Seq2Seq` sets the first group of attributes below. `compile` and `fit` set the second, which
-    `train_step` reads.
-    """
-
-    source_tokenizer: Tokenizer
-    target_tokenizer: Tokenizer
-    max_training_length: int
-    copy: bool
-    placeholders: Placeholders | None
-    made_up: float
-    subword_dropout: float
-    swapped: float
-    observed: Observations
-    _graphs: InferenceGraphs
-    length_ratio: keras.Variable
-    seed: int
-
+    # `compile` and `fit` set these, and `train_step` reads them.
     precision: str | None = None
     scheduled_sampling: ScheduledSampling | None = None
     candidate_sampler: CandidateSampler | None = None
-
     chooses_xla = False
     jit_compile: Any
     train_function: Any
     test_function: Any
     _optimized_weights: str | None = None
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        source_tokenizer: Tokenizer,
+        target_tokenizer: Tokenizer,
+        copy: bool,
+        placeholders: Placeholders | None,
+        made_up: float,
+        subword_dropout: float,
+        swapped: float,
+        max_training_length: int,
+        seed: int | None,
+        **kwargs: Any,
+    ) -> None:
         with outside_strategy():
             super().__init__(**kwargs)
-        self.replicas, self.means = Replicas(), TokenMeans()
+        for side, tokenizer in (("source", source_tokenizer), ("target", target_tokenizer)):
+            checks.instance(f"{side}_tokenizer", tokenizer, Tokenizer, "SubwordTokenizer.train(x)")
+        self.source_tokenizer = source_tokenizer
+        self.target_tokenizer = target_tokenizer.untagged()  # Only sources have tags.
+        self.shares_tokenizer = self.target_tokenizer is source_tokenizer.untagged()
+        self.copy = checks.choice("copy", copy, (True, False))
+        self.placeholders, self.made_up = placeholders, checks.number("made_up", made_up, 0, 1)
+        self.subword_dropout = checks.fraction("subword_dropout", subword_dropout)
+        self.swapped = checks.fraction("swapped", swapped)
+        check_augmentations(self)
+        self.max_training_length = checks.integer(
+            "max_training_length", max_training_length, 1, MAX_LENGTH
+        )
+        self.seed = random.getrandbits(31) if seed is None else checks.integer("seed", seed, 0)
+        self.length_ratio = self.add_weight(
+            shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
+        )
+        self.statistics, self.replicas, self.means = Statistics(), Replicas(), TokenMeans()
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
@@ -202,20 +214,23 @@ class TextModel(StoredModel):
         checks.reject_if_given(_NO_WEIGHTS, class_weight=class_weight, sample_weight=sample_weight)
         x, validation_data = as_pairs(x, y), as_pairs(validation_data)
         self._check_can_train()
-        self.observed.close_folder()
-        old = _old_ways(callbacks)
+        callbacks = compose(callbacks, self)
         if validation_split:
-            x, validation_data = _split(x, validation_split, validation_data, old)
+            x, validation_data = _split(x, validation_split, validation_data, callbacks)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
         validation = self._validation_batches(
             validation_data, batch_size, validation_batch_size, validation_steps
         )
+        statistics, pairs = self.statistics, self.translator.pairs[0]
         if isinstance(x, Pairs):
-            training: BatchSource = self._corpus_batches(x, batch_size, old)
+            training: Any = self._corpus_batches(x, batch_size)
+            with outside_strategy():
+                statistics, pairs = count_corpus(self, x, training), pairs.after(x)
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
-        plan = run.FitPlan(
+        plan = FitPlan(
+            callbacks=callbacks,
             training_data=x,
             validation_data=validation_data,
             training=training,
@@ -229,8 +244,17 @@ class TextModel(StoredModel):
             validation_freq=validation_freq,
             verbose=verbose,
         )
-        with outside_strategy():
-            return run.Run(self, plan, callbacks).train()
+        # What was written down or measured for the old weights does not hold for the new ones.
+        before, steps = (self.statistics, self.translator), int(self.optimizer.iterations)
+        self.statistics = statistics
+        self.translator = Translator((), before[1].own_tuning.for_other_weights(), (pairs,))
+        try:
+            with outside_strategy():
+                return run.Run(self, plan).train()
+        except Exception:
+            if int(self.optimizer.iterations) == steps:  # It was refused, so nothing changes.
+                self.statistics, self.translator = before
+            raise
 
     def evaluate(
         self,
@@ -284,12 +308,16 @@ class TextModel(StoredModel):
         """Traces `train_step` once for all shapes. The step hands its own parts to XLA."""
         if force or self.train_function is None:
             self._build_optimizer()
-            self.train_function = StepFunction(self.train_step, self.run_eagerly)
+            self.train_function = StepFunction(self.train_step, self.prepared, self.run_eagerly)
 
     def make_test_function(self, force: bool = False) -> None:
         """Without XLA: validation is too short to repay a compilation for each shape."""
         if force or self.test_function is None:
-            self.test_function = StepFunction(self.test_step, self.run_eagerly)
+            self.test_function = StepFunction(self.test_step, self.prepared, self.run_eagerly)
+
+    def prepared(self, batch: Batch) -> Batch:
+        """The batch as the steps get it. A backward model reverses it."""
+        return batch
 
     @property
     def _feeder(self) -> Feeder:
@@ -312,15 +340,12 @@ class TextModel(StoredModel):
             raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
         self._build_optimizer()
 
-    def _corpus_batches(self, pairs: Pairs, batch_size: int | None, old: OldWays) -> Batches:
-        """The training batches, with their augmentations. The model notes what the pairs hold."""
+    def _corpus_batches(self, pairs: Pairs, batch_size: int | None) -> Batches:
         batches = self._feeder.batches(pairs, batch_size, training=True)
-        if pairs.has_tags and not isinstance(self.source_tokenizer, TaggedTokenizer):
+        if pairs.has_tags and not self.source_tokenizer.has_tags:
             warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
         with outside_strategy():
             self._agree_on_data(batches)
-            count_corpus(self, batches, old)
-        self._graphs.codec.observe(pairs)
         return batches
 
     def _dataset_batches(
@@ -329,11 +354,11 @@ class TextModel(StoredModel):
         """Refuses what needs all the pairs ahead, which a dataset does not give."""
         batches = self._feeder.source(data, batch_size, training=True)
         checks.reject_if_on("a dataset is taken in its own order.", shuffle=shuffle)
-        if only(Checkpoint, tf.nest.flatten(callbacks)):
+        if only(Checkpoint, callbacks):
             raise ValueError("With a Checkpoint, the data must be a Corpus or a Stream.")
         for name in ("made_up", "subword_dropout", "swapped"):
             # A model that has already been trained with them may go on without them.
-            if getattr(self, name) and not self.observed.has_counted:
+            if getattr(self, name) and not self.statistics.are_counted:
                 raise ValueError(
                     f"`{name}` does not apply to a dataset. Give `fit` a Corpus or a Stream."
                 )
@@ -378,7 +403,7 @@ class TextModel(StoredModel):
         self.seed = int(seeds[0])
 
 
-def _split(data: Any, share: float, validation_data: Any, old: OldWays) -> tuple[Pairs, Corpus]:
+def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Pairs, Corpus]:
     """The training and validation pairs that `validation_split` asks for."""
     (primary, _), *_ = parts_of(data)
     if not isinstance(primary, Corpus):
@@ -386,13 +411,8 @@ def _split(data: Any, share: float, validation_data: Any, old: OldWays) -> tuple
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
     size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
     valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
-    if len(valid) == len(primary) or old.splits_at_random:
+    checkpoint = only(Checkpoint, callbacks)
+    stopped = checkpoint and stopped_run(checkpoint.folder)[0]
+    if len(valid) == len(primary) or (stopped and stopped.began_in < 3):  # Those ignored twins.
         valid = primary.split(valid=share).valid
     return data.without(valid), valid
-
-
-def _old_ways(callbacks: Any) -> OldWays:
-    """Those of the stopped run that a checkpoint among the callbacks is about to resume."""
-    checkpoint = only(Checkpoint, tf.nest.flatten(callbacks))
-    stopped = stopped_run(checkpoint.directory)[0] if checkpoint else None
-    return stopped.old_ways if stopped else TODAY

@@ -4,29 +4,26 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
 from kseq2seq.documents.stream import Mixture, Pairs
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.optimizer import cosine_optimizers
+from kseq2seq.training.plan import FitPlan
 from kseq2seq.training.scheduled_sampling import ScheduledSampling
 from kseq2seq.training.validation import MetricCallback
-
-if TYPE_CHECKING:
-    from kseq2seq.training.checkpoint import Checkpoint
-    from kseq2seq.training.run import Run
 
 Identity = dict[str, Any]
 
 _NOT_COMPARED = ("model.seed", "model.observed", "model.format_version", "model.placeholders")
-"""The seed is restored. Observations and placeholders follow from the pairs, and train nothing."""
+"""The seed is restored. Statistics and placeholders follow from the pairs, and train nothing."""
 
 
-def identity_of(run: "Run", checkpoint: "Checkpoint") -> Identity:
+def identity_of(model: keras.Model, plan: FitPlan, checkpoint: Checkpoint) -> Identity:
     """The checkpoint's `settings`, and the run's data, schedule, callbacks, optimizer and model."""
-    model, plan = run.model, run.plan
     parts = checkpoint.settings | {
         "training data": plan.training_data,
         "validation data": plan.validation_data,
@@ -40,7 +37,7 @@ def identity_of(run: "Run", checkpoint: "Checkpoint") -> Identity:
     # Where no schedule depends on the number of epochs, a run may be made longer.
     if cosine_optimizers(model.optimizer):
         parts["epochs"] = plan.epochs
-    for callback in run.callbacks:
+    for callback in plan.callbacks:
         if isinstance(callback, ScheduledSampling):
             schedule = [callback.probability_at(epoch, plan.epochs) for epoch in range(plan.epochs)]
             parts |= {"epochs": plan.epochs, "sampling": schedule}

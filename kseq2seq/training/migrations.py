@@ -1,35 +1,29 @@
-"""What a run that began in an older format needs in order to go on as it began.
+"""What a run that began in an older format needs in order to go on.
 
 A setting that an older run has no record of needs nothing here. It gets the default of its field
 in `runs.settings.Settings`, which is what runs did before there was such a setting.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 
-KEEP_RARE = (
-    "began when vocabularies still kept rare subwords. To resume it, pass keep_rare=True to "
-    "`SubwordTokenizer.train`."
+from kseq2seq.data.tokenizers import SubwordTokenizer, Tokenizer
+
+RARE_SUBWORDS = (
+    "began when vocabularies still kept rare subwords. To resume it, train its tokenizer with "
+    "`kseq2seq.training.migrations.subwords_of_format_2`, in place of `SubwordTokenizer.train`."
 )
 
 
-class OldWays(NamedTuple):
-    """How older releases prepared the data. Today's does none of this."""
+def subwords_of_format_2(texts: list[str], **options: Any) -> Tokenizer:
+    """The vocabulary that formats 1 and 2 learned. A run that has saved no model lacks it."""
 
-    splits_at_random: bool = False
-    """Validation pairs were drawn without regard to their near copies in training."""
+    class WithRarePieces(SubwordTokenizer):
+        _learn = SubwordTokenizer._learn_all_pieces
 
-    keeps_rare_subwords: bool = False
-    teaches_only_names: bool = False
-    """Made-up pairs put placeholders only in the place of words."""
-
-    tunes_without_new_tokens: bool = False
-
-
-TODAY = OldWays()
-WAYS_OF_FORMAT = {1: OldWays(True, True, True, True), 2: OldWays(True, True, True)}
+    return SubwordTokenizer.from_config(WithRarePieces.train(texts, **options).get_config())
 
 
 def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:

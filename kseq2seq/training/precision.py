@@ -9,8 +9,6 @@ from pathlib import Path
 
 import tensorflow as tf
 
-PRECISIONS = ("auto", "float32", "mixed_bfloat16")
-
 _CPU_INFO = Path("/proc/cpuinfo")
 
 

@@ -4,22 +4,18 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 
-from kseq2seq.common.storage import MODEL_FILE
-from kseq2seq.common.writing import locked
 from kseq2seq.training import migrations
 from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import MONITORING_CALLBACKS
 from kseq2seq.training.identity import Identity, differences, identity_of
-from kseq2seq.training.run_state import STATE_FILE, RunState, named_variables, stopped_run
+from kseq2seq.training.optimizer import WeightAverage
+from kseq2seq.training.plan import FitPlan
+from kseq2seq.training.run_state import RunState, named_variables, stopped_run
 from kseq2seq.training.signals import DeferredSignals
-
-if TYPE_CHECKING:
-    from kseq2seq.training.run import Run
 
 _COUNTERS = ("best", "best_epoch", "wait", "cooldown_counter")
 """What Keras's callbacks remember from epoch to epoch, and forget when training begins."""
@@ -30,33 +26,37 @@ class Resumer:
 
     state: RunState
 
-    def __init__(self, run: "Run", checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, model: keras.Model, plan: FitPlan, average: WeightAverage, checkpoint: Checkpoint
+    ) -> None:
         self.checkpoint, self.signals = checkpoint, DeferredSignals()
-        self._run, self._model, self._folder = run, run.model, checkpoint.directory
-        self._epochs, self._epoch_length = run.plan.epochs, run.epoch_length
-        has_validation = run.plan.validation is not None
-        checkpoint.choose_monitor(run.callbacks, has_validation, run.plan.validation_freq)
+        self._model, self._plan, self._average = model, plan, average
+        self._folder, self._epoch_length = checkpoint.folder, plan.steps_per_epoch or 0
+        checkpoint.choose_monitor(plan.callbacks, plan.validation is not None, plan.validation_freq)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Locks the folder, restores its run or starts one, and holds signals back meanwhile."""
-        with locked(self._folder) if self._model.replicas.is_chief else nullcontext(), self.signals:
-            identity = identity_of(self._run, self.checkpoint)
+        with (
+            self._folder.locked() if self._model.replicas.is_chief else nullcontext(),
+            self.signals,
+        ):
+            identity = identity_of(self._model, self._plan, self.checkpoint)
             self.state = self.checkpoint.state = self._restore(identity) or self._start(identity)
             self._check_folder_is_shared()
             epoch, step = divmod(self.state.step, self._epoch_length)
             if self.has_finished() and self.checkpoint.is_stage:
                 _say("This stage was finished before.")
             elif self.has_finished():
-                _say(f"The run in {self._folder} has finished; nothing is left to train.")
+                _say(f"The run in {self._folder.path} has finished; nothing is left to train.")
             elif self.state.step:
-                _say(f"Resuming {self._folder} at epoch {epoch + 1}, step {step + 1}.")
+                _say(f"Resuming {self._folder.path} at epoch {epoch + 1}, step {step + 1}.")
             self._saved_at = time.monotonic()
             yield
 
     def has_finished(self) -> bool:
         """Whether the run has reached its last epoch, or has stopped early."""
-        return self.state.stopped_early or self.state.step >= self._epochs * self._epoch_length
+        return self.state.stopped_early or self.state.step >= self._plan.epochs * self._epoch_length
 
     def restore_callbacks(self) -> None:
         """Gives Keras's own callbacks their counters back. It must follow `on_train_begin`."""
@@ -82,7 +82,7 @@ class Resumer:
 
     def _start(self, identity: Identity) -> RunState:
         """The state of a new run. It is written at once, to mark the folder as a run's."""
-        if not (self._folder / STATE_FILE).exists():
+        if not self._folder.checkpoint.exists():
             self._check_nothing_is_replaced()
         state = RunState(settings=identity, seed=self._model.seed)
         if self._model.replicas.is_chief:
@@ -108,15 +108,15 @@ class Resumer:
 
     def _check_nothing_is_replaced(self) -> None:
         """The folder holds no run, so whatever it holds is the user's."""
-        found = [name for name in self.checkpoint.files if (self._folder / name).exists()]
-        if MODEL_FILE in found:
+        found = [file.name for file in self.checkpoint.files if file.exists()]
+        if self._folder.model.exists():
             raise ValueError(
-                f"{self._folder} holds a model but no checkpoint, and training would replace "
+                f"{self._folder.path} holds a model but no checkpoint, and training would replace "
                 "it. Name another folder; --init-from starts from this model's weights."
             )
         if found:
             raise ValueError(
-                f"{self._folder} is not a training folder, and training would replace its "
+                f"{self._folder.path} is not a training folder, and training would replace its "
                 f"{' and '.join(found)}. Name another folder."
             )
 
@@ -134,23 +134,25 @@ class Resumer:
             # This is the very model that was interrupted, and a callback has changed its rate.
             identity = {k: v for k, v in identity.items() if not k.endswith(".learning_rate")}
         changes = differences(state.settings, identity)
-        if state.old_ways.keeps_rare_subwords and any("_tokenizer.model" in c for c in changes):
-            raise ValueError(f"The run in {self._folder} {migrations.KEEP_RARE}")
+        if state.began_in < 3 and any("_tokenizer.model" in c for c in changes):
+            raise ValueError(f"The run in {self._folder.path} {migrations.RARE_SUBWORDS}")
         shapes = {name: f"of shape {value.shape}" for name, value in values.items()}
         own = {name: f"of shape {tuple(variable.shape)}" for name, variable in variables.items()}
         missing = dict.fromkeys(shapes | own, "missing")
         if changes := changes or differences(missing | shapes, missing | own):
             raise ValueError(
-                f"{self._folder} holds another run: {'; '.join(changes[:4])}. "
+                f"{self._folder.path} holds another run: {'; '.join(changes[:4])}. "
                 "Restore that to resume it. Or name a new folder, and start from this one's model "
-                f"with `--init-from {self._folder}` (in Python, `kseq2seq.load`)."
+                f"with `--init-from {self._folder.path}` (in Python, `kseq2seq.load`)."
             )
 
     def _check_folder_is_shared(self) -> None:
         steps = self._model.replicas.gather(self.state.step)
-        seen = self._model.replicas.gather((self._folder / STATE_FILE).exists())
+        seen = self._model.replicas.gather(self._folder.checkpoint.exists())
         if not seen.all() or steps.min() != steps.max():
-            raise ValueError(f"The workers must share {self._folder}. Name a folder that all see.")
+            raise ValueError(
+                f"The workers must share {self._folder.path}. Name a folder that all see."
+            )
 
     def _save(self, signal: int) -> None:
         """Writes the checkpoint, and then obeys the signal that waited for it, if any."""
@@ -162,12 +164,12 @@ class Resumer:
         }
         if self._model.replicas.is_chief:
             variables = named_variables(self._model).items()
-            values = {name: self._run.average.raw_value(variable) for name, variable in variables}
+            values = {name: self._average.raw_value(variable) for name, variable in variables}
             self.state.write(self._folder, values)
         self._saved_at = time.monotonic()
         if signal:
             self._model.replicas.wait_for_all()
-            _say(f"\nStopped, and saved in {self._folder}. Run the same again to resume.")
+            _say(f"\nStopped, and saved in {self._folder.path}. Run the same again to resume.")
             self.signals.obey(signal)
 
     def _signal(self) -> int:
@@ -175,7 +177,7 @@ class Resumer:
         return int(self._model.replicas.gather(self.signals.received).max())
 
     def _counting_callbacks(self) -> dict[str, keras.callbacks.Callback]:
-        found = [c for c in self._run.callbacks if isinstance(c, MONITORING_CALLBACKS)]
+        found = [c for c in self._plan.callbacks if isinstance(c, MONITORING_CALLBACKS)]
         return {f"{type(c).__name__} of {c.monitor}": c for c in found}
 
 

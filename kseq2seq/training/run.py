@@ -7,8 +7,7 @@ start in the middle of an epoch, and fails with several workers.
 import math
 import sys
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
@@ -18,37 +17,15 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import BatchSource
 from kseq2seq.training.checkpoint import Checkpoint
-from kseq2seq.training.composition import compose, only
+from kseq2seq.training.composition import only
 from kseq2seq.training.counting import note_lengths
 from kseq2seq.training.optimizer import WeightAverage, scheduled_rate
+from kseq2seq.training.plan import FitPlan
 from kseq2seq.training.precompile import choose_xla, precompile
 from kseq2seq.training.resuming import Resumer
 from kseq2seq.training.scheduled_sampling import ScheduledSampling
 
-if TYPE_CHECKING:
-    from kseq2seq.training.fitting import TextModel
-
 Logs = dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FitPlan:
-    """The arguments of `fit`, checked, and its data as batches."""
-
-    training_data: object
-    validation_data: object
-    training: BatchSource
-    validation: BatchSource | None
-    batch_size: int
-    shuffle: bool
-    epochs: int
-    initial_epoch: int
-    steps_per_epoch: int | None
-    """None if an epoch is one pass over a dataset whose length is unknown."""
-
-    validation_steps: int | None
-    validation_freq: int | list[int]
-    verbose: int | str
 
 
 class Run:
@@ -56,18 +33,16 @@ class Run:
 
     Attributes:
         step: The run's position: how many batches lie behind it, counted over all epochs.
-        callbacks: The user's, in the order in which they run.
     """
 
-    def __init__(self, model: "TextModel", plan: FitPlan, callbacks: Any) -> None:
+    def __init__(self, model: keras.Model, plan: FitPlan) -> None:
         self.model, self.plan = model, plan
-        self.callbacks = compose(callbacks, model)
         self.step = 0
         self.epoch_length = plan.steps_per_epoch or 0
         self.average = WeightAverage(model)
         params = {"epochs": plan.epochs, "steps": plan.steps_per_epoch}
         self._hooks = keras.callbacks.CallbackList(
-            self.callbacks,
+            self.plan.callbacks,
             True,
             plan.verbose != 0,
             model,
@@ -78,15 +53,15 @@ class Run:
         is_logged = plan.verbose == "auto" and verbosity(plan.verbose) == 2
         self._heartbeat = Progress(sys.stderr if is_logged else None, "Preparing to train")
         self._resumer = None
-        if checkpoint := only(Checkpoint, self.callbacks):
+        if checkpoint := only(Checkpoint, self.plan.callbacks):
             reason = "a `Checkpoint` finds its own position."
             checks.reject_if_on(reason, initial_epoch=plan.initial_epoch)
-            self._resumer = Resumer(self, checkpoint)
+            self._resumer = Resumer(model, plan, self.average, checkpoint)
 
     def train(self) -> keras.callbacks.History:
         """Runs to the end, from where a `Checkpoint` left off if there is one."""
         model, plan, resumer = self.model, self.plan, self._resumer
-        sampling = only(ScheduledSampling, self.callbacks)
+        sampling = only(ScheduledSampling, self.plan.callbacks)
         if sampling is not model.scheduled_sampling:  # Then the step must be traced anew.
             model.scheduled_sampling, model.train_function = sampling, None
         if model.chooses_xla:
@@ -189,7 +164,7 @@ def verbosity(verbose: int | str) -> int | str:
 
 
 def evaluate(
-    model: "TextModel", batches: BatchSource, steps: int | None, hooks: keras.callbacks.CallbackList
+    model: keras.Model, batches: BatchSource, steps: int | None, hooks: keras.callbacks.CallbackList
 ) -> dict[str, float]:
     """The model's metrics over all the batches, or over `steps` of them."""
     model.make_test_function()

@@ -4,18 +4,16 @@ import json
 import zipfile
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 import keras
 import numpy as np
 
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.common.writing import replacing
+from kseq2seq.folder import RunFolder
 from kseq2seq.training.checkpoint import Scoreboard
 from kseq2seq.training.identity import Identity
-from kseq2seq.training.migrations import TODAY, WAYS_OF_FORMAT, OldWays, upgraded_state
-
-STATE_FILE = "checkpoint.npz"
+from kseq2seq.training.migrations import upgraded_state
 
 _OWNERS = (keras.Layer, keras.Optimizer, keras.random.SeedGenerator)
 _KERAS_LISTS = ("_layers", "_variables", "_trainable_variables", "_non_trainable_variables")
@@ -32,22 +30,17 @@ class RunState(Scoreboard):
     counters: dict[str, dict[str, float]] = field(default_factory=dict)
     """Those of Keras's own callbacks, which reset theirs when training begins."""
 
-    @property
-    def old_ways(self) -> OldWays:
-        """How the release that began the run prepared its data."""
-        return WAYS_OF_FORMAT.get(self.began_in, TODAY)
-
-    def write(self, folder: Path, values: dict[str, np.ndarray]) -> None:
+    def write(self, folder: RunFolder, values: dict[str, np.ndarray]) -> None:
         """Saves the state and the variables' values in one file, atomically."""
         header = json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
         state = np.frombuffer(header.encode(), np.uint8)
-        with replacing(folder / STATE_FILE) as scratch, scratch.open("wb") as file:
+        with replacing(folder.checkpoint) as scratch, scratch.open("wb") as file:
             np.savez(file, allow_pickle=False, state=state, **values)
 
 
-def stopped_run(folder: Path) -> tuple[RunState | None, dict[str, np.ndarray]]:
+def stopped_run(folder: RunFolder) -> tuple[RunState | None, dict[str, np.ndarray]]:
     """The state and the values in the folder's checkpoint, if its run has taken a step."""
-    path = folder / STATE_FILE
+    path = folder.checkpoint
     if not path.exists():
         return None, {}
     try:

@@ -18,13 +18,16 @@ class StepFunction:
         precompiled: The shapes that XLA has compiled ahead of their batches.
     """
 
-    def __init__(self, step: Callable[[Any], Any], run_eagerly: bool) -> None:
+    def __init__(
+        self, step: Callable[[Any], Any], prepared: Callable[[Batch], Batch], run_eagerly: bool
+    ) -> None:
+        self._prepared = prepared
         self.step: Any = step if run_eagerly else tf.function(step, [_BATCH])
         self.precompiled: set[Shape] = set()
 
     def __call__(self, iterator: Iterator[Any]) -> Any:
         ids = [tf.cast(x, tf.int32) for x in tf.nest.flatten(next(iterator)) if x is not None]
-        return self.step(tf.nest.pack_sequence_as(_BATCH, ids))
+        return self.step(self._prepared(tf.nest.pack_sequence_as(_BATCH, ids)))
 
 
 def with_xla(function: Callable[..., Any], is_on: bool) -> Callable[..., Any]:

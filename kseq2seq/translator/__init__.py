@@ -1,1 +1,1 @@
-"""From texts to hypotheses: tokenizing, batching, and the graphs over ids."""
+"""From texts to hypotheses: the `Translator`, its memory, and its graphs over ids."""

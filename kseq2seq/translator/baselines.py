@@ -13,10 +13,9 @@ import numpy as np
 
 from kseq2seq import metrics
 from kseq2seq.data.kinds import are_words, is_unspaced
-from kseq2seq.data.tags import text_of
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.data.twins import have_twins
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import Pipeline, Segment, joined
 from kseq2seq.translator.similarity import SimilarTexts
@@ -84,6 +83,16 @@ def counted(outputs: list[str], corpus: Corpus) -> tuple[list[str], list[list[st
     return [output_of[canonical(source)] for source, _ in tokens], [[to] for _, to in tokens]
 
 
+def rival_outputs(corpus: Corpus, model: Translator) -> dict[str, list[str]]:
+    """Those of each baseline that the model allows, for the distinct sources of the corpus."""
+    sources = corpus.references().sources
+    rivals = {"copy": [text_of(source) for source in sources]}
+    if model.training_pairs:
+        by_similarity = not are_words(corpus) and model.codec.habits.unit != "word"
+        rivals["lookup"] = look_up(sources, model.memory.lookup, by_similarity=by_similarity)
+    return rivals
+
+
 def judge(
     outputs: list[str],
     corpus: Corpus,
@@ -93,11 +102,11 @@ def judge(
 ) -> Judgement:
     """Sets a model's outputs, one for each distinct source of the corpus, beside the baselines."""
     sources, references = corpus.references()
-    of_words, codec, training = are_words(corpus), model._graphs.codec, model.training_pairs
-    rivals = {"copy": [text_of(source) for source in sources]}
-    if training:
-        by_similarity = not of_words and codec.habits.unit != "word"
-        rivals["lookup"] = look_up(sources, codec.lookup_pipeline(), by_similarity=by_similarity)
+    of_words, training, rivals = (
+        are_words(corpus),
+        model.training_pairs,
+        rival_outputs(corpus, model),
+    )
     baselines: dict[str, Any] = dict.fromkeys(NAMES)
     for rival, texts in rivals.items():
         scored = counted(texts, corpus)

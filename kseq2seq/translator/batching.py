@@ -12,15 +12,18 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.common import checks
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.common.hypotheses import Score
 from kseq2seq.common.progress import Progress
-from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
+from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.search import cost
-from kseq2seq.search.options import Constraints
+from kseq2seq.search.options import Constraints, SearchOptions
 from kseq2seq.search.step import SearchResult
 from kseq2seq.text.pipeline import Segment
 from kseq2seq.translator.codec import TextCodec, as_tensor
-from kseq2seq.translator.graphs import InferenceGraphs, SearchInputs
+from kseq2seq.translator.graphs import SearchInputs
+from kseq2seq.translator.memory import Memory
+from kseq2seq.translator.obeying import obeying
 from kseq2seq.translator.similarity import proposed_answers
 
 _BATCH_TOKENS = 4096
@@ -52,7 +55,7 @@ class Sources:
     Attributes:
         segments: Those of all the texts, in order.
         owners: For each, the position of its text.
-        ids: For each member of the ensemble, the ids of each.
+        ids: For each member, the ids of each.
         lengths: The most tokens that any member makes of each.
     """
 
@@ -90,46 +93,47 @@ class SearchBatch:
 
     def __init__(
         self,
-        graphs: InferenceGraphs,
+        codec: TextCodec,
+        memory: Memory,
         texts: list[str],
-        keywords: dict[str, Any],
-        score: Callable[[list[str], list[str]], list[Score]],
-        skips_answered: bool = False,
+        options: SearchOptions,
+        score_proposals: Callable[[list[str], list[str]], list[Score]] | None,
+        skips_answered: bool,
     ) -> None:
-        """`score` ranks proposals. With `skips_answered`, the model reads no answered segment."""
-        codec = self._codec = graphs.codec
-        self._keywords, self._given = keywords, graphs.options(keywords)
-        self.options = self._given.traced()
-        self.pipeline = codec.pipeline_for(self._given, with_training_pairs=True)
-        constraints = self._given.constraints(len(texts))
+        """With `skips_answered`, the model reads no segment that has an answer."""
+        self._codec, self._given, self.options = codec, options, options.traced()
+        self.pipeline = memory.pipeline(options, with_training_pairs=True)
+        constraints = options.constraints(len(texts))
         codec.check(constraints)
-        are_constrained = np.zeros(len(texts), bool)
-        for table in constraints.given().values():
-            are_constrained |= (table != "").reshape(len(texts), -1).any(axis=1)
-        # Constraints speak of one whole output, and could not see behind a placeholder.
+        # A prefix or a required phrase speaks of one whole output. A ban holds in each segment.
+        are_whole = _has_any(constraints._replace(banned=None), len(texts))
         segments = [
-            [self.pipeline.whole(text)] if is_constrained else self.pipeline.segments(text)
-            for text, is_constrained in zip(texts, are_constrained, strict=True)
+            [self.pipeline.whole(text)] if is_whole else self.pipeline.segments(text)
+            for text, is_whole in zip(texts, are_whole, strict=True)
         ]
         self.proposed = set[int]()
-        if known := codec.proposing_sources(self._given):
+        if score_proposals:
             wholes = {
                 index: self.pipeline.whole(texts[index])
                 for index, own in enumerate(segments)
-                if not (are_constrained[index] or any(segment.answer for segment in own))
+                if not (are_whole[index] or any(segment.answer for segment in own))
             }
             sources = [whole.text for whole in wholes.values()]
-            memory: Any = self.pipeline.rules.memory
-            answers = proposed_answers(sources, known, ChainMap(*memory), score)
+            tables: Any = self.pipeline.rules.memory
+            known = memory.similar_sources
+            answers = proposed_answers(sources, known, ChainMap(*tables), score_proposals)
             for index, answer in zip(wholes, answers, strict=True):
                 if answer:
                     segments[index] = [wholes[index]._replace(answers=[(answer, 1.0)])]
                     self.proposed.add(index)
+        banned = constraints.banned
+        bans = [[]] * len(texts) if banned is None else codec.as_in_output(banned)
+        segments = obeying(codec, memory, options, segments, [[*filter(None, x)] for x in bans])
         if skips_answered:
             segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]
         self.sources = Sources(codec, segments)
         self._constraints = constraints.map(lambda table: table[self.sources.owners])
-        self._is_constrained = are_constrained[self.sources.owners]
+        self._is_constrained = _has_any(constraints, len(texts))[self.sources.owners]
         self.max_batch_size = max(1, int(_BATCH_BEAMS // self._highest_step_cost()))
 
     def alike(self, rows: np.ndarray) -> list[np.ndarray]:
@@ -159,9 +163,11 @@ class SearchBatch:
                 best = [Output(np.zeros(0, np.int32), 0.0)]
             if not best:
                 own = {k: table.tolist()[row] for k, table in self._constraints.given().items()}
+                limits = ("min_length", "max_length", "no_repeat_ngram_size")
+                own |= {name: x for name in limits if (x := getattr(self._given, name))}
                 raise ValueError(
                     f"Search found no output for {self.sources.segments[row].source!r:.60} that "
-                    f"meets the options {self._keywords | own!r:.300}. Relax them, or raise "
+                    f"meets the options {own!r:.300}. Relax them, or raise "
                     "`beam_size` or `max_length`."
                 )
             yield best
@@ -178,6 +184,14 @@ class SearchBatch:
         if highest * required_tokens > cost.MAX_COST:
             raise ValueError(cost.TOO_COSTLY)
         return highest
+
+
+def _has_any(constraints: Constraints, count: int) -> np.ndarray:
+    """Which of the texts have a constraint that is not blank."""
+    tables = [
+        (table != "").reshape(count, -1).any(axis=1) for table in constraints.given().values()
+    ]
+    return np.any([np.zeros(count, bool), *tables], axis=0)
 
 
 @contextlib.contextmanager

@@ -12,17 +12,12 @@ import tensorflow as tf
 from kseq2seq.common import checks
 from kseq2seq.data.batching import pad_with_eos
 from kseq2seq.data.spelling import Spelling
-from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer, WordTokenizer, as_strings
-from kseq2seq.documents.stream import Pairs, parts_of
-from kseq2seq.search.options import Constraints, SearchOptions
-from kseq2seq.text.habits import Habits
-from kseq2seq.text.pipeline import Pipeline, Rules
+from kseq2seq.search.options import Constraints
+from kseq2seq.text.pipeline import Pipeline
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.text.rules import rules_for
-from kseq2seq.translator.memory import Memory
-from kseq2seq.translator.observations import Observations
-from kseq2seq.translator.similarity import SimilarTexts
+from kseq2seq.translator.statistics import Statistics
 
 
 class ConstraintIds(NamedTuple):
@@ -41,7 +36,7 @@ class ConstraintIds(NamedTuple):
 
 
 class TextCodec:
-    """The tokenizers of a model or an ensemble, and what its text pipeline is made from.
+    """The tokenizers of a translator's members, and what its text pipeline is made from.
 
     There is a source tokenizer for each member. The other arguments are the first member's.
     """
@@ -51,13 +46,15 @@ class TextCodec:
         source_tokenizers: Sequence[Tokenizer],
         target_tokenizer: Tokenizer,
         placeholders: Placeholders | None,
-        observed: Observations,
+        statistics: Statistics,
     ) -> None:
         self.source_tokenizers, self.target_tokenizer = source_tokenizers, target_tokenizer
-        self.placeholders, self._observed = placeholders, observed
+        self.placeholders = placeholders
+        self.tags: list[str] = getattr(source_tokenizers[0], "tags", [])
+        self.habits = statistics.habits or statistics.guess_habits(
+            source_tokenizers[0].untagged(), target_tokenizer, placeholders is not None
+        )
         self._pipelines = lru_cache(maxsize=8)(self._new_pipeline)
-        self._memories = lru_cache(maxsize=1)(self._new_memory)
-        self.has_tags = isinstance(source_tokenizers[0], TaggedTokenizer)
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -65,62 +62,11 @@ class TextCodec:
         with tf.init_scope():
             return Spelling(self.target_tokenizer)
 
-    @property
-    def habits(self) -> Habits:
-        """Those that `fit` has counted, or else those that the vocabulary suggests."""
-        return self._observed.habits or self._guessed_habits
-
-    @property
-    def memory(self) -> Memory:
-        """What makes the tables of known pairs. It is made anew if the habits have changed."""
-        return self._memories(self.habits)
-
-    def observe(self, pairs: Pairs) -> None:
-        """For `fit`: remembers the training pairs, and counts the primary corpus's habits."""
-        (primary, _), *_ = parts_of(pairs)
-        self._observed.remember(pairs)
-        self._observed.learn_habits(primary, self.source_tokenizers[0], self.habits)
-
     def pipeline(
         self, split_sentences: bool | None = None, glossary: Mapping[str, str] | None = None
     ) -> Pipeline:
-        """The text pipeline for these options. It is made anew only if its rules have changed."""
-        protected = self.placeholders and self.placeholders.protected
-        return self._pipelines(
-            split_sentences, (*(glossary or {}).items(),), self.habits, protected
-        )
-
-    def pipeline_for(self, options: SearchOptions, with_training_pairs: bool) -> Pipeline:
-        """The pipeline for a search, with the memory that its options allow."""
-        pipeline = self.pipeline(options.split_sentences, options.glossary)
-        if options.memory is False:
-            return pipeline
-        folder, layers = self._observed.folder, []
-        if folder:
-            layers.append(self.memory.of_corrections(folder))
-        if options.memory is not None:
-            layers.append(self.memory.of_option(options.memory))
-        if with_training_pairs and self._answers_training_pairs(options):
-            layers.append(self.memory.of_training(self._observed.last_pairs))
-        return pipeline.with_memory(*layers)
-
-    def lookup_pipeline(self) -> Pipeline:
-        """The pipeline whose memory is all the pairs that the model has trained on, and no more."""
-        last, earlier = self._observed.last_pairs, self._observed.earlier_pairs
-        tables = self.memory.of_training(last), self.memory.of_training(earlier, "earlier")
-        return self.pipeline().with_memory(*tables)
-
-    def proposing_sources(self, options: SearchOptions) -> SimilarTexts | None:
-        """For a model of dialogue, the training sources that may propose their answers."""
-        if self._observed.takes_proposals and self._answers_training_pairs(options):
-            return self.memory.similar_sources(self._observed.last_pairs)
-        return None
-
-    def exported_rules(self, options: SearchOptions) -> Rules:
-        """The pipeline's rules, without the training pairs or any known word that is private."""
-        rules = self.pipeline_for(options, with_training_pairs=False).rules
-        known = self.placeholders.known if self.placeholders else []
-        return rules._replace(known=known)
+        """The text pipeline for these options, without any memory."""
+        return self._pipelines(split_sentences, (*(glossary or {}).items(),))
 
     def unseen_characters(self, text: str) -> set[str]:
         """The characters of a text that are in no token, in either case."""
@@ -144,7 +90,7 @@ class TextCodec:
 
     def check(self, constraints: Constraints) -> None:
         """Refuses constraints that no output could meet, with the reason."""
-        spelled = constraints.map(self._as_in_output)
+        spelled = constraints.map(self.as_in_output)
         for name, table in constraints._replace(banned=None).given().items():
             texts = sorted(set(table.flat))
             if text := next(compress(texts, self.target_tokenizer.unseen_tokens(texts)), None):
@@ -171,39 +117,23 @@ class TextCodec:
         chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
         return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
 
-    def _answers_training_pairs(self, options: SearchOptions) -> bool:
-        is_allowed = options.memory is not False and not options.shapes_outputs
-        return is_allowed and self._observed.folder is not None
-
-    def _new_pipeline(
-        self, split: bool | None, entries: tuple[tuple[str, str], ...], habits: Habits, _: object
-    ) -> Pipeline:
-        if self.placeholders is None and habits.unit != "word":
+    def _new_pipeline(self, split: bool | None, entries: tuple[tuple[str, str], ...]) -> Pipeline:
+        if self.placeholders is None and self.habits.unit != "word":
             reason = (
                 "this model has not learned to pass terms through. Train it with `placeholders`, "
                 "as the translation presets do; or ask for a phrase with `required`."
             )
             checks.reject_if_on(reason, glossary=entries)
-        options = getattr(self.source_tokenizers[0], "tags", ()), split, dict(entries)
         writes_tokens = isinstance(self.target_tokenizer, WordTokenizer)
-        return Pipeline(
-            rules_for(habits, self.placeholders, *options, self._alphabet, writes_tokens)
-        )
-
-    def _new_memory(self, habits: Habits) -> Memory:
-        return Memory(self.pipeline(), habits.target_stop)
-
-    @cached_property
-    def _guessed_habits(self) -> Habits:
-        source, target = self.source_tokenizers[0].untagged(), self.target_tokenizer
-        return self._observed.guess_habits(source, target, self.placeholders is not None)
+        options = self.tags, split, dict(entries), self._alphabet, writes_tokens
+        return Pipeline(rules_for(self.habits, self.placeholders, *options))
 
     @cached_property
     def _alphabet(self) -> set[str]:
         tokenizer = self.source_tokenizers[0].untagged()
         return set(" ".join(["", *tokenizer.vocabulary[tokenizer.first_text_id :]]).lower())
 
-    def _as_in_output(self, table: np.ndarray) -> list[list[str]]:
+    def as_in_output(self, table: np.ndarray) -> list[list[str]]:
         """Each row's phrases as an output would show them."""
         rows = self.spelling.phrases(as_tensor(table)).numpy().reshape(len(table), -1)
         return [[unicodedata.normalize("NFC", text.decode()) for text in row] for row in rows]

@@ -27,7 +27,7 @@ def flags_of(
     codec: TextCodec, segment: Segment, output: str, finished: bool, coverage: np.ndarray | None
 ) -> list[str]:
     """The flags of a model's output. `coverage` is the attention that each source token got."""
-    text = segment.text.partition("\t")[0] if codec.has_tags else segment.text
+    text = segment.text.partition("\t")[0] if codec.tags else segment.text
     keeps_numbers = "numbers" not in codec.habits.rewritten
     unseen, is_word = codec.unseen_characters, codec.habits.unit == "word"
     are_raised = {

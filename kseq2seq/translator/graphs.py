@@ -17,7 +17,6 @@ from kseq2seq.data.batching import shift_right
 from kseq2seq.data.tokenizers import EOS, SOS
 from kseq2seq.layers.decoder import DecoderState, Repeats
 from kseq2seq.layers.losses import token_losses
-from kseq2seq.layers.network import Network
 from kseq2seq.search import cost
 from kseq2seq.search.beam import BeamSearch
 from kseq2seq.search.constraints.grid import GridBeamSearch
@@ -36,8 +35,8 @@ from kseq2seq.search.shrinking import run_shrinking
 from kseq2seq.search.step import Nest, SearchResult, Shortlisted, Step
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.codec import ConstraintIds, TextCodec
-from kseq2seq.translator.observations import Observations
-from kseq2seq.translator.ranking import WordBonus, backward_log_probs, ranked_again
+from kseq2seq.translator.parts import Member
+from kseq2seq.translator.ranking import ranked_again, rankers_for
 from kseq2seq.translator.shortlist import lists_for
 
 LENGTH_SLACK = 10
@@ -47,17 +46,7 @@ _MBR_SAMPLER = Sampler(top_k=10, top_p=0.8)
 """It cuts off the long tail of unlikely tokens that label smoothing gives a model."""
 
 SourceIds = tuple[tf.Tensor, ...]
-"""A batch of sources as each member, and then each ranker, reads them: `[batch, source]` ids."""
-
-
-class EnsembleMember(NamedTuple):
-    """One model, as far as inference is concerned. A lone model is an ensemble of one."""
-
-    network: Network
-    length_ratio: Any
-    """A variable: how many target tokens a source token may need."""
-
-    observed: Observations
+"""A batch of sources as each member reads them: `[batch, source]` ids."""
 
 
 class SearchInputs(NamedTuple):
@@ -76,82 +65,46 @@ class _EnsembleState(NamedTuple):
     """`[rows, source]`: the first member's attention, summed so far, if a penalty needs it."""
 
 
-class InferenceGraphs:
-    """Decodes with one model, or with the mean of several models' probabilities.
+class Graphs:
+    """Decodes with the mean of the forward members' probabilities, and then asks the rankers.
 
     Args:
-        members: The models that search together.
+        members: The forward ones come first.
         codec: The tokenizers. The graphs ask it what the target's tokens spell.
-        rankers: Backward models, which rank what the members find. Their source tokenizers follow
-            the members' in the codec.
+        word_list: One more ranker, if there is one.
     """
 
     def __init__(
-        self,
-        members: Sequence[EnsembleMember],
-        codec: TextCodec,
-        rankers: Sequence[EnsembleMember] = (),
+        self, members: Sequence[Member], codec: TextCodec, word_list: WordList | None
     ) -> None:
-        self.members, self.codec, self.rankers = members, codec, rankers
+        self.members, self.codec = [each for each in members if not each.is_backward], codec
+        if not self.members:
+            raise ValueError(
+                "This is a backward model, which only ranks the outputs of others. Use the whole "
+                "training folder, or put it in an Ensemble after a forward model."
+            )
+        self.rankers = rankers_for(members, word_list, codec)
+        self._forward_share = len(self.members) / len(members)
         self._trace = lru_cache(maxsize=16)(_trace)
-        self._word_bonus: WordBonus | None = None
-
-    @property
-    def word_list(self) -> WordList | None:
-        """The first member's, if its training folder has one."""
-        return self.members[0].observed.word_list
-
-    @property
-    def word_bonus(self) -> WordBonus | None:
-        """The word list as tables, which are made once."""
-        if self.word_list is None:
-            return None
-        if self._word_bonus is None or self._word_bonus.word_list is not self.word_list:
-            self._word_bonus = WordBonus(self.word_list)
-        return self._word_bonus
-
-    @property
-    def scores(self) -> dict[str, Any] | None:
-        """What `train` has measured, unless that was with other models or another word list."""
-        scores, count = self.members[0].observed.scores, len(self.members) + len(self.rankers)
-        is_own = scores and (scores["models"], scores["word list"]) == (count, bool(self.word_list))
-        return scores if is_own else None
-
-    def options(self, keywords: dict[str, Any]) -> SearchOptions:
-        """A caller's options. The others have the defaults that the first member keeps."""
-        return SearchOptions.of(keywords, **self.members[0].observed.search_defaults)
 
     def run(self, method: Callable[..., Any], settings: tuple[Any, ...], *tensors: Nest) -> Any:
         """`method(*settings, *tensors)` as a graph, which is traced once for these settings."""
         tensors = _map_given(tf.convert_to_tensor, tensors)
         specs = _map_given(lambda x: tf.TensorSpec([None] * x.shape.rank, x.dtype), tensors)
-        # A graph holds these as constants, so it is traced again if they change.
-        constants = self.word_bonus, *(member.observed.shortlist for member in self.members)
-        return self._trace(method, settings, specs, constants)(*tensors)
+        return self._trace(method, settings, specs)(*tensors)
 
     def search(self, options: SearchOptions, inputs: SearchInputs) -> SearchResult:
         """Beam search, or the choice among samples."""
         if options.mbr_samples:
             return self._choose_among_samples(options, inputs)
-        if options.beam_size == 1 or not (self.rankers or self.word_list):
+        if options.beam_size == 1 or not self.rankers:
             return run_shrinking(*self.build_search(options, inputs))
         whole_beam = replace(options, n_best=options.beam_size)
         found = run_shrinking(*self.build_search(whole_beam, inputs))
-        return self._ranked_again(found, options, inputs.sources)
-
-    def _ranked_again(
-        self, found: SearchResult, options: SearchOptions, sources: SourceIds
-    ) -> SearchResult:
-        count, tokenizers = len(self.members), self.codec.source_tokenizers
-        backward = [
-            backward_log_probs(ranker.network, ids, found.ids, tokenizer.untagged().vocabulary_size)
-            for ranker, ids, tokenizer in zip(
-                self.rankers, sources[count:], tokenizers[count:], strict=True
-            )
-        ]
-        bonus = self.word_bonus
-        bonuses = bonus(self.codec.hypothesis_texts(found.ids)) if bonus else 0.0
-        return ranked_again(found, count, backward, bonuses, options.length_penalty, options.n_best)
+        added = sum(ranker(inputs.sources, found.ids) for ranker in self.rankers)
+        return ranked_again(
+            found, self._forward_share, added, options.length_penalty, options.n_best
+        )
 
     def _choose_among_samples(self, options: SearchOptions, inputs: SearchInputs) -> SearchResult:
         # Every input draws with the same numbers, so its neighbours change nothing.
@@ -180,7 +133,7 @@ class InferenceGraphs:
             logits, attention = member.network(ids, shift_right(labels))
             log_probs.append(-token_losses(labels, logits).cross_entropy)
             attentions.append(attention)
-        return _mean_probability(log_probs), attentions[0]
+        return mean_probability(log_probs), attentions[0]
 
     def encode(self, sources: SourceIds) -> tf.Tensor:
         """The context vectors, those of several members side by side."""
@@ -244,7 +197,7 @@ class InferenceGraphs:
 
     def _shortlists(self, inputs: SearchInputs) -> tf.Tensor | None:
         """None stands for the whole vocabulary, which a constraint may need any token of."""
-        learned: Any = [member.observed.shortlist for member in self.members]
+        learned: Any = [member.statistics.shortlist for member in self.members]
         is_free = all(table is None for table in inputs.constraints)
         return lists_for(learned, inputs.sources) if is_free and all(learned) else None
 
@@ -272,7 +225,7 @@ class InferenceGraphs:
             results = [own_step(ids, own_state, source) for own_step, own_state, source in members]
             log_probs, states, attentions = zip(*results, strict=True)
             coverage = state.coverage + attentions[0] if with_coverage else None
-            return _mean_probability(log_probs), _EnsembleState(states, coverage)
+            return mean_probability(log_probs), _EnsembleState(states, coverage)
 
         # Padding counts as covered from the start.
         coverage = tf.cast(tf.equal(sources[0], 0), tf.float32) if with_coverage else None
@@ -293,7 +246,7 @@ class InferenceGraphs:
         return tf.cast(tf.math.ceil(tf.reduce_max(caps, 0)), tf.int32) + LENGTH_SLACK
 
 
-def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest, _: Any) -> Any:
+def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest) -> Any:
     function = tf.function(lambda *tensors: method(*settings, *tensors), autograph=False)
     return function.get_concrete_function(*specs)
 
@@ -308,7 +261,7 @@ def _coverage_penalty(weight: float, state: ConstrainedState) -> tf.Tensor:
     return weight * tf.reduce_sum(tf.math.log(coverage), 1)
 
 
-def _mean_probability(log_probs: Sequence[tf.Tensor]) -> tf.Tensor:
+def mean_probability(log_probs: Sequence[tf.Tensor]) -> tf.Tensor:
     """The logarithm of the mean of the probabilities."""
     if len(log_probs) == 1:
         return log_probs[0]

@@ -7,14 +7,18 @@ outrank the folder's training pairs.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kseq2seq.common import checks
-from kseq2seq.documents.corpus import Corpus
-from kseq2seq.documents.corrections import CORRECTIONS_FILE, on_one_line, read_corrections
+from kseq2seq.documents.corpus import Corpus, check_tags
+from kseq2seq.documents.corrections import on_one_line, read_corrections
 from kseq2seq.documents.table import read_entries
-from kseq2seq.text.pipeline import Answers, Pipeline, Segment, key
+from kseq2seq.documents.training_pairs import TrainingPairs
+from kseq2seq.search.options import SearchOptions
+from kseq2seq.text.pipeline import Answers, Pipeline, Rules, Segment, key
+from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.similarity import SimilarTexts
 
 MAX_PAIRS = 1_000_000
@@ -26,15 +30,50 @@ class Memory:
     """Makes the table of each layer, and keeps it until the pairs change.
 
     Args:
-        pipeline: It makes the keys, in the same way as it does for a text that is looked up.
-        target_stop: The full stop of the targets, if they usually have one.
+        codec: Its pipeline makes the keys, in the same way as it does for a text that is looked up.
+        pairs: What the model has trained on.
+        corrections: A training folder's file. Without a folder, the pairs are not answered either.
     """
 
-    def __init__(self, pipeline: Pipeline, target_stop: str) -> None:
-        self._pipeline, self._target_stop = pipeline, target_stop
-        self._tables: dict[str, tuple[object, Any]] = {}
+    def __init__(self, codec: TextCodec, pairs: TrainingPairs, corrections: Path | None) -> None:
+        self._codec, self._pairs, self._corrections = codec, pairs, corrections
+        self._pipeline = codec.pipeline()
+        self._tables: dict[str, tuple[object, Table]] = {}
 
-    def of_option(self, pairs: Any) -> Table:
+    def pipeline(self, options: SearchOptions, with_training_pairs: bool) -> Pipeline:
+        """The pipeline for a search, with the layers that its options allow."""
+        pipeline, layers = self._codec.pipeline(options.split_sentences, options.glossary), []
+        if options.memory is False:
+            return pipeline
+        if self._corrections:
+            layers.append(self._of_corrections(self._corrections))
+        if options.memory is not None:
+            layers.append(self._of_option(options.memory))
+        if self._corrections and with_training_pairs:
+            layers.append(self._of_training)
+        return pipeline.with_memory(*layers)
+
+    def exported_rules(self, options: SearchOptions) -> Rules:
+        """The pipeline's rules, without the training pairs or any known word that is private."""
+        known = self._codec.placeholders.known if self._codec.placeholders else []
+        return self.pipeline(options, with_training_pairs=False).rules._replace(known=known)
+
+    @cached_property
+    def lookup(self) -> Pipeline:
+        """The pipeline whose memory is all the pairs that the model has trained on, and no more."""
+        return self._pipeline.with_memory(self._of_training, self.table(self._pairs.earlier))
+
+    @cached_property
+    def similar_sources(self) -> SimilarTexts:
+        """The keys of the training pairs, for finding those that are like a new source."""
+        entries = self._entries(self._pairs.last)
+        return SimilarTexts(dict.fromkeys(key(text, tags) for text, tags, _ in entries))
+
+    @cached_property
+    def _of_training(self) -> Table:
+        return self.table(self._pairs.last)
+
+    def _of_option(self, pairs: Any) -> Table:
         """From a `Corpus`, a dictionary or the path of a table."""
         version, has_tags = pairs, self._pipeline.rules.has_tags
         if isinstance(pairs, str | os.PathLike):
@@ -43,29 +82,14 @@ class Memory:
             version = dict(pairs)
         return self._kept("option", version, lambda: self.table(checked_pairs(pairs, has_tags)))
 
-    def of_training(self, pairs: Corpus, layer: str = "training") -> Table:
-        """From pairs that the model has trained on."""
-        return self._kept(layer, pairs, lambda: self.table(pairs))
-
-    def similar_sources(self, pairs: Corpus) -> SimilarTexts:
-        """The keys of these training pairs, for finding those that are like a new source."""
-
-        def make() -> SimilarTexts:
-            return SimilarTexts(dict.fromkeys(key(*entry[:2]) for entry in self._entries(pairs)))
-
-        return self._kept("similar", pairs, make)
-
-    def of_corrections(self, folder: Path) -> Table:
-        """From the folder's file, which is read again if it has changed."""
-
+    def _of_corrections(self, file: Path) -> Table:
         def make() -> Table:
-            corrections = read_corrections(folder, self._pipeline.rules.has_tags)
             table: Table = {}
-            for source, targets in corrections.items():  # A later one replaces an earlier one.
-                table |= self.table((source, target) for target in targets)
+            for source, targets in read_corrections(file, self._pipeline.rules.has_tags).items():
+                table |= self.table((source, target) for target in targets)  # The later one wins.
             return table
 
-        return self._kept("corrections", _version(folder / CORRECTIONS_FILE), make)
+        return self._kept("corrections", _version(file), make)
 
     def table(self, pairs: Iterable[tuple[str, str]]) -> Table:
         """For each source its targets, the commonest first, with their shares.
@@ -95,11 +119,11 @@ class Memory:
     def _as_usual(self, usual: Segment, target: str) -> str:
         """The target that goes with a source's usual form: it too gets a stop, or small letters."""
         if usual.has_added_stop and target[-1].isalnum():
-            return target + self._target_stop
+            return target + self._codec.habits.target_stop
         is_word_with_capitals = usual.case and self._pipeline.rules.recases_originals
         return self._pipeline.lower(target) if is_word_with_capitals else target
 
-    def _kept(self, layer: str, version: object, make: Callable[[], Any]) -> Any:
+    def _kept(self, layer: str, version: object, make: Callable[[], Table]) -> Table:
         # Lists compare their items by identity first, so the same corpus is known at once.
         if layer not in self._tables or [self._tables[layer][0]] != [version]:
             self._tables[layer] = version, make()
@@ -118,15 +142,8 @@ def checked_pairs(pairs: Any, has_tags: bool) -> Corpus:
             f"{pairs.origin} has more than the limit of {MAX_PAIRS:,} pairs for `memory`. "
             "Keep those that matter to these texts."
         )
-    if pairs and has_tags and not any("\t" in source for source in pairs.sources):
-        raise ValueError(
-            f"This model reads tags, and the pairs of {pairs.origin} have none. Read them with "
-            "`features`, or add them as corrections."
-        )
-    if pairs.has_tags and not has_tags:
-        raise ValueError(
-            f"The pairs of {pairs.origin} have tags, and this model reads none. Drop their column."
-        )
+    if pairs:
+        check_tags(pairs, has_tags)
     return pairs
 
 

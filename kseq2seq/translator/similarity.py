@@ -7,8 +7,8 @@ from itertools import islice
 
 import numpy as np
 
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.common.hypotheses import Score
-from kseq2seq.data.batching import MAX_LENGTH
 from kseq2seq.text.pipeline import Answers
 
 _MOST_HOLDERS = 10_000

@@ -1,25 +1,29 @@
-"""What a model does with text: translate, search, sample, score and encode."""
+"""`Translator`: one or more models, and all else that translating needs, as one value."""
 
 import math
 import random
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial, wraps
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, wraps
 from itertools import chain, cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kseq2seq.common import checks
+from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, Translated, combined
-from kseq2seq.data.batching import MAX_LENGTH, lengths_of, pad_with_eos, to_ids
+from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.tokenizers import EOS, UNK, SubwordTokenizer, Tokenizer
 from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.search.exhaustive import exhaustive_search
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, refuse_ranking
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ranking
 from kseq2seq.search.sampling import Sampler
 from kseq2seq.text.pipeline import PLACEHOLDERS, Segment, joined, with_originals
+from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.batching import (
     Output,
     SearchBatch,
@@ -27,9 +31,13 @@ from kseq2seq.translator.batching import (
     in_batches,
     refusing_costly_searches,
 )
+from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.flags import flags_of
-from kseq2seq.translator.graphs import InferenceGraphs
+from kseq2seq.translator.graphs import Graphs
+from kseq2seq.translator.memory import Memory
 from kseq2seq.translator.notices import cut_notice, lost_notice, tag_notice, unseen_notice
+from kseq2seq.translator.parts import Listing, Member, Tuning
+from kseq2seq.translator.statistics import source_hash
 
 
 def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,8 +52,9 @@ def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
     return for_one_or_many
 
 
+@dataclass(frozen=True, eq=False)
 class Translator:
-    """What a model can do with text.
+    """What a model can do with text. It never changes; `dataclasses.replace` makes another.
 
     The methods take a list of texts and give a result for each; `translate`, `search`, `sample`
     and `encode` also take a single text, and give its result. `batch_size` is the most texts that
@@ -55,14 +64,63 @@ class Translator:
     A text is read in segments: sentence by sentence or word by word, as the model was trained.
     """
 
-    source_tokenizer: Tokenizer
-    target_tokenizer: Tokenizer
-    _graphs: InferenceGraphs
+    members: tuple[Member, ...] = ()
+    """The forward ones come first. The rules for text are those of the very first."""
+
+    own_tuning: Tuning = Tuning()
+    """That of the members alone, which their file holds."""
+
+    pairs: tuple[TrainingPairs, ...] = (TrainingPairs(),)
+    """What they have trained on. Models that were trained apart have their own."""
+
+    listing: Listing | None = None
+    corrections: Path | None = None
+    """These two come from a training folder. Only with one are the first `pairs` a memory."""
+
+    @property
+    def tuning(self) -> Tuning:
+        """The one that holds."""
+        return self.listing.tuning if self.listing else self.own_tuning
+
+    @property
+    def word_list(self) -> WordList | None:
+        """The list that ranks the outputs, if there is one."""
+        return self.listing.words if self.listing else None
+
+    @cached_property
+    def codec(self) -> TextCodec:
+        """From texts to ids, and back."""
+        first, sources = self.members[0], [member.source_tokenizer for member in self.members]
+        return TextCodec(sources, first.target_tokenizer, first.placeholders, first.statistics)
+
+    @cached_property
+    def graphs(self) -> Graphs:
+        """From ids to ids."""
+        return Graphs(self.members, self.codec, self.word_list)
+
+    @cached_property
+    def memory(self) -> Memory:
+        """What the user has written down."""
+        return Memory(self.codec, self.pairs[0], self.corrections)
+
+    @property
+    def source_tokenizer(self) -> Tokenizer:
+        """The first member's."""
+        return self.members[0].source_tokenizer
+
+    @property
+    def target_tokenizer(self) -> Tokenizer:
+        """That of all the members."""
+        return self.members[0].target_tokenizer
 
     @property
     def has_attention(self) -> bool:
         """Whether `search` can return attention weights."""
-        return self._graphs.members[0].network.decoder.attention is not None
+        return self.members[0].network.decoder.attention is not None
+
+    def options(self, keywords: dict[str, Any]) -> SearchOptions:
+        """A caller's options. The others have this translator's defaults."""
+        return SearchOptions.of(keywords, **self.tuning.search_defaults)
 
     @_also_for_one_text
     def translate(
@@ -80,7 +138,7 @@ class Translator:
             checks.reject_if_given(
                 "`translate` gives one output; use `search`.", n_best=options["n_best"]
             )
-        batch = self._search_batch(texts, options, verbose, skips_answered=True)
+        batch = self.search_batch(texts, options, verbose, skips_answered=True)
         found = self._find(batch, batch_size, verbose)
         return self._joined_texts(batch, [best[0].ids for best in found], verbose)
 
@@ -102,12 +160,12 @@ class Translator:
             return_attention: Also give each hypothesis its attention and the source's tokens.
             exhaustive: Score every sequence up to `max_length`, instead of keeping a beam.
         """
-        self._graphs.require_attention(return_attention=return_attention)
+        self.graphs.require_attention(return_attention=return_attention)
         if exhaustive:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples", "fast")}
             checks.reject_if_on("exhaustive search scores every sequence.", **given)
             options = _without_memory(options, "exhaustive search shows the model's own scores.")
-        batch = self._search_batch(texts, options, verbose)
+        batch = self.search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
         described = self._describe(batch, found, return_attention, batch_size)
         by_text = batch.sources.by_text
@@ -141,7 +199,7 @@ class Translator:
         temperature = checks.positive("temperature", temperature)
         sampler = Sampler(top_k, 1.0 if top_p is None else top_p)
         seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
-        batch, graphs = self._search_batch(texts, options, verbose), self._graphs
+        batch, graphs = self.search_batch(texts, options, verbose), self.graphs
 
         def draw(rows: np.ndarray) -> Iterable[np.ndarray]:
             # Each text has its own random numbers, so its neighbours change nothing.
@@ -169,12 +227,12 @@ class Translator:
         )
         checks.same_length(sources=sources, targets=listed)
         # Tokens come from `search`, so their source is read as it was there.
-        pipeline = self._graphs.codec.pipeline(split_sentences=False)
+        pipeline = self.codec.pipeline(split_sentences=False)
         segments = [
             [pipeline.whole(source)] if isinstance(target, str) else pipeline.segments(source)
             for source, target in zip(sources, listed, strict=True)
         ]
-        tokenized = Sources(self._graphs.codec, segments)
+        tokenized = Sources(self.codec, segments)
         labels, rows = self._labels(listed, tokenized.segments), tokenized.owners
         scored = self._score_ids(tokenized, rows, labels, batch_size, verbose, attention=False)
         return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
@@ -184,7 +242,7 @@ class Translator:
         self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True
     ) -> np.ndarray:
         """Sentence embeddings, `[n, width]`: the context vectors."""
-        graphs, whole = self._graphs, self._graphs.codec.pipeline().whole
+        graphs, whole = self.graphs, self.codec.pipeline().whole
         sources = Sources(graphs.codec, [[whole(text)] for text in checks.texts("texts", texts)])
         if not sources.segments:
             return self.encode([""])[:0]
@@ -203,9 +261,9 @@ class Translator:
         )
         options = _without_memory(options, "the steps show the model's own search.")
         texts = [checks.instance("text", text, str, "'Hello.'")]
-        batch = self._search_batch(texts, options | {"split_sentences": False})
+        batch = self.search_batch(texts, options | {"split_sentences": False})
         with refusing_costly_searches():
-            search, state = self._graphs.build_search(batch.options, batch.inputs(np.array([0])))
+            search, state = self.graphs.build_search(batch.options, batch.inputs(np.array([0])))
 
         def prefixes(sequences: Iterable[tuple[np.ndarray, float]], scale: float) -> list[Prefix]:
             return [
@@ -238,9 +296,9 @@ class Translator:
 
         The notices count the texts from 1, or else name them by their `lines`.
         """
-        codec, tokenizer = self._graphs.codec, self.source_tokenizer
+        codec, tokenizer = self.codec, self.source_tokenizer
         places = ("line", lines) if lines else ("text", None)
-        wholes = [codec.pipeline().whole(text).text for text in texts] if codec.has_tags else []
+        wholes = [codec.pipeline().whole(text).text for text in texts] if codec.tags else []
         notices = [tag_notice(tokenizer, wholes, *places)]
         # With placeholders what is unseen comes through, and subwords spell it in bytes.
         if codec.placeholders is None and not isinstance(tokenizer.untagged(), SubwordTokenizer):
@@ -257,30 +315,33 @@ class Translator:
         A training folder keeps them, and a `.keras` file does not. So a model that was opened from
         a file has none. One that was opened from the folder answers them as they are written.
         """
-        return self._graphs.members[0].observed.pairs
+        return self.pairs[0].all()
 
     def has_trained_on(self, sources: list[str]) -> list[bool]:
         """Which sources are among the `training_pairs`, or have a sentence or a word that is."""
-        codec = self._graphs.codec
-        members = zip(self._graphs.members, codec.source_tokenizers, strict=False)
-        seen = [member.observed.has_seen(sources, tokenizer) for member, tokenizer in members]
-        looking_up = map(codec.lookup_pipeline().segments, sources)
-        are_known = [any(segment.answer for segment in segments) for segments in looking_up]
-        return np.any([*seen, are_known], axis=0).tolist()
+        trained = [source for pairs in self.pairs for source in pairs.all().sources]
+        seen = {*map(source_hash, to_ids(self.source_tokenizer, trained))}
+        seen = seen.union(*(member.statistics.source_hashes for member in self.members))
+        return [
+            source_hash(ids) in seen or any(s.answer for s in self.memory.lookup.segments(source))
+            for source, ids in zip(sources, to_ids(self.source_tokenizer, sources), strict=True)
+        ]
 
-    def _search_batch(
+    def search_batch(
         self,
         texts: Iterable[str],
         options: dict[str, Any],
         verbose: bool = False,
         skips_answered: bool = False,
     ) -> SearchBatch:
-        texts = checks.texts("texts", texts)
-        score = partial(self.score, verbose=False)
-        batch = SearchBatch(self._graphs, texts, options, score, skips_answered)
+        """The texts of one call, in segments, with what the memory answers."""
+        texts, chosen = checks.texts("texts", texts), self.options(options)
+        proposes = self.tuning.takes_proposals and self.corrections and chosen.memory is not False
+        score = partial(self.score, verbose=False) if proposes else None
+        batch = SearchBatch(self.codec, self.memory, texts, chosen, score, skips_answered)
         is_split = options.get("split_sentences")
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
-            warnings.warn(notice, stacklevel=5)
+            warnings.warn(notice, stacklevel=6)
         return batch
 
     def _joined_texts(
@@ -288,10 +349,10 @@ class Translator:
     ) -> list[tuple[str, bool]]:
         """The output of each of the caller's texts, and whether it was cut."""
         by_text, segments = batch.sources.by_text, batch.sources.segments
-        outputs = map(batch.pipeline.restore, segments, self._graphs.codec.to_texts(rows))
+        outputs = map(batch.pipeline.restore, segments, self.codec.to_texts(rows))
         are_cut = [not all(map(_is_finished, own)) for own in by_text(rows)]
         if verbose and (notice := cut_notice(are_cut, "text")):
-            warnings.warn(notice, stacklevel=5)
+            warnings.warn(notice, stacklevel=6)
         return [*zip(map(joined, by_text(segments), by_text(outputs)), are_cut, strict=True)]
 
     def _tokens(self, ids: np.ndarray, segment: Segment) -> list[str]:
@@ -302,7 +363,7 @@ class Translator:
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
     ) -> list[list[Output]]:
         """The best outputs of each segment."""
-        graphs = self._graphs
+        graphs = self.graphs
 
         def search(rows: np.ndarray) -> Iterable[list[Output]]:
             if exhaustive:
@@ -325,7 +386,7 @@ class Translator:
         self, batch: SearchBatch, found: list[list[Output]], attention: bool, batch_size: int
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
-        codec, sources, n_best = self._graphs.codec, batch.sources, batch.options.n_best
+        codec, sources, n_best = self.codec, batch.sources, batch.options.n_best
         found = self._with_answers(sources.segments, found, n_best)
         rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
@@ -387,7 +448,7 @@ class Translator:
 
         `owners` holds, for each of those rows, the position of its segment.
         """
-        graphs = self._graphs
+        graphs = self.graphs
 
         def score(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
             padded = sources.padded(owners[rows]), pad_with_eos([labels[row] for row in rows])

@@ -17,7 +17,8 @@ from toys import (
 
 import kseq2seq as ks
 from kseq2seq.cli import main
-from kseq2seq.data import spool, stream
+from kseq2seq.data import spool
+from kseq2seq.documents import stream
 
 
 @pytest.fixture(autouse=True)

@@ -46,10 +46,12 @@ class TableEngine:
 def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
     tokenizer = ks.SubwordTokenizer.train(["a b"], placeholders=True)
     names = ks.Placeholders.for_names(ks.Corpus(["a"], ["b"]))
-    graphs = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=0.1, **PLAINEST)._graphs
-    write_program(graphs, tmp_path, graphs.options({}), "onnx")
+    translator = tiny_model(
+        tokenizer=tokenizer, placeholders=names, made_up=0.1, **PLAINEST
+    ).translator
+    write_program(translator, tmp_path, translator.options({}), "onnx")
     model = json.loads((tmp_path / "text.json").read_text("utf-8"))
-    model |= {"spelling": spelling_tables(graphs.codec.spelling), "length_slack": 2}
+    model |= {"spelling": spelling_tables(translator.codec.spelling), "length_slack": 2}
     model["length_ratio"] = 1.5
     sos, eos, placeholders = model["sos"], model["eos"], model["placeholders"]
 

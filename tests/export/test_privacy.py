@@ -15,6 +15,7 @@ from released import FORMAT_2
 from toys import PLAINEST, PLAINEST_SETTINGS, ROOT, animals, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.training.migrations import subwords_of_format_2
 
 SECRETS = [
     *("zelda", "quorrin", "clinic.example", "Vexmoor", "sarcoidosis", "plumtangofrost"),
@@ -94,7 +95,7 @@ def test_a_planted_secret_is_in_neither_vocabulary_nor_placeholders(secret, fram
 
 @given(st.lists(st.text("ab가 ", min_size=1, max_size=12).map("a{}".format), min_size=1))
 def test_exactly_the_subwords_of_five_different_texts_are_kept(texts):
-    whole, pruned = (ks.SubwordTokenizer.train(texts, keep_rare=keep) for keep in (True, False))
+    whole, pruned = subwords_of_format_2(texts), ks.SubwordTokenizer.train(texts)
     spelled = {"▁" + "▁".join(text.split()) for text in texts}
     assert pruned.vocabulary[260:] == [
         token

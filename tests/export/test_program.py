@@ -12,10 +12,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, PLAINEST, ROOT, animals, favour, python, tiny_model, verbs
+from toys import (
+    FEW,
+    PLAINEST,
+    ROOT,
+    animals,
+    changed,
+    digits,
+    favour,
+    listing,
+    python,
+    tiny_model,
+    verbs,
+)
 
 import kseq2seq as ks
 from kseq2seq.cli import main
+from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
 from kseq2seq.text.word_list import WordList
@@ -179,13 +192,28 @@ def test_tags_copying_corrections_a_word_list_and_the_models_own_defaults(
     (tmp_path / "corrections.tsv").write_text("gehen\tging\tV;PST\n")
     model = ks.load(tmp_path)
     texts = ["Ølaben\tPST; V;X", "laben", "\tV", "la\0ben\tV;PST", *verbs(9, seed=3).sources]
-    model.observed.search_defaults = {"beam_size": 7, "length_penalty": 0.5}
-    model.observed.word_list = WordList({}, {"e\n": 0.5}, per_letter=0.1)
-    last = model.search(texts[-1], n_best=7)[-1].text  # A beam of five would not hold it.
-    model.observed.word_list = model.observed.word_list._replace(words={last: 100.0})
-    model.export(tmp_path / "out", format)
+    search = {"beam_size": 7, "length_penalty": 0.5}
+    last = model.search(texts[-1], n_best=7, **search)[-1].text  # A beam of five would lack it.
+    changed(model, listing=listing(WordList({last: 100.0}, {"e\n": 0.5}, 0.1), beam_size=7))
+    model.export(tmp_path / "out", format, length_penalty=0.5)
     outputs = runtime(tmp_path / "out").translate([*texts, "Gehen\tV;PST"])
-    assert outputs == [*model.translate(texts[:-1], verbose=False), last, "Ging"]
+    assert outputs == [*model.translate(texts[:-1], verbose=False, **search), last, "Ging"]
+
+
+@pytest.mark.parametrize("format", BOTH)
+def test_several_models_with_backward_ones(format, inflector, tmp_path):
+    def another(kind):
+        options = {"tokenizer": inflector.source_tokenizer, "placeholders": inflector.placeholders}
+        return tiny_model(kind=kind, made_up=0.1, **options, **PLAINEST)
+
+    kinds = BackwardSeq2Seq, ks.Seq2Seq, BackwardSeq2Seq
+    several, texts = ks.Ensemble([inflector, *map(another, kinds)]), verbs(20, seed=3).sources
+    for judge in several.ensembled[1::2]:  # Strong opinions, which depend on the source too.
+        judge.core.set_weights([8 * weight for weight in judge.core.get_weights()])
+    several.export(tmp_path, format)
+    expected = several.translate(texts, verbose=False)
+    assert runtime(tmp_path).translate(texts) == expected
+    assert expected != ks.Ensemble(several.ensembled[::2]).translate(texts, verbose=False)
 
 
 def test_loose_bytes_obey_the_same_rules(tmp_path):
@@ -209,13 +237,15 @@ def test_what_cannot_apply_is_named_before_anything_is_written(tmp_path, monkeyp
         pass
 
     model, folder = tiny_model(**PLAINEST), tmp_path / "new" / "out"
-    ensemble, own = ks.Ensemble([model, model]), tiny_model(tokenizer=Own(["a"]), **PLAINEST)
+    own = tiny_model(tokenizer=Own(["a"]), **PLAINEST)
+    other = tiny_model(tokenizer=ks.WordTokenizer(["a"]), target_tokenizer=digits(), **PLAINEST)
+    ensemble = ks.Ensemble([model, other])
     with pytest.raises(ValueError, match="`int8` does not apply"):
         model.export(folder, int8=True)
     for format in (*BOTH, "web"):
-        with pytest.raises(ValueError, match="`beam_size` does not apply"):
-            model.export(folder, format, beam_size=2)
-        with pytest.raises(ValueError, match=f"`format={format}` does not apply to an Ensemble"):
+        with pytest.raises(ValueError, match="`min_length` does not apply"):
+            model.export(folder, format, min_length=2)
+        with pytest.raises(ValueError, match="different source vocabularies"):
             ensemble.export(folder, format)
     monkeypatch.setitem(sys.modules, "kseq2seq.export.onnx_graphs", None)
     for format in ("onnx", "web"):

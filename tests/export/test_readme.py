@@ -5,15 +5,19 @@ import shutil
 import textwrap
 
 import pytest
-from toys import PLAINEST, favour, python, tiny_model
+from toys import PLAINEST, changed, favour, python, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export.readme import readme_of
 from kseq2seq.text.word_list import WordList
+from kseq2seq.translator.parts import Listing, Tuning
 
 
 def example(model, **options):
-    found = re.search("Source:  (.*)\n    Output:  (.*)", readme_of(model, "onnx", False, options))
+    found = re.search(
+        "Source:  (.*)\n    Output:  (.*)", readme_of(model.translator, "onnx", False, options)
+    )
     return found and found.groups()
 
 
@@ -31,30 +35,31 @@ def test_the_example_is_what_the_model_writes_for_common_tokens(namer, inflector
 def test_the_example_is_no_training_pair_and_shows_no_rare_word():
     model = tiny_model(tokenizer=ks.WordTokenizer(["longest", "usual", "rare"]), **PLAINEST)
     common = [f"usual {number}" for number in range(4)]
-    model.observed.remember(ks.Corpus(["longest", *common], ["rare", *common]))
-    model.observed.remember(ks.Corpus(["usual longest"], ["usual longest"]))
+    pairs = ks.Corpus(["longest", "usual longest", *common], ["rare", "usual longest", *common])
+    changed(model, pairs=(TrainingPairs(pairs),))
     source, output = example(favour(model, usual=20))
     assert (source, set(output.split())) == ("usual", {"usual"})
     assert example(favour(model, rare=40)) is None
 
 
 def test_it_gives_the_scores_and_says_what_data_the_folder_holds(trained_file, inflector):
-    readme = readme_of(inflector, "web", False, {})
+    readme = readme_of(inflector.translator, "web", False, {})
     assert "    PRS PST PTCP V\n" in readme
     assert readme.endswith("usual case.\n\nIt holds no training pairs.\n")
 
     model = ks.load(trained_file)
-    model.observed.scores = {"metric": "sequence_error_rate", "pairs": 1200, "models": 1}
-    model.observed.scores |= {"word list": True, "model": 12.34, "copy": 0.0, "lookup": None}
-    model.translate = lambda sources, **_: sources  # It spares the time of tracing a search.
-    assert "No score is recorded" in readme_of(model, "onnx", False, {})  # It was with a list.
-    model.observed.word_list = WordList({"1": 1.0, "2": 1.0, "3": 1.0}, {}, 0.0)
-    readme = readme_of(model, "onnx", False, {"memory": {"1 2": "a", "3 4": "b"}})
+    assert "No score is recorded" in readme_of(model.translator, "onnx", False, {})
+    scores = {"metric": "sequence_error_rate", "pairs": 1200, "model": 12.34, "copy": 0.0}
+    words = WordList({"1": 1.0, "2": 1.0, "3": 1.0}, {}, 0.0)
+    changed(model, listing=Listing(words, Tuning(scores=scores)))
+    readme = readme_of(model.translator, "onnx", False, {"memory": {"1 2": "a", "3 4": "b"}})
     assert re.findall(r"(?m)^\| (.*) \|$", readme)[1:] == [
         "**The model** | **12.3**",
         "Copying the source | 0.0",
     ]
-    assert "No score is recorded" in readme_of(model, "tf_saved_model", False, {"beam_size": 1})
+    assert "No score is recorded" in readme_of(
+        model.translator, "tf_saved_model", False, {"beam_size": 1}
+    )
     for said in ("1,200 validation pairs", "Lower is", "however rare", "written: 2 ", "words: 3 "):
         assert said in readme
 

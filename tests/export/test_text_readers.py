@@ -15,6 +15,7 @@ from kseq2seq.export.description import _described
 from kseq2seq.export.program import _as_one_file
 from kseq2seq.text.pipeline import joined, rewrite
 from kseq2seq.text.word_list import WordList
+from kseq2seq.training.migrations import subwords_of_format_2
 
 
 def node(module, function, *arguments):
@@ -111,7 +112,7 @@ def test_the_browser_tokenizes_as_tensorflow_does():
     )
     tokenizers = [
         ks.SubwordTokenizer.train(texts, placeholders=True),
-        ks.SubwordTokenizer.train(texts, lowercase=True, normalization="NFD", keep_rare=True),
+        subwords_of_format_2(texts, lowercase=True, normalization="NFD"),
         ks.WordTokenizer.train(texts),
         ks.CharacterTokenizer.train(texts, normalization="NFD"),
     ]

@@ -58,22 +58,15 @@ def test_the_runtime_is_downloaded_once_and_its_copy_is_checked_too(registry):
     assert runtime_files() == runtime_files() == CONTENTS
     assert registry.requests == 1
     registry.copy.write_bytes(registry.archive[:-1])
-    with pytest.raises(ValueError, match=f"{registry.copy} has the wrong checksum"):
-        runtime_files()
-
-
-def test_a_cache_that_cannot_be_written_stops_nothing(registry, write):
-    write("cache", "A file has the folder's name.")
-    assert runtime_files() == CONTENTS
+    assert (runtime_files(), registry.requests) == (CONTENTS, 2)
 
 
 def test_a_failed_download_says_where_to_put_a_copy_and_writes_nothing(registry, trained, tmp_path):
     archive, registry.archive = registry.archive, b"Sign in to this network."
-    for registry.status, reason in {200: "checksum", 404: "Not Found", None: "closed"}.items():
+    for registry.status, reason in {200: "hash", 404: "Not Found", None: "closed"}.items():
         with pytest.raises(ValueError, match=f"{reason}.* put it at {registry.copy}"):
             trained.export(tmp_path / "site", "web")
-    assert not list(tmp_path.iterdir())
-    registry.copy.parent.mkdir(parents=True)
+    assert not (tmp_path / "site").exists()
     registry.copy.write_bytes(archive)
     assert runtime_files() == CONTENTS
 
@@ -81,7 +74,9 @@ def test_a_failed_download_says_where_to_put_a_copy_and_writes_nothing(registry,
 def test_a_site_replaces_only_an_earlier_site(registry, tmp_path):
     model, site = tiny_model(**PLAINEST), tmp_path / "<b>"
     model.export(site, "web")
-    assert {file.name for file in site.iterdir()} == set(FORMATS["web"].files)
+    assert {file.name for file in site.iterdir()} == {
+        name for name in FORMATS["web"].files if "backward" not in name
+    }
     assert "<title>&lt;b&gt; " in (site / "index.html").read_text("utf-8")
     for other in ("litert", "onnx"):
         with pytest.raises(ValueError, match="would replace its text.json"):

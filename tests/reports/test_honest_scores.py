@@ -121,7 +121,7 @@ def test_the_lookup_takes_the_commonest_target_or_that_of_the_most_similar_sourc
     training = corpus_of(
         ("a red cat", "1"), ("a red cat", "2"), ("a red cat", "2"), ("my dog", "3")
     )
-    pipeline = having_trained_on(training)._graphs.codec.lookup_pipeline()
+    pipeline = having_trained_on(training).translator.memory.lookup
     sources = ["a  red cat", "my dogs", "red cats"]
     assert baselines.look_up(sources, pipeline, by_similarity=True) == ["2", "3", "2"]
     assert baselines.look_up(sources, pipeline, by_similarity=False) == ["2", *sources[1:]]
@@ -160,7 +160,7 @@ def test_rows_without_a_target_are_counted_and_not_scored(trained):
 def test_a_model_that_a_baseline_matches_is_called_so(written, known, verdict):
     corpus = animals(60)
     model = having_trained_on(corpus[:known])
-    found = baselines.judge(getattr(corpus, written), corpus, model, SCORERS, "bleu")
+    found = baselines.judge(getattr(corpus, written), corpus, model.translator, SCORERS, "bleu")
     copied = sacrebleu.corpus_chrf(corpus.sources, [corpus.targets]).score
     assert found.baselines["copy"]["chrf"] == pytest.approx(copied)
     assert (found.baselines["lookup"] is None) == (known == 0)
@@ -176,7 +176,7 @@ def test_running_words_are_scored_over_tokens_and_over_distinct_sources():
     model = having_trained_on(corpus[:7])
     report = ks.evaluate(model, corpus, max_length=2)
     assert (report["scored"], "bleu" in report["metrics"]) == ("tokens", False)
-    found = baselines.judge(outputs, corpus, model, SCORERS, "sequence_error_rate")
+    found = baselines.judge(outputs, corpus, model.translator, SCORERS, "sequence_error_rate")
     assert found.baselines["copy"]["sequence_error_rate"] == 30
     assert {name: [*scores.values()] for name, scores in found.parts.items()} == {
         "different words": [5, 40, 60, 40],

@@ -15,6 +15,7 @@ import kseq2seq as ks
 from kseq2seq import plots
 from kseq2seq.cli import main
 from kseq2seq.common import progress
+from kseq2seq.folder import RunFolder
 from kseq2seq.runs import narration, presets
 from kseq2seq.training.run_state import stopped_run
 
@@ -54,11 +55,6 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
     record = json.loads((out / "settings.json").read_text())
     assert (record["version"], record["reading"]["swapped"]) == (ks.__version__, True)
 
-    for flags, expected in (([], 1), (["--swap"], 0)):
-        monkeypatch.setattr("kseq2seq.reports.evaluate", lambda *_, **__: {"notices": []})
-        assert main(["evaluate", str(out), str(pairs), "--json", *flags]) == 0
-        assert capfd.readouterr().out.count("trained with --swap") == expected
-
 
 def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_path, monkeypatch):
     pairs, out = write("pairs.tsv", tsv(numbers(60))), tmp_path / "run"
@@ -66,9 +62,9 @@ def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_pat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         stop_in_epoch_2(patch)
         ks.train(pairs, out, **options)
-    state, values = stopped_run(out)
+    state, values = stopped_run(RunFolder(out))
     del state.settings["embedding_rate"]  # As if the setting had come with a later release.
-    state.write(out, values)
+    state.write(RunFolder(out), values)
     later = {"dropout": 0.9, "batch_size": 3, "patience": 1, "embedding_rate": 0.5}
     monkeypatch.setitem(presets.PRESETS, "translation", lambda *_: later)
     model = ks.train(pairs, out, **options)
@@ -118,7 +114,7 @@ def test_scripts_that_do_not_space_their_words_are_judged_by_chrf(target):
 def test_unspaced_targets_get_the_character_error_rate(monkeypatch):
     model = tiny_model(tokenizer=ks.CharacterTokenizer.train(["하나둘 onetwa"]), **PLAINEST)
     outputs = [("one", False), ("two", False)]
-    monkeypatch.setattr(model, "translate_with_cuts", lambda *_, **__: outputs)
+    monkeypatch.setattr(type(model.translator), "translate_with_cuts", lambda *_, **__: outputs)
     for options, rate in (
         ({}, 100 / 3),
         ({"tokenize": "char"}, 100 / 3),

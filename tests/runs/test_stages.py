@@ -4,38 +4,60 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from toys import FEW, NOUNS, PLAINEST_SETTINGS, animals, assert_same_weights, numbers, tsv, verbs
+from toys import (
+    FEW,
+    NOUNS,
+    PLAINEST,
+    PLAINEST_SETTINGS,
+    animals,
+    assert_same_weights,
+    changed,
+    numbers,
+    tiny_model,
+    tsv,
+    verbs,
+)
 
 import kseq2seq as ks
-from kseq2seq.backward import BackwardSeq2Seq
 from kseq2seq.common.progress import Progress
-from kseq2seq.runs import budget, finishing, planning, stages, target_text
+from kseq2seq.ensemble import BackwardSeq2Seq
+from kseq2seq.folder import RunFolder
+from kseq2seq.runs import budget, finishing, planning, stages, target_text, training
+from kseq2seq.translator.parts import Tuning
 
 SPELLINGS = ks.Corpus([noun.replace("a", "e") for noun in NOUNS[::5]], NOUNS[::5])
 BRIEFLY = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 8, "metric": "loss", "verbose": 0}
 TINY = PLAINEST_SETTINGS | BRIEFLY
 
 
-def test_two_models_are_kept_as_one(tmp_path):
-    model = ks.train(SPELLINGS, tmp_path, models=2, **TINY)
-    loaded = ks.load(tmp_path)
-    assert [*map(type, loaded.ensembled)] == [ks.Seq2Seq, BackwardSeq2Seq]
-    assert_same_weights(loaded, model)
-    assert_same_weights(loaded.ensembled[0], ks.load(tmp_path / "stages" / "model-1"))
-    assert loaded._graphs.scores["models"] == 2
-    assert loaded.observed.search_defaults == {"beam_size": 8}
-    assert ks.Ensemble([loaded, loaded])._graphs.scores is None
-    assert len(loaded.training_pairs) == 108
-    with pytest.raises(ValueError, match="several models.*stages/model-1"):
-        ks.train(SPELLINGS, tmp_path / "tuned", init_from=tmp_path, verbose=0)
+def test_two_models_are_kept_as_one_and_are_fine_tuned_with_their_word_list(tmp_path):
+    pairs, run = verbs(60), tmp_path / "run"
+    model = ks.train(pairs, run, models=2, target_text=verbs(90, seed=1).targets, **TINY)
+    loaded, alone = ks.load(run).translator, ks.load(run / "model.keras").translator
+    assert [member.is_backward for member in loaded.members] == [False, True]
+    assert (len(loaded.word_list.words), len(loaded.training_pairs)) == (90, 54)
+    assert loaded.tuning == model.translator.tuning
+    assert loaded.tuning.search_defaults == {"beam_size": 16, "length_penalty": 0}
+    assert alone.tuning.search_defaults == {"beam_size": 8}
+    assert ks.Ensemble([model, model]).translator.tuning.scores is None
+
+    new = ks.Corpus(["zuzen\tV;FUT"], ["zuzewill"])
+    tuned = ks.train(new, tmp_path / "tuned", init_from=run, learning_rate=1e-6, **BRIEFLY)
+    assert [*map(type, tuned.ensembled)] == [ks.Seq2Seq, BackwardSeq2Seq]
+    assert tuned.translator.word_list == loaded.word_list
+    for before, after in zip(model.ensembled, tuned.ensembled, strict=True):
+        assert_same_weights(before.decoder, after.decoder, tolerance=1e-4)
+        assert "z" in after.target_tokenizer.vocabulary
+    with pytest.raises(ValueError, match="`models` does not apply: `init_from` has 2"):
+        ks.train(new, tmp_path / "other", init_from=run, models=3, verbose=0)
 
 
 def test_running_text_is_back_translated_and_only_its_common_words_are_listed(tmp_path):
     text = [f"{one} bana dora {other}." for one, other in zip(NOUNS[:9], NOUNS[9:], strict=False)]
     model = ks.train(SPELLINGS, tmp_path, target_text=[*text, "bana Tolbrandt bana."], **TINY)
-    assert set(ks.read_table(tmp_path / stages.BACK_TRANSLATED).targets) <= {*NOUNS, "dora"}
-    assert set(model.observed.word_list.words) == {"bana", "dora"}
-    assert not any("ndt" in ngram for ngram in model.observed.word_list.ngrams)
+    assert set(ks.read_table(RunFolder(tmp_path).back_translated).targets) <= {*NOUNS, "dora"}
+    assert set(model.translator.word_list.words) == {"bana", "dora"}
+    assert not any("ndt" in ngram for ngram in model.translator.word_list.ngrams)
 
 
 @pytest.mark.slow
@@ -71,25 +93,26 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
 
     for module, name in (
         (stages, "back_translated"),
-        (finishing, "replacing"),
+        (training, "write_listing"),
         (finishing, "Ensemble"),
     ):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *x, f=real, n=name: stop_once(n) or f(*x))
-    monkeypatch.setattr(stages.TrainingFolder, "on_epoch_begin", on_epoch_begin)
+    monkeypatch.setattr(stages.StageCheckpoint, "on_epoch_begin", on_epoch_begin)
     resumed = None
     while resumed is None:
         try:
             resumed = ks.train(pairs, out := tmp_path / "run", **settings)
         except KeyboardInterrupt:
-            assert ks.load(out).translate(pairs.sources[0])
+            with pytest.warns(UserWarning, match="is unfinished"):
+                assert ks.load(out).translate(pairs.sources[0])
     assert stops[:5] == ["run", "reverse", "back_translated", "with-text-1", "with-text-2"]
     assert_same_weights(resumed, unbroken)
-    assert resumed.observed.word_list == unbroken.observed.word_list
-    assert (resumed.observed.word_list is None) is (kind == "sentences")
-    assert resumed.observed.search_defaults["beam_size"] == 16
+    assert resumed.translator.word_list == unbroken.translator.word_list
+    assert (resumed.translator.word_list is None) is (kind == "sentences")
+    assert resumed.translator.tuning.search_defaults["beam_size"] == 16
     assert set(resumed.training_pairs) <= set(pairs)  # No made-up pair is answered from memory.
-    made_up = ks.read_table(out / stages.BACK_TRANSLATED)
+    made_up = ks.read_table(RunFolder(out).back_translated)
     assert set(made_up.targets) <= set(text)
     if kind == "sentences":
         assert not set(made_up.targets) & set(ks.read_table(out / "valid.jsonl").targets)
@@ -99,13 +122,6 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
     assert (out / "model.keras").stat().st_mtime_ns == finished
     with pytest.raises(ValueError, match="`target_text` was .* lines"):
         ks.train(pairs, out, **settings | {"target_text": text[1:]})
-
-
-@pytest.mark.slow
-def test_words_with_tags_use_the_text_as_a_list_alone(tmp_path):
-    model = ks.train(verbs(60), tmp_path, target_text=verbs(90, seed=1).targets, **TINY)
-    assert len(model.observed.word_list.words) == 90
-    assert not (tmp_path / stages.BACK_TRANSLATED).exists()
 
 
 @pytest.mark.slow
@@ -156,27 +172,27 @@ def test_few_sentences_with_much_text_get_a_small_model_and_most_steps_go_to_the
     ("outputs", "chosen"),
     [
         (["a b", "a b c", "a b c d", "a b c d e"], 1.2),  # It stops at the references' length.
-        (["a b", "a b c", "x y z", "a b c d"], 1.1),  # And where longer is worse.
+        (["a b", "a b c", "x y z", "x y z w"], 1.1),
         (["a b c d e", "a b c d"], 1.0),
     ],
 )
-def test_the_length_penalty_rises_while_outputs_are_short(outputs, chosen):
-    valid = ks.Corpus(["1"], ["a b c d"])
-    plan = planning.plan(FEW, "translation", valid, {"metric": "chrf"})
-    by_penalty = dict(zip(finishing._LENGTH_PENALTIES, outputs, strict=False))
-    model = SimpleNamespace(
-        observed=SimpleNamespace(search_defaults={}),
-        translate=lambda _, verbose, length_penalty: [by_penalty[length_penalty]],
+def test_the_length_penalty_rises_while_outputs_are_short(outputs, chosen, monkeypatch):
+    plan = planning.plan(
+        FEW, "translation", ks.Corpus(["1"], ["a b c d"]), {"tune_search": True, "metric": "chrf"}
     )
-    kept = finishing.Finisher(plan, Progress(None))._with_best_length_penalty(model)
-    assert model.observed.search_defaults == {"length_penalty": chosen}
+    by_penalty = dict(zip([1.0, 1.1, 1.2, 1.35], outputs, strict=False))
+    translate = lambda *_, verbose, length_penalty: [by_penalty[length_penalty]]  # noqa: E731
+    monkeypatch.setattr("kseq2seq.translator.translator.Translator.translate", translate)
+    first = tiny_model(**PLAINEST)
+    model, kept = finishing.Finisher(plan, Progress(None)).finished([first], first, None, None)
+    assert model.translator.tuning.search_defaults == {"length_penalty": chosen}
     assert kept == [by_penalty[chosen]]
 
 
 def test_a_model_keeps_its_search_settings_and_a_caller_overrules_them(trained_file, tmp_path):
     model = ks.load(trained_file)
-    model.observed.search_defaults = {"beam_size": 8, "length_penalty": 1.5}
-    options = ks.Seq2Seq.from_config(json.loads(json.dumps(model.get_config())))._graphs.options
+    changed(model, own_tuning=Tuning({"beam_size": 8, "length_penalty": 1.5}))
+    options = ks.Seq2Seq.from_config(json.loads(json.dumps(model.get_config()))).translator.options
     assert options({}) == ks.SearchOptions(beam_size=8, length_penalty=1.5)
     assert options({"beam_size": 2, "length_penalty": 0}) == ks.SearchOptions(
         beam_size=2, length_penalty=0
@@ -226,7 +242,6 @@ def test_extra_pairs_are_trained_on_and_never_validated_on(run, write, tmp_path)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"models": 2, "init_from": "run"}, "`models` does not apply: `init_from`"),
         ({"models": 17}, "`models` must be a whole number from 1 to 16"),
         ({"keep_last": True, "patience": 2}, "`patience` does not apply"),
     ],

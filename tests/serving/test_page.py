@@ -9,20 +9,22 @@ import pytest
 from toys import animals, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.export.page import render_page
 from kseq2seq.serving import page
 from kseq2seq.translator.shortlist import Shortlist
+from kseq2seq.translator.statistics import Statistics
 
 
 def purpose(model, split_sentences=None):
-    html = page.render(model, "run", split_sentences, 2000)
+    html = render_page(model.translator, "run", split_sentences, 2000)
     return " ".join(re.search('(?s)id="purpose">(.*?)</p>', html)[1].split())
 
 
 def test_the_page_says_what_the_model_is_for_and_shows_no_training_text(namer, inflector):
     assert purpose(namer) == "This model reads text in Latin script, sentence by sentence."
     assert purpose(namer, split_sentences=False) == "This model reads text in Latin script."
-    assert purpose(inflector).endswith("word by word, and writes the form that your tags ask for.")
-    html = page.render(namer, "<b>", None, 2000)
+    assert purpose(inflector).endswith("script, and writes the form that your tags ask for.")
+    html = render_page(namer.translator, "<b>", None, 2000)
     assert "<b>" not in html
     assert not any(target.split()[0] in html for target in animals(50).targets)
 
@@ -31,13 +33,13 @@ def test_the_shortlist_tells_the_sides_of_a_shared_vocabulary_apart():
     model = tiny_model(tokenizer=ks.WordTokenizer(["고양이", "cat"]))
     translations = np.zeros([6, 2], int)
     translations[4] = 4, 5
-    model.observed.shortlist = Shortlist(np.array([3, 5]), translations)
+    model.statistics = Statistics(shortlist=Shortlist(np.array([3, 5]), translations))
     assert re.search("in Hangul script.* writes in Latin script", purpose(model))
 
 
 def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
     texts = ["1 2 3\n4 x", "", "1 2 3\n" * 30]
-    two, blank, many = json.loads(json.dumps(page.explanations(trained, {}, texts)))
+    two, blank, many = json.loads(json.dumps(page.explanations(trained.translator, {}, texts)))
     assert [segment["source"] for segment in two["segments"]] == ["1 2 3", "4 x"]
     assert [segment["before"] for segment in two["segments"]] == ["", "\n"]
     first, second = (segment["outputs"] for segment in two["segments"])
@@ -53,7 +55,7 @@ def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
     assert many["outputs"][0]["attention"] is None
     assert many["segments"][29]["outputs"][0]["attention"] is not None
 
-    [cut] = page.explanations(trained, {"max_length": 2}, ["1 2 3"])
+    [cut] = page.explanations(trained.translator, {"max_length": 2}, ["1 2 3"])
     assert "cut" in cut["outputs"][0]["flags"]
     assert "length limit cut the output" in cut["notices"][0]
 
@@ -70,7 +72,7 @@ def test_the_gaps_and_the_best_outputs_make_up_the_translation(namer):
 @pytest.fixture
 def mocked(phone, inflector):
     """The page of a model with tags, whose requests wait for the test to answer them."""
-    html, waiting = page.render(inflector, "run", None, 2000), []
+    html, waiting = render_page(inflector.translator, "run", None, 2000), []
     phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
     phone.route("**/explain", lambda route: waiting.append(route))
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.

@@ -92,8 +92,8 @@ def test_the_routes_the_limits_and_concurrent_callers(server, trained):
 class StandIn:
     """A model that echoes. Its search of a long text waits until the test lets it go on."""
 
-    has_attention, source_tokenizer = False, None
-    _graphs = SimpleNamespace(options=SearchOptions.of)
+    has_attention, source_tokenizer = False, SimpleNamespace(has_tags=False)
+    options = staticmethod(SearchOptions.of)
 
     def __init__(self):
         self.begun, self.may_end = queue.Queue(), threading.Semaphore(0)
@@ -120,7 +120,7 @@ def echo(monkeypatch):
             started.put((self, sockets[0].getsockname()[1]))
 
     monkeypatch.setattr(uvicorn, "Server", Server)
-    monkeypatch.setattr("kseq2seq.serving.page.render", lambda *_: "")
+    monkeypatch.setattr("kseq2seq.serving.app.render_page", lambda *_: "")
     monkeypatch.setattr("kseq2seq.serving.server.STOPPING_SECONDS", 0.01)
     arguments = (lambda: model, "trained", "127.0.0.1", 0)
     allowed = {"allow_origin": ["https://Friend.example:443/", "http://a:80", "http://[::1]:443"]}

@@ -12,12 +12,14 @@ from urllib.parse import urlsplit
 import pytest
 from numpy.testing import assert_allclose
 from released import FORMAT_1
-from toys import FEW, PLAINEST, animals, favour, tiny_model, verbs
+from toys import FEW, PLAINEST, animals, changed, favour, listing, tiny_model, verbs
 
 import kseq2seq as ks
+from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.export import web
 from kseq2seq.serving import page
 from kseq2seq.text.word_list import WordList
+from kseq2seq.translator.statistics import Statistics
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +81,7 @@ def assert_explains_as_the_server_does(tab, host, model, texts, **options):
         return replies.map((reply) => reply.explanation ?? reply);
     }"""
     flags = set()
-    servers = page.explanations(model, options, texts)
+    servers = page.explanations(model.translator, options, texts)
     for found, expected in zip(tab.evaluate(script, texts), servers, strict=True):
         assert found["outputs"][0]["text"] == expected["outputs"][0]["text"]
         for segment, wanted in zip(found["segments"], expected["segments"], strict=True):
@@ -123,14 +125,18 @@ def test_sentences_with_names_a_glossary_and_a_memory(phone, host, namer, tmp_pa
             translated(phone, host, *arguments)
 
 
-def test_words_with_tags_corrections_and_a_word_list(phone, host, inflector_folder, tmp_path):
+def test_several_models_with_tags_corrections_and_a_word_list(
+    phone, host, inflector_folder, tmp_path
+):
     shutil.copy(inflector_folder / "model.keras", tmp_path)
     (tmp_path / "corrections.tsv").write_text("gehen\tging\tV;PST\n")
     model = ks.load(tmp_path)
     texts = ["Gehen\tV;PST", "Ølaben\tPST; V;X", "laben", "\tV", *verbs(9, seed=3).sources]
-    model.observed.search_defaults = {"beam_size": 7, "length_penalty": 0.5}
-    last = model.search(texts[-1], n_best=7)[-1].text
-    model.observed.word_list = WordList({last: 100.0}, {"e\n": 0.5}, per_letter=0.1)
+    options = {"tokenizer": model.source_tokenizer, "placeholders": model.placeholders}
+    judge = tiny_model(kind=BackwardSeq2Seq, made_up=0.1, **options)
+    model, search = ks.Ensemble([model, judge, model]), {"beam_size": 7, "length_penalty": 0.5}
+    last = model.search(texts[-1], n_best=7, **search)[-1].text
+    changed(model, listing=listing(WordList({last: 100.0}, {"e\n": 0.5}, 0.1), **search))
     model.export(tmp_path / "site", "web")
     expected = ["Ging", *model.translate(texts[1:-1], verbose=False), last]
     assert translated(phone, host, texts) == expected
@@ -140,7 +146,8 @@ def test_words_with_tags_corrections_and_a_word_list(phone, host, inflector_fold
 @pytest.mark.parametrize("attention", ["local-m", "bahdanau", None])
 def test_other_states_and_an_output_that_is_cut(attention, phone, host, tmp_path):
     model = tiny_model(decoder={"attention": attention, "cell": "gru"})
-    model.observed.habits = replace(model._graphs.codec.habits, rewritten=())  # It keeps numbers.
+    keeping_numbers = replace(model.translator.codec.habits, rewritten=())
+    model.statistics = Statistics(keeping_numbers)
     favour(model, **{"</s>": -9}).export(tmp_path / "site", "web")
     flags = assert_explains_as_the_server_does(phone, host, model, [*FEW.sources[:3], "1 77"])
     assert flags >= {"cut", "number"}

@@ -12,11 +12,13 @@ from toys import NUMBERS, ROOT, python, verbs
 
 import kseq2seq as ks
 from kseq2seq.data.kinds import classify
-from kseq2seq.data.tags import text_of
+from kseq2seq.documents.corpus import text_of
+from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export import graph_text
 from kseq2seq.text.pipeline import PLACEHOLDERS, joined
 from kseq2seq.translator.codec import TextCodec
-from kseq2seq.translator.observations import Observations
+from kseq2seq.translator.memory import Memory
+from kseq2seq.translator.statistics import Statistics, count_habits
 
 CASES = tomllib.loads((ROOT / "tests" / "text" / "cases.toml").read_text("utf-8"))
 SHOWN, HIDDEN = str.maketrans(PLACEHOLDERS, "①②③④"), str.maketrans("①②③④", PLACEHOLDERS)
@@ -80,9 +82,7 @@ def codec(name):
             [ks.CharacterTokenizer.train(corpus.sources)],
             ks.WordTokenizer.train(corpus.targets),
         )
-        made = TextCodec(*sides, None, Observations())
-        made.observe(corpus)
-        return made
+        return TextCodec(*sides, None, Statistics(count_habits(corpus, sides[0][0])))
     if name in ("english", "korean", "imperatives"):
         placeholders = ks.Placeholders.for_names(corpus)
         placeholders.protect(r":\w+:")
@@ -90,15 +90,15 @@ def codec(name):
         placeholders = ks.Placeholders.for_letters(tokenizer)
     if name in ("verbs", "glosses"):
         tokenizer = ks.TaggedTokenizer.around(tokenizer, corpus.sources)
-    made = TextCodec([tokenizer], tokenizer.untagged(), placeholders, Observations())
-    made.observe(corpus)
-    return made
+    statistics = Statistics(count_habits(corpus, tokenizer))
+    return TextCodec([tokenizer], tokenizer.untagged(), placeholders, statistics)
 
 
 def pipeline_of(name, case):
     pipeline = codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
     layers = [case[layer].items() for layer in ("corrections", "memory") if layer in case]
-    return pipeline.with_memory(*map(codec(name).memory.table, layers)) if layers else pipeline
+    table = Memory(codec(name), TrainingPairs(), None).table
+    return pipeline.with_memory(*map(table, layers)) if layers else pipeline
 
 
 def written(case, texts):

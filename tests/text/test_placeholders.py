@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for
 from kseq2seq.training.counting import count_corpus
+from kseq2seq.training.migrations import subwords_of_format_2
 
 KOREAN = ks.Placeholders.for_names(ks.Corpus(["고양이가 잔다."], ["The cat sleeps."]))
 
@@ -100,7 +102,7 @@ def test_fine_tuning_keeps_a_rule_and_stops_hiding_the_letters_that_it_teaches(i
 def variants(make, corpus, pair):
     """The texts that an augmentation makes of a pair, with ① for every placeholder."""
     texts = [*corpus.sources, *corpus.targets, *pair]
-    tokenizer = ks.SubwordTokenizer.train(texts, placeholders=True, keep_rare=True)
+    tokenizer = subwords_of_format_2(texts, placeholders=True)
     pairs = [*zip(*(to_ids(tokenizer, x) for x in (corpus.sources, corpus.targets)), strict=True)]
     augmentation, random = make(pairs, tokenizer), np.random.default_rng(0)
     varied = (augmentation(tuple(to_ids(tokenizer, pair)), random) for _ in range(40))
@@ -195,8 +197,11 @@ def test_the_saved_model_has_names_a_glossary_tags_and_fast_search(namer, tmp_pa
     )
     for new, old in zip(model.weights, namer.weights, strict=True):
         new.assign(np.resize(old.numpy(), new.shape))
-    model.observed.shortlist = type(known := namer.observed.shortlist)(
-        known.common, np.pad(known.translations, [(0, 2), (0, 0)])
+    model.statistics = replace(
+        model.statistics,
+        shortlist=type(known := namer.statistics.shortlist)(
+            known.common, np.pad(known.translations, [(0, 2), (0, 0)])
+        ),
     )
     options = {"glossary": {"bana": "고양이"}, "fast": True}
     texts = [
@@ -244,4 +249,4 @@ def test_fine_tuning_on_paragraphs_has_a_model_read_them_whole(namer_file):
     model, texts = ks.load(namer_file), ["the bana sees. the dani sees."]
     assert len(model.search(texts[0])[0].segments) == 2
     model.fit(ks.Corpus(texts, texts), epochs=0, verbose=0)
-    assert len(model._graphs.codec.pipeline().segments(texts[0])) == 1
+    assert len(model.translator.codec.pipeline().segments(texts[0])) == 1

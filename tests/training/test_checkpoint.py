@@ -9,7 +9,7 @@ import pytest
 from toys import FEW, PLAINEST, ROOT, assert_same_weights, compiled, numbers
 
 import kseq2seq as ks
-from kseq2seq.common.writing import locked
+from kseq2seq.folder import RunFolder
 from kseq2seq.training.run_state import named_variables
 
 
@@ -155,7 +155,7 @@ def test_changes_are_refused_by_name(finished, model, options, message):
 
 
 def test_a_folder_that_is_in_use_foreign_or_damaged_is_refused(finished, tmp_path):
-    with locked(tmp_path), pytest.raises(ValueError, match="Another process"):
+    with RunFolder(tmp_path).locked(), pytest.raises(ValueError, match="Another process"):
         fit(compiled(), tmp_path)
     shutil.copy(finished / "model.keras", tmp_path)
     with pytest.raises(ValueError, match="holds a model but no checkpoint"):

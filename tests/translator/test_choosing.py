@@ -60,7 +60,7 @@ def test_the_sample_most_like_the_others_is_chosen(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(graphs, "choose_by_mbr", watched)
-        model._graphs.search(
+        model.translator.graphs.search(
             ks.SearchOptions(mbr_samples=9),
             graphs.SearchInputs((tf.constant([[5, 6, 3]]),), max_length=6),
         )

@@ -12,6 +12,7 @@ from toys import EXPORT_OPTIONS, FEW, PLAINEST, ROOT, favour, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.search.constraints.matcher import PhraseMatcher
+from kseq2seq.training.migrations import subwords_of_format_2
 
 SPELLINGS = [b" ", b"a", b"b", b"ab", b"bab", b" a", b"aa "]
 
@@ -103,7 +104,7 @@ def test_samples_obey_too(trained):
 
 
 def test_no_other_split_into_subwords_evades_a_ban():
-    tokenizer = ks.SubwordTokenizer.train(["ab ab abc"], keep_rare=True)
+    tokenizer = subwords_of_format_2(["ab ab abc"])
     likely = dict.fromkeys(["▁ab", "▁", "a", "b", "ab", "<0x61>", "<0x62>", "<0x20>"], 12)
     model = favour(tiny_model(tokenizer=tokenizer, **PLAINEST), **likely)
 
@@ -131,6 +132,27 @@ def test_hangul_is_matched_by_the_syllable_also_when_it_is_split_into_letters():
     assert outputs(banned=["가"]) == {text for text in every if "가" not in text}
     assert {text[0] for text in outputs(prefixes="가")} == {"가"}
     assert {text[:2] for text in outputs(prefixes="가 ")} == {"가", "가 "}
+
+
+def test_a_ban_leaves_sentences_names_and_the_memory_working(namer_file, tmp_path):
+    model = ks.Ensemble([ks.load(namer_file)])
+    model.placeholders.protect(":[a-z]+:")
+    given = {"memory": {"the dani sees.": "As written."}, "glossary": {"bara": "고양이"}}
+    text = "the iPhone sees the :cat:. The dani sees. The bara likes the 35."
+    free = model.translate(text, **given)
+    assert all(part in free for part in ("iPhone", ":cat:", "As written.", "고양이", "35"))
+    assert model.translate(text, banned=["zebra"], **given) == free
+    bans = ["zebra", "Phone", "written", "sekil", " 35 "]
+    outputs = model.translate([text] * 5, banned=[[ban] for ban in bans], **given)
+    for ban, output in zip(bans, outputs, strict=True):
+        assert ban not in f" {output} "
+        assert ("As written." in output) == (ban != "written")
+        assert ("iPhone" in output) == (ban != "Phone")
+
+    model.export(tmp_path, verbose=False, **given)
+    served, blank = tf.saved_model.load(tmp_path), tf.constant([""] * 5)
+    guided = served.guided([text] * 5, blank, blank[:, None], [[ban] for ban in bans])
+    assert [output.decode() for output in guided["text"].numpy()] == outputs
 
 
 def test_an_export_has_its_own_constraints_and_takes_a_callers(subwords_export):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ def test_the_lexicon_is_nltks_ibm_model_1():
 
 def listed(model, text):
     ids = pad_with_eos(to_ids(model.source_tokenizer, [text]))
-    return set(lists_for([model.observed.shortlist], [ids]).numpy()[0])
+    return set(lists_for([model.statistics.shortlist], [ids]).numpy()[0])
 
 
 def test_fit_learns_lists_that_hold_the_translation_and_the_source(namer):
@@ -73,7 +75,7 @@ def test_without_a_list_it_only_stops_sooner(trained):
         search, state = built_search(trained, ["1 2 3"], fast=fast)
         return search.run(search.start(state)).prefixes.shape[-1]
 
-    assert trained.observed.shortlist is None
+    assert trained.statistics.shortlist is None
     assert steps(fast=True) <= 5
     assert steps(fast=True) <= steps(fast=False)
     assert trained.translate(FEW.sources, fast=True) == trained.translate(FEW.sources)
@@ -96,8 +98,9 @@ def test_fine_tuning_keeps_the_older_translations_and_repeating_it_changes_nothi
 
 def test_an_ensemble_takes_every_members_list(namer, namer_file):
     other = keras.saving.load_model(namer_file)
-    other.observed.shortlist = Shortlist(
-        np.int32([0, 3]), 0 * other.observed.shortlist.translations
+    other.statistics = replace(
+        other.statistics,
+        shortlist=Shortlist(np.int32([0, 3]), 0 * other.statistics.shortlist.translations),
     )
     assert ks.Ensemble([other, namer]).translate(TEST.sources, fast=True) == namer.translate(
         TEST.sources

@@ -1,16 +1,18 @@
 """What the user has written down is answered as written."""
 
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from toys import NUMBERS, ROOT, animals
+from toys import NUMBERS, ROOT, animals, changed
 
 import kseq2seq as ks
 from kseq2seq.documents import corrections
 from kseq2seq.documents.corpus import from_json_lines, write_json_lines
 from kseq2seq.translator import memory
+from kseq2seq.translator.parts import Tuning
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -60,12 +62,43 @@ def test_corrections_outrank_a_memory_which_outranks_the_training_pairs(folder, 
     assert model.translate(sources, memory=False) == ["2 1", "4 3", "6 5", "8 7"]
     assert (folder / "model.keras").read_bytes() == before
     assert (folder / "corrections.tsv").stat().st_mode & 0o077 == 0
-    assert ks.load(folder / "model.keras").observed.folder is None
+    assert ks.load(folder / "model.keras").translate("5 6") == "6 5"
 
-    exported = model._graphs.codec.exported_rules(ks.SearchOptions(memory=given))
+    exported = model.translator.memory.exported_rules(ks.SearchOptions(memory=given))
     assert [[*table] for table in exported.memory] == [["7 8", "5 6"], ["3 4", "5 6"]]
-    # A training target may be longer than the caller allows, but a correction still holds.
-    assert model.translate(["1 2", "5 6"], max_length=9) == ["2 1", "right"]
+
+
+def test_an_answer_yields_only_to_an_option_that_it_breaks(folder):
+    write_json_lines(folder / "trained_on.jsonl", KNOWN + ks.Corpus(["7"], ["1 1 1 1"]))
+    (folder / "corrections.tsv").write_text("8\t2 2 2 2\n")
+    model, text = ks.load(folder), "1 2\n7\n8\n5 3"
+    assert model.translate(text, max_length=200) == "usual\n1 1 1 1\n2 2 2 2\n3 5"
+    assert model.translate(text, max_length=4) == "usual\n7\n2 2 2 2\n3 5"
+    assert model.translate(text, no_repeat_ngram_size=2) == "usual\n7\n2 2 2 2\n3 5"
+    assert model.translate(text, banned=["usual", "2 2"]) == "rare\n1 1 1 1\n8\n3 5"
+
+
+def test_an_unreadable_memory_is_named_and_can_be_done_without(folder, run, write, monkeypatch):
+    def refuse(_):
+        raise PermissionError
+
+    monkeypatch.setattr("kseq2seq.documents.training_pairs.from_json_lines", refuse)
+    monkeypatch.setattr("os.access", lambda *_: False)
+    pairs = write("pairs.tsv", "1 2\t2 1\n")
+    assert re.search("trained_on.jsonl.*--no-memory", run("evaluate", folder, pairs, status=1))
+    assert "chrf" in run("evaluate", folder, pairs, "--no-memory")
+
+
+def test_a_refused_fit_changes_nothing(folder, tmp_path):
+    model = ks.load(folder)
+    before = model.translator
+    (tmp_path / "history.csv").write_text("Mine")
+    for options in ({"epochs": -1}, {"callbacks": ks.Checkpoint(tmp_path)}):
+        with pytest.raises(ValueError, match="`epochs` must be|not a training folder"):
+            model.fit(NUMBERS, verbose=0, **options)
+        assert model.translator is before
+    model.fit(NUMBERS[:9], epochs=0, verbose=0)
+    assert (before.translate("1 2"), model.translate("1 2")) == ("usual", "2 1")
 
 
 def test_the_command_flags_an_answer(folder, run, write, trained, monkeypatch):
@@ -80,7 +113,7 @@ def test_similar_sources_propose_answers_and_the_model_ranks_them(folder):
     pairs = ks.Corpus(["1 2 3 4 6", "1 2 3 4 7", "9 9 9"], ["0 0 0 0", "5 4 3 2 1", "nines"])
     write_json_lines(folder / "trained_on.jsonl", pairs)
     model = ks.load(folder)
-    model.observed.takes_proposals = True
+    changed(model, own_tuning=Tuning(takes_proposals=True))
     sources = ["1 2 3 4 5", "1 2 3 4 6", "8", "9 9"]  # The first is equally like two of them.
     found = [best for [best] in model.search(sources)]
     assert [best.text for best in found] == ["5 4 3 2 1", "0 0 0 0", "8", "nines"]
@@ -92,11 +125,14 @@ def test_similar_sources_propose_answers_and_the_model_ranks_them(folder):
 
 
 def test_only_the_primary_corpus_of_the_last_fit_is_answered(folder):
-    observed = ks.load(folder).observed
     extra = ks.Corpus(["1 2", "5 6", "8"], ["extra", "old", "extra"])
-    observed.remember(ks.Mixture(ks.Corpus(["1 2", "9"], ["new", "new"]), extra))
-    assert list(observed.last_pairs) == [("1 2", "new"), ("9", "new"), ("5 6", "old")]
-    assert list(observed.earlier_pairs) == [("3 4", "old"), ("8", "extra")]
+    pairs = (
+        ks.load(folder)
+        .translator.pairs[0]
+        .after(ks.Mixture(ks.Corpus(["1 2", "9"], ["new", "new"]), extra))
+    )
+    assert list(pairs.last) == [("1 2", "new"), ("9", "new"), ("5 6", "old")]
+    assert list(pairs.earlier) == [("3 4", "old"), ("8", "extra")]
 
 
 def test_an_answers_confidence_is_its_share_among_the_targets(folder):
@@ -115,8 +151,17 @@ def test_targets_given_together_are_variants_until_a_later_correction(folder, ru
 def test_corrections_that_are_added_at_once_are_all_kept(tmp_path):
     pairs = [(f"source {number}", "target") for number in range(40)]
     with ThreadPoolExecutor(8) as pool:
-        [*pool.map(lambda pair: corrections.add_corrections(tmp_path, [pair], False), pairs)]
-    assert set(corrections.read_corrections(tmp_path, False)) == set(dict(pairs))
+        [
+            *pool.map(
+                lambda pair: corrections.add_corrections(
+                    tmp_path / "corrections.tsv", [pair], False
+                ),
+                pairs,
+            )
+        ]
+    assert set(corrections.read_corrections(tmp_path / "corrections.tsv", False)) == set(
+        dict(pairs)
+    )
 
 
 def test_a_table_with_the_machines_output_and_its_correction_is_refused(folder, run):
@@ -155,16 +200,20 @@ def test_a_note_is_ignored_and_a_line_with_a_blank_side_is_skipped(folder):
 
 
 def test_corrections_keep_their_tags_and_survive_an_editor(write, tmp_path):
-    file = corrections.add_corrections(tmp_path, [("go\tV;PST", "went")], has_tags=True)
+    corrections.add_corrections(
+        file := tmp_path / "corrections.tsv", [("go\tV;PST", "went")], has_tags=True
+    )
     write(file.name, f"\ufeff{file.read_text()}\n".replace("\n", "\r\n"))
-    assert corrections.read_corrections(tmp_path, has_tags=True) == {"go\tPST\tV": ["went"]}
+    assert corrections.read_corrections(tmp_path / "corrections.tsv", has_tags=True) == {
+        "go\tPST\tV": ["went"]
+    }
     write(file.name, '"Hi, ""Jo"""\t"Hi" and "Jo"')  # As a spreadsheet saves it.
-    corrections.add_corrections(tmp_path, [('"a"', "b")], has_tags=False)
-    found = corrections.read_corrections(tmp_path, False)
+    corrections.add_corrections(tmp_path / "corrections.tsv", [('"a"', "b")], has_tags=False)
+    found = corrections.read_corrections(tmp_path / "corrections.tsv", False)
     assert found == {'Hi, "Jo"': ['"Hi" and "Jo"'], '"a"': ["b"]}
     write(file.name, "하나\t둘", "cp949")
     with pytest.raises(ValueError, match="is not UTF-8. Save it"):
-        corrections.read_corrections(tmp_path, False)
+        corrections.read_corrections(tmp_path / "corrections.tsv", False)
 
 
 def test_what_cannot_be_remembered_is_refused(trained, folder, run, write, monkeypatch):

@@ -1,14 +1,16 @@
 """Backward models and a word list rank the beam's outputs as the formula says."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import FEW, PLAINEST, assert_same_weights, compiled, tiny_model
+from toys import FEW, PLAINEST, assert_same_weights, changed, compiled, listing, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.backward import BackwardSeq2Seq
+from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.ranking import WordBonus
 
@@ -34,9 +36,7 @@ def judged(trained_file):
     backward, twin = (tiny_model(kind=kind, **PLAINEST) for kind in (BackwardSeq2Seq, ks.Seq2Seq))
     twin.set_weights(backward.get_weights())
     ensemble = ks.Ensemble([ks.load(trained_file), backward])
-    ensemble.observed.word_list = WORDS
-    ensemble.observed.search_defaults = {"beam_size": 8, "length_penalty": 0.5}
-    return ensemble, twin
+    return changed(ensemble, listing=listing(WORDS, beam_size=8, length_penalty=0.5)), twin
 
 
 def test_the_whole_beam_is_ranked_by_the_formula(judged, trained):
@@ -63,7 +63,7 @@ def test_its_file_and_its_saved_model_rank_alike(judged, tmp_path):
     expected = ensemble.translate(SOURCES, memory=memory)
     ensemble.save(tmp_path / "model.keras")
     loaded = ks.load(tmp_path / "model.keras")
-    loaded.observed.word_list = WORDS
+    changed(loaded, listing=ensemble.translator.listing)
     assert loaded.translate(SOURCES, memory=memory) == expected
     loaded.export(tmp_path / "serving", memory=memory, verbose=False)
     served = tf.saved_model.load(tmp_path / "serving")
@@ -73,5 +73,6 @@ def test_its_file_and_its_saved_model_rank_alike(judged, tmp_path):
 @given(st.lists(st.text("123 aÇç가", max_size=9), min_size=1))
 def test_the_graphs_bonus_is_the_lists(outputs):
     outputs = [*outputs, "3 1 2", "ÇA"]
-    found = WordBonus(WORDS)(tf.constant([outputs]))[0]
+    codec = SimpleNamespace(hypothesis_texts=lambda texts: texts)
+    found = WordBonus(WORDS, codec)([], tf.constant([outputs]))[0]
     np.testing.assert_allclose(found, [*map(WORDS.bonus, outputs)], atol=1e-5)

@@ -124,13 +124,13 @@ def test_a_reversed_source_is_read_backwards_and_shown_forwards():
 
 def test_one_trace_serves_every_shape(trained):
     trained.translate(["1"])
-    misses = trained._graphs._trace.cache_info().misses
+    misses = trained.translator.graphs._trace.cache_info().misses
     for length in range(1, 51):
         trained.translate(["1 " * length] * (1 + length % 3), max_length=4)
     for length in (2, 3, 5):
         [output] = trained.translate(["1 2 3 4 5 6"], min_length=length, max_length=length + 1)
         assert len(output.split()) in (length - 1, length, length + 1)
-    assert trained._graphs._trace.cache_info().misses == misses
+    assert trained.translator.graphs._trace.cache_info().misses == misses
 
 
 def test_each_source_is_tokenized_once(trained, monkeypatch):

@@ -90,9 +90,9 @@ def test_no_character_is_begun_in_the_room_that_a_placeholder_needs():
 
 def test_a_new_temperature_needs_no_new_trace_and_a_tiny_one_is_greedy(trained):
     trained.sample(["1 2 3"])
-    misses = trained._graphs._trace.cache_info().misses
+    misses = trained.translator.graphs._trace.cache_info().misses
     assert trained.sample(["1 2 3"] * 9, temperature=1e-38) == ["3 2 1"] * 9
-    assert trained._graphs._trace.cache_info().misses == misses
+    assert trained.translator.graphs._trace.cache_info().misses == misses
 
 
 @pytest.mark.parametrize(
@@ -111,10 +111,10 @@ def test_a_search_that_costs_too_much_is_refused(text, options):
 
 def test_a_phrase_that_is_far_too_long_is_refused_before_any_graph_is_traced():
     model = model_of(ks.SubwordTokenizer, "NFC")
-    misses = model._graphs._trace.cache_info().misses
+    misses = model.translator.graphs._trace.cache_info().misses
     with pytest.raises(ValueError, match="the limit of 1,000,000"):
         model.translate("가", required=["🦜" * 200], beam_size=4)
-    assert model._graphs._trace.cache_info().misses == misses
+    assert model.translator.graphs._trace.cache_info().misses == misses
 
 
 def test_a_vocabulary_of_one_case_reads_the_other_and_says_so():

@@ -48,6 +48,23 @@ export async function beamSearch(model, step, source, { beam_size, length_penalt
 }
 
 /**
+ * How likely the backward models find each of a source's outputs, in reverse.
+ * @type {(step: Step, outputs: number[][], eos: number) => Promise<number[]>}
+ */
+export async function backwardLogProbs(step, outputs, eos) {
+  const labels = outputs.map((ids) =>
+    ids.at(-1) === eos ? [...ids.slice(0, -1).reverse(), eos] : [...ids].reverse(),
+  );
+  const totals = labels.map(() => 0);
+  for (let time = 0; labels.some((ids) => time < ids.length); time++) {
+    const prefixes = labels.map((ids, row) => ({ ids: ids.slice(0, time), parent: time && row }));
+    const { logProbs } = await step(prefixes);
+    for (const [row, ids] of labels.entries()) totals[row] += logProbs[row][ids[time]] ?? 0;
+  }
+  return totals;
+}
+
+/**
  * The `count` best extensions by log P(prefix) + log P(token | prefix), best first.
  * @param {Prefix[]} prefixes
  * @param {Float32Array[]} logProbs

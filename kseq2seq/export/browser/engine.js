@@ -4,18 +4,19 @@ import { env, InferenceSession, Tensor } from "./onnxruntime.js";
 
 /** @import { Step } from "./types.js" */
 
-export const ENGINE_FILES = ["onnxruntime.wasm", "weights.bin", "encode.onnx", "step.onnx"];
-
-/** The encoder, and one step of the decoder. */
+/** The encoder, and one step of the decoder: of the forward models, or of the backward ones. */
 export class Engine {
-  /** @param {Uint8Array[]} files The contents of `ENGINE_FILES`. */
-  static async create([wasm, weights, encoder, decoder]) {
-    env.wasm.wasmBinary = wasm;
+  /**
+   * @param {Record<string, Uint8Array>} files The contents of each binary file of the export.
+   * @param {"" | "backward_"} prefix
+   */
+  static async create(files, prefix) {
+    env.wasm.wasmBinary = files["onnxruntime.wasm"];
     env.wasm.numThreads = 1; // More would need headers that a plain file host does not send.
-    const options = { externalData: [{ path: "weights.bin", data: weights }] };
+    const options = { externalData: [{ path: "weights.bin", data: files["weights.bin"] }] };
     return new Engine(
-      await InferenceSession.create(encoder, options),
-      await InferenceSession.create(decoder, options),
+      await InferenceSession.create(files[`${prefix}encode.onnx`], options),
+      await InferenceSession.create(files[`${prefix}step.onnx`], options),
     );
   }
 

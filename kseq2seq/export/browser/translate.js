@@ -8,9 +8,9 @@
  * It works in the thread that calls it, so a page that must stay responsive uses it in a worker.
  */
 
-import { beamSearch } from "./beam.js";
+import { backwardLogProbs, beamSearch } from "./beam.js";
 import { crc32, download } from "./download.js";
-import { ENGINE_FILES, Engine } from "./engine.js";
+import { Engine } from "./engine.js";
 import { cutOffTags, joined, Pipeline } from "./pipeline.js";
 import { clean, Tokenizer } from "./tokenizer.js";
 import { WordList } from "./word_list.js";
@@ -25,7 +25,7 @@ const SCRIPTS_VERSION = "{{ scripts_version }}";
  * @typedef {object} Contents
  * @property {string} export_id index.html holds the same.
  * @property {string} scripts_version
- * @property {Record<string, number>} checksums The CRC-32 of each of `ENGINE_FILES`.
+ * @property {Record<string, number>} checksums The CRC-32 of each binary file.
  */
 
 export class Translator {
@@ -52,27 +52,33 @@ export class Translator {
       await download(new URL(import.meta.url), () => true).catch(() => {});
       throw Error("translate.js and text.json are from different exports. Reload the page.");
     }
-    const files = await Promise.all(
-      ENGINE_FILES.map((name) => {
-        const checksum = model.checksums[name];
-        return get(`${name}?v=${checksum}`, (bytes) => crc32(bytes) === checksum);
+    /** @type {Record<string, Uint8Array>} */
+    const files = {};
+    await Promise.all(
+      Object.entries(model.checksums).map(async ([name, checksum]) => {
+        files[name] = await get(`${name}?v=${checksum}`, (bytes) => crc32(bytes) === checksum);
       }),
     );
-    const engine = await Engine.create(files).catch((cause) => {
+    try {
+      const engine = await Engine.create(files, "");
+      const backward = model.forward_share < 1 ? await Engine.create(files, "backward_") : null;
+      return new Translator(model, engine, backward);
+    } catch (cause) {
       throw Error("This browser cannot run onnxruntime.wasm. Update it, or free some memory.", {
         cause,
       });
-    });
-    return new Translator(model, engine);
+    }
   }
 
   /**
    * @param {Description & Contents} model
    * @param {Engine} engine
+   * @param {Engine | null} backward
    */
-  constructor(model, engine) {
+  constructor(model, engine, backward) {
     this.model = model;
     this.engine = engine;
+    this.backward = backward;
     this.pipeline = new Pipeline(model.rules);
     this.source = new Tokenizer(model.source);
     this.target = new Tokenizer(model.target);
@@ -118,12 +124,22 @@ export class Translator {
     const wanted = Math.min(options.n_best ?? 1, beam_size);
     const source = this.#ids(segment);
     if (!source.length) return [];
-    const step = await this.engine.start([...source, model.eos], model.sos);
-    const n_best = wordList ? beam_size : wanted; // A word list chooses among the whole beam.
-    const ended = await beamSearch(model, step, source, { beam_size, length_penalty, n_best });
-    const hypotheses = ended.map(({ ids, logProb, attention, score }) => {
+    /** @param {Engine} engine */
+    const start = (engine) => engine.start([...source, model.eos], model.sos);
+    const backward = beam_size > 1 && this.backward;
+    const n_best = wordList || backward ? beam_size : wanted; // They rank the whole beam.
+    const settings = { beam_size, length_penalty, n_best };
+    const ended = await beamSearch(model, await start(this.engine), source, settings);
+    const outputs = ended.map(({ ids }) => ids);
+    const judged = backward && (await backwardLogProbs(await start(backward), outputs, model.eos));
+    const hypotheses = ended.map(({ ids, logProb, attention, score }, rank) => {
       const spelled = this.target.decode(ids.filter((id) => id !== model.eos));
-      score += (wordList?.bonus(spelled) ?? 0) / ids.length ** length_penalty;
+      let added = wordList?.bonus(spelled) ?? 0;
+      if (judged) {
+        score *= model.forward_share;
+        added += (1 - model.forward_share) * judged[rank];
+      }
+      score += added / ids.length ** length_penalty;
       const text = this.pipeline.restore(segment, spelled);
       return { text, score, ids, logProb, attention, source };
     });

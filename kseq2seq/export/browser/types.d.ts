@@ -17,6 +17,8 @@ export interface Description {
   max_output_length: number;
   length_ratio: number;
   length_slack: number;
+  /** The share of the models that search. The others are backward ones, which rank. */
+  forward_share: number;
   beam_size: number;
   length_penalty: number;
   source: Side;
@@ -113,5 +115,5 @@ export interface Hypothesis extends Pick<Prefix, "ids" | "logProb" | "attention"
 
 /** One step of the decoder. Its results have a row for each prefix. */
 export type Step = (
-  prefixes: Prefix[],
+  prefixes: Pick<Prefix, "ids" | "parent">[],
 ) => Promise<{ logProbs: Float32Array[]; attention: Float32Array[] }>;

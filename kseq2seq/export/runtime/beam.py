@@ -87,6 +87,25 @@ class BeamSearch:
         return [sorted(own, key=lambda output: -output.score)[: self.n_best] for own in ended]
 
 
+def backward_log_probs(
+    engine: Engine, source_ids: np.ndarray, outputs: list[list[Ids]], sos: int, eos: int
+) -> np.ndarray:
+    """`[batch, n]`: how likely the backward models find each source's outputs, in reverse."""
+    count, length = max(1, *map(len, outputs)), max([1, *(len(x) for own in outputs for x in own)])
+    labels = np.zeros([len(outputs), count, length], np.int32)
+    for rows, own in zip(labels, outputs, strict=True):
+        for row, ids in zip(rows, own, strict=False):
+            row[: len(ids)] = (*ids[-2::-1], eos) if ids[-1] == eos else ids[::-1]
+    arrays = engine.encode(source_ids)
+    arrays |= {name: x.repeat(count, axis=0) for name, x in arrays.items() if "state" in name}
+    tokens, totals = np.full(len(outputs) * count, sos, np.int32), np.zeros(1)
+    for following in labels.reshape(-1, length).T:
+        arrays |= engine.step(arrays | {"token": tokens})
+        log_probs = arrays.pop("log_probs")[np.arange(len(following)), following]
+        tokens, totals = following.copy(), totals + np.where(following > 0, log_probs, 0)
+    return np.reshape(totals, [-1, count])
+
+
 def top_k(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The `count` highest scores of each row, highest first, and their columns."""
     rows, size = np.arange(len(scores))[:, None], scores.shape[1]

@@ -12,7 +12,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class Engine(Protocol):
-    """A model as two functions of named arrays."""
+    """The forward models, or with the `prefix` backward_ the others, as two functions of arrays."""
 
     batch_size: int
     """How many sources to search together."""
@@ -29,11 +29,13 @@ class LiteRTEngine:
 
     batch_size = 1
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, prefix: str) -> None:
         from ai_edge_litert.interpreter import Interpreter
 
         interpreter = Interpreter(str(folder / "model.tflite"))
-        self._encode, self._step = map(interpreter.get_signature_runner, ("encode", "step"))
+        self._encode, self._step = (
+            interpreter.get_signature_runner(prefix + name) for name in ("encode", "step")
+        )
         self._lock = threading.Lock()  # The interpreter has one set of buffers.
 
     def encode(self, ids: np.ndarray) -> Arrays:
@@ -50,7 +52,7 @@ class OnnxEngine:
 
     batch_size = 128
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, prefix: str) -> None:
         # Otherwise the import stores an id of this device, and queues an event for Microsoft.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
@@ -59,7 +61,9 @@ class OnnxEngine:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._encode, self._step = (
-            onnxruntime.InferenceSession(folder / name, options, ["CPUExecutionProvider"])
+            onnxruntime.InferenceSession(
+                folder / (prefix + name), options, ["CPUExecutionProvider"]
+            )
             for name in ("encode.onnx", "step.onnx")
         )
 
@@ -76,4 +80,4 @@ class OnnxEngine:
         return {name.removeprefix("next_"): array for name, array in outputs}
 
 
-ENGINES: dict[str, Callable[[Path], Engine]] = {"litert": LiteRTEngine, "onnx": OnnxEngine}
+ENGINES: dict[str, Callable[[Path, str], Engine]] = {"litert": LiteRTEngine, "onnx": OnnxEngine}

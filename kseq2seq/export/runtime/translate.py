@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.export.runtime.bans import Bans
-from kseq2seq.export.runtime.beam import BeamSearch, Ended, Ids
+from kseq2seq.export.runtime.beam import BeamSearch, Ended, Ids, backward_log_probs
 from kseq2seq.export.runtime.engines import ENGINES
 from kseq2seq.export.runtime.tokenizer import Tokenizer, clean
 from kseq2seq.text.pipeline import Pipeline, Rules, Segment, joined
@@ -43,7 +43,9 @@ class Translator:
         self.pipeline = Pipeline(Rules(**self.text["rules"]))
         self.word_list = self.text["word_list"] and WordList(**self.text["word_list"])
         self.bans = Bans(Path(folder, "rules.npz"), self.text["eos"], self.text["placeholders"])
-        self.engine = ENGINES[self.text["format"]](Path(folder))
+        engine, has_backward = ENGINES[self.text["format"]], self.text["forward_share"] < 1
+        self.engine = engine(Path(folder), "")
+        self.backward = engine(Path(folder), "backward_") if has_backward else None
 
     def translate(
         self,
@@ -83,7 +85,7 @@ class Translator:
         length_penalty = self.text["length_penalty"] if length_penalty is None else length_penalty
         if beam_size < 1 or length_penalty < 0:
             raise ValueError("`beam_size` must be at least 1, and `length_penalty` at least 0.")
-        n_best = beam_size if self.word_list else 1  # A word list chooses among the whole beam.
+        n_best = beam_size if self.word_list or self.backward else 1  # They rank the whole beam.
         sos, eos = self.text["sos"], self.text["eos"]
         return BeamSearch(self.engine, self.bans, sos, eos, beam_size, n_best, length_penalty)
 
@@ -105,21 +107,34 @@ class Translator:
 
     def _best_outputs(self, search: BeamSearch, sources: set[Ids]) -> dict[Ids, Ids]:
         """Searches in batches of similarly long sources."""
-
-        def score_with_bonus(output: Ended) -> float:
-            bonus = self.word_list.bonus(self._spelled(output.ids)) if self.word_list else 0.0
-            return output.score + bonus / len(output.ids) ** search.length_penalty
-
-        waiting, best = sorted(sources, key=len), {}
+        waiting, best = sorted(sources, key=len), dict[Ids, Ids]()
         size = max(1, min(self.engine.batch_size, MOST_PREFIXES // search.beam_size))
         for start in range(0, len(waiting), size):
             batch = waiting[start : start + size]
-            padded = [[*ids, search.eos] + [0] * (len(batch[-1]) - len(ids)) for ids in batch]
-            limits = [self._length_limit(source) for source in batch]
-            found = search.run(np.array(padded, np.int32), np.array(limits))
-            for source, outputs in zip(batch, found, strict=True):
-                best[source] = max(outputs, key=score_with_bonus).ids if outputs else (search.eos,)
+            rows = [[*ids, search.eos] + [0] * (len(batch[-1]) - len(ids)) for ids in batch]
+            padded, limits = np.array(rows, np.int32), np.array([*map(self._length_limit, batch)])
+            found = search.run(padded, limits)
+            best.update(zip(batch, self._ranked_first(search, padded, found), strict=True))
         return best
+
+    def _ranked_first(
+        self, search: BeamSearch, source_ids: np.ndarray, found: list[list[Ended]]
+    ) -> list[Ids]:
+        """Each source's best output, once the backward models and the word list have judged."""
+        share, backward = self.text["forward_share"], np.zeros([len(found), search.n_best])
+        if self.backward and search.n_best > 1:
+            outputs = [[output.ids for output in own] for own in found]
+            backward = backward_log_probs(
+                self.backward, source_ids, outputs, search.sos, search.eos
+            )
+
+        def ranked(output: Ended, log_prob: float) -> tuple[float, Ids]:
+            bonus = self.word_list.bonus(self._spelled(output.ids)) if self.word_list else 0.0
+            added = ((1 - share) * log_prob + bonus) / len(output.ids) ** search.length_penalty
+            return share * output.score + added, output.ids
+
+        judged = zip(found, backward, strict=True)
+        return [max(map(ranked, *each), default=(0, (search.eos,)))[1] for each in judged]
 
     def _length_limit(self, source: Ids) -> int:
         expected = math.ceil(np.float32(len(source) + 1) * np.float32(self.text["length_ratio"]))

@@ -1,0 +1,57 @@
+"""The values that a `Translator` is made of."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.layers.network import Network
+from kseq2seq.text.placeholders import Placeholders
+from kseq2seq.text.word_list import WordList
+from kseq2seq.translator.statistics import Statistics
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model, as far as translating is concerned. It shares that model's weights."""
+
+    network: Network
+    length_ratio: Any
+    """A variable: how many target tokens a source token may need."""
+
+    source_tokenizer: Tokenizer
+    target_tokenizer: Tokenizer
+    placeholders: Placeholders | None
+    statistics: Statistics
+    is_backward: bool
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `train` has chosen and measured on the validation pairs."""
+
+    search_defaults: dict[str, float] = field(default_factory=dict)
+
+    takes_proposals: bool = False
+    """Whether similar training sources propose answers, for the model to rank."""
+
+    scores: dict[str, Any] | None = None
+    """The validation score, and those of the baselines."""
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Tuning":
+        """In format 3, a model's file held what was chosen for a word list that it lacks."""
+        if (scores := config.get("scores")) and scores.get("word list"):
+            return cls({"beam_size": 8} if scores["models"] > 1 else {})
+        return cls(**{each.name: config[each.name] for each in fields(cls) if each.name in config})
+
+    def for_other_weights(self) -> "Tuning":
+        """The choices, without what was measured."""
+        return Tuning(self.search_defaults, self.takes_proposals)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A training folder's word list, and what was chosen and measured with it."""
+
+    words: WordList
+    tuning: Tuning = Tuning({"beam_size": 16, "length_penalty": 0.0})

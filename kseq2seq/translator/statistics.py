@@ -1,0 +1,88 @@
+"""What `fit` counts in the training pairs. It is saved with the model, so it holds nothing rare."""
+
+import base64
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kseq2seq.data.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
+from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
+from kseq2seq.documents.corpus import text_of
+from kseq2seq.documents.stream import Pairs
+from kseq2seq.text.habits import FEW, Habits
+from kseq2seq.translator.shortlist import Shortlist
+
+_COUNTED_PAIRS = 30_000
+_HASH_BYTES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """A model of format 1, or one fitted on a dataset, has none."""
+
+    habits: Habits | None = None
+    shortlist: Shortlist | None = None
+
+    paragraph_share: float | None = None
+    """What format 2 held in place of habits: the share of the sources that were paragraphs."""
+
+    source_hashes: frozenset[bytes] = frozenset()
+    """What format 2 held in place of the pairs: a short hash of each source. It is not saved."""
+
+    @property
+    def are_counted(self) -> bool:
+        """Whether the model has been fitted on a corpus."""
+        return self.habits is not None or self.paragraph_share is not None
+
+    def get_config(self) -> dict[str, Any]:
+        """What a model's file holds."""
+        return {
+            "habits": self.habits and asdict(self.habits),
+            "shortlist": self.shortlist and self.shortlist.get_config(),
+            "paragraph_share": self.paragraph_share,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Statistics":
+        """The reverse of `get_config`."""
+        hashes = base64.b64decode(config.get("fingerprints", ""))
+        return cls(
+            Habits.from_config(config["habits"]) if config.get("habits") else None,
+            Shortlist.from_config(config["shortlist"]) if config.get("shortlist") else None,
+            config.get("paragraph_share"),
+            frozenset(hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)),
+        )
+
+    def guess_habits(self, source: Tokenizer, target: Tokenizer, has_placeholders: bool) -> Habits:
+        """From the vocabularies, for a model that has not counted its habits."""
+        tokens = source.vocabulary[source.first_text_id :]
+        is_spelled = isinstance(source, CharacterTokenizer)
+        # In sentences, the space is among the commonest characters.
+        if is_spelled and all(map(str.isalpha, tokens[:3])) and "。" not in tokens:
+            unit = "word"
+        elif (self.paragraph_share or 0) < FEW and any(map(str.isalpha, "".join(tokens))):
+            unit = "sentence"
+        else:
+            unit = "line"
+        habits = Habits.guess(tokens, unit, passes_names=has_placeholders and not is_spelled)
+        are_sounds = isinstance(target, WordTokenizer) or has_phonetic_letters(target.vocabulary)
+        return replace(habits, writes_sounds=unit == "word" and are_sounds)
+
+
+def count_habits(pairs: Pairs, tokenizer: Tokenizer) -> Habits:
+    """The habits of the pairs, as the source's tokenizer reads them."""
+    sample = pairs.sample(_COUNTED_PAIRS)
+    sources = [*map(text_of, sample.sources)] if tokenizer.has_tags else sample.sources
+    targets = sample.targets
+    if tokenizer.lowercase:
+        sources, targets = ([*map(str.lower, side)] for side in (sources, targets))
+    are_sounds = are_words_and_sounds(sample)
+    are_words = are_sounds or are_single_words(sources[:: 1 + len(sources) // 500])
+    return Habits.learn(sources, targets, are_words, are_sounds)
+
+
+def source_hash(ids: np.ndarray) -> bytes:
+    """Equal sources have equal hashes."""
+    return hashlib.blake2b(ids.astype("<i4").tobytes(), digest_size=_HASH_BYTES).digest()
