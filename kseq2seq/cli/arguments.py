@@ -44,7 +44,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     command("inspect", add_pairs, _training)
 
-    train = command("train", add_pairs, _training)
+    train = command("train", add_pairs, _training, _languages)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")
     train.add_argument("--stream", action="store_true", help="keep the pairs out of memory")
     train.add_argument(
@@ -80,14 +80,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     plot.add_argument("text", metavar="TEXT")
     plot.add_argument("--out", required=True, metavar="FILE", help="a .png, .svg or .pdf")
 
-    export = command("export", _model, add_encoding, _search)
+    export = command("export", _model, _languages, add_encoding, _search)
     export.add_argument("directory", metavar="DIR")
     export.add_argument("--format", default="tf_saved_model", choices=FORMATS)
     export.add_argument(
         "--int8", action="store_true", help="for litert, onnx and web: eight-bit weights"
     )
 
-    serve = command("serve", _model, add_encoding, _search)
+    serve = command("serve", _model, _languages, add_encoding, _search)
     serve.add_argument("--host", default="127.0.0.1", help="by default, only this machine may call")
     serve.add_argument("--port", type=int, default=8501, help="by default 8501; 0 is any free one")
     serve.add_argument(
@@ -149,6 +149,11 @@ def _folder(parser: argparse.ArgumentParser) -> None:
 def _two_models(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="A", help="a .keras file or a training folder")
     parser.add_argument("second", metavar="B", help="another")
+
+
+def _languages(parser: argparse.ArgumentParser) -> None:
+    meaning = "language codes, such as ko en, for the page, the README and the server"
+    parser.add_argument("--languages", nargs=2, metavar=("SOURCE", "TARGET"), help=meaning)
 
 
 def _scoring(parser: argparse.ArgumentParser) -> None:

@@ -55,9 +55,8 @@ def train(args: Namespace) -> None:
                 arguments["extra_pairs"] = read_pairs(args.extra_pairs, args)
             if args.target_text:
                 arguments["target_text"] = read_target_text(args.target_text, args.encoding)
-        training.train(
-            pairs, args.out, init_from=args.init_from, every_minutes=args.every_minutes, **arguments
-        )
+        arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
+        training.train(pairs, args.out, **arguments)
     print(Path(args.out, "model.keras"))
 
 
@@ -194,7 +193,8 @@ def _write_outputs(
 
 def _load(args: Namespace) -> Translator:
     models = [load(path) for path in args.model_paths]
-    return translator_of(Ensemble(models) if models[1:] else models[0], vars(args))
+    translator = translator_of(Ensemble(models) if models[1:] else models[0], vars(args))
+    return translator.in_languages(getattr(args, "languages", None))
 
 
 def _training_arguments(args: Namespace) -> dict[str, Any]:

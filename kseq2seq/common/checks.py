@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -71,6 +72,14 @@ def texts(name: str, values: Any) -> list[str]:
     for index, value in enumerate(listed):
         if not isinstance(value, str):
             raise ValueError(f"`{name}[{index}]` must be a str; got {value!r:.60}.")
+    return listed
+
+
+def languages(codes: Any) -> list[str]:
+    """Returns the source's and the target's language code."""
+    listed = texts("languages", codes)
+    if len(listed) != 2 or not all(re.fullmatch(r"[A-Za-z]{2,8}([-_@]\w+)*", x) for x in listed):
+        raise ValueError(f"`languages` must be two codes, such as ko and en; got {codes!r:.60}.")
     return listed
 
 

@@ -1,6 +1,6 @@
 """`export`: a translator as a folder that runs without kseq2seq."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,7 @@ def export(
     input_signature: None = None,
     *,
     int8: bool = False,
+    languages: Sequence[str] | None = None,
     **options: Any,
 ) -> None:
     """Writes a folder for serving. If that fails, an older export in the folder stays whole.
@@ -71,9 +72,10 @@ def export(
             folder. `"web"` is a page that runs the model in the browser. These three take only
             `beam_size`, `length_penalty`, `glossary`, `memory` and `split_sentences`.
         int8: Store the weights in eight bits. It does not apply to a SavedModel.
+        languages: The codes of the source's and the target's language, if `train` had none.
     """
     checks.reject_if_given("the signatures are fixed.", input_signature=input_signature)
-    path = local_path("filepath", filepath)
+    path, translator = local_path("filepath", filepath), translator.in_languages(languages)
     kind = FORMATS[checks.choice("format", format, FORMATS)]
     _check_applies(format, translator, int8, options)
     chosen = translator.options(options)

@@ -14,7 +14,7 @@ from kseq2seq.runs.planning import Plan
 from kseq2seq.runs.target_text import TargetText
 from kseq2seq.text.patterns import canonical
 from kseq2seq.translator import baselines
-from kseq2seq.translator.parts import Listing, Tuning
+from kseq2seq.translator.parts import Listing
 from kseq2seq.translator.translator import Translator
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
@@ -46,6 +46,7 @@ class Finisher:
         """
         self._progress.status = "Choosing the search's settings"
         model: TextModel = models[0] if len(models) == 1 else Ensemble(models)
+        model.translator = replace(model.translator, own_tuning=first.translator.own_tuning)
         rivals = self._baselines(first.translator)
         best = plain = self._tuned(model.translator, rivals)
         if self._plan.has_words and (text or kept):
@@ -77,7 +78,7 @@ class Finisher:
         else:
             outputs = translator.translate(self._sources, verbose=False, **chosen)
         scores = rivals | {"model": self._score(outputs)}
-        tuning = Tuning(chosen, self._plan.settings.proposals, scores)
+        tuning = replace(translator.own_tuning, search_defaults=chosen, scores=scores)
         return Tuned(replace(translator, own_tuning=tuning), outputs)
 
     def _best_length_penalty(

@@ -6,7 +6,8 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ def train(
     extra_pairs: Corpus | FilePath | None = None,
     target_text: Iterable[str] | FilePath | None = None,
     init_from: FilePath | None = None,
+    languages: Sequence[str] | None = None,
     every_minutes: float = 5,
     verbose: int | str = "auto",
     **settings: Any,
@@ -69,6 +71,8 @@ def train(
             their shape; unseen words and characters join the vocabularies.
             A folder's pairs and corrections are trained on
             again, unless `replay` is False.
+        languages: The codes of the source's and the target's language, for the page, the README and
+            the server. A translation memory or a catalogue names its own.
         every_minutes: The most time between two checkpoints.
         verbose: With 0, nothing is printed.
         **settings: They overrule the preset. Each is named like its flag, which
@@ -98,6 +102,9 @@ def train(
             plan, first = start.fine_tuned_run(request, base)
         else:
             plan, first = start.new_run(request)
+        tuning = replace(first.translator.own_tuning, takes_proposals=plan.settings.proposals)
+        named = languages or pairs.reading.get("languages")
+        first.translator = replace(first.translator, own_tuning=tuning).in_languages(named)
         narration.say_model(progress, plan, first)
         vocabularies = keras.saving.serialize_keras_object(first) | {"compile_config": None}
         text = target_text_of(lines, plan) if lines else None

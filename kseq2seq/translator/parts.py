@@ -1,6 +1,7 @@
 """The values that a `Translator` is made of."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from kseq2seq.data.tokenizers import Tokenizer
@@ -37,6 +38,9 @@ class Tuning:
     scores: dict[str, Any] | None = None
     """The validation score, and those of the baselines."""
 
+    languages: Sequence[str] | None = None
+    """The codes of the source's and the target's language, if the user or the pairs name them."""
+
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Tuning":
         """In format 3, a model's file held what was chosen for a word list that it lacks."""
@@ -46,7 +50,7 @@ class Tuning:
 
     def for_other_weights(self) -> "Tuning":
         """The choices, without what was measured."""
-        return Tuning(self.search_defaults, self.takes_proposals)
+        return replace(self, scores=None)
 
 
 @dataclass(frozen=True)

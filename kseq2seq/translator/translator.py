@@ -118,6 +118,14 @@ class Translator:
         """Whether `search` can return attention weights."""
         return self.members[0].network.decoder.attention is not None
 
+    def in_languages(self, languages: Sequence[str] | None) -> "Translator":
+        """With these two language codes, if they are given."""
+        if languages is None:
+            return self
+        return replace(
+            self, own_tuning=replace(self.own_tuning, languages=checks.languages(languages))
+        )
+
     def options(self, keywords: dict[str, Any]) -> SearchOptions:
         """A caller's options. The others have this translator's defaults."""
         return SearchOptions.of(keywords, **self.tuning.search_defaults)
