@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -94,12 +94,13 @@ class RunFolder:
         """Makes the folder, and keeps other runs out of it. The lock ends with the process."""
         make_folder(self.path)
         try:
-            lock = FileLock(self.path / ".training.lock").acquire(timeout=0)
+            lock = FileLock(file := self.path / ".training.lock").acquire(timeout=0)
         except Timeout:
             raise ValueError(
                 f"Another process is training in {self.path}. Wait for it, or name another folder."
             ) from None
-        with lock:
+        with lock, ExitStack() as stack:
+            stack.callback(file.unlink, missing_ok=True)  # A refused run leaves nothing behind.
             yield
 
 

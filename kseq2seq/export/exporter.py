@@ -1,8 +1,11 @@
 """`export`: a translator as a folder that runs without kseq2seq."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
@@ -87,7 +90,7 @@ def export(
     write_graphs = _onnx_writer(format) if format in ("onnx", "web") else write_litert_graphs
     runtime = runtime_files() if format == "web" else {}
 
-    with replacing(path, kind) as folder:
+    with replacing(path, kind) as folder, _as_os_errors():
         if format == "tf_saved_model":
             write_saved_model(translator, folder, chosen)
         else:
@@ -100,6 +103,15 @@ def export(
         (folder / "README.md").write_text(readme, encoding="utf-8", errors="replace")
     if verbose is not False:
         print(f"Exported the model to {filepath}")
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """TensorFlow reports a full disk with an error of its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
 
 
 def _check_applies(

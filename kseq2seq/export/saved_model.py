@@ -54,10 +54,7 @@ def write_saved_model(translator: Translator, path: Path, options: SearchOptions
     module.encode = tf.function(encode, [_TEXT], autograph=False)
     module.guided = tf.function(guided, [_TEXT, *accepted.given().values()], autograph=False)
     signatures = {name: getattr(module, name) for name in ("n_best", "guided", "encode")}
-    try:
-        tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
-    except tf.errors.OpError as error:  # This is how TensorFlow reports a full disk.
-        raise OSError(error.message) from None
+    tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
 
 
 def _search(

@@ -86,8 +86,8 @@ class Stages:
             self.progress.say(f"{self.progress.stage}: {what}.")
             self.progress.status = "Preparing"
         yield
-        self.ended[name] = True
-        if self.is_chief:
+        had_ended, self.ended[name] = self.ended[name], True
+        if self.is_chief and not had_ended:
             self.folder.record_stages(self.ended)
 
     def fit(self, plan: Plan, model: Seq2Seq, checkpoint: StageCheckpoint) -> None:

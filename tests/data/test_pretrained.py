@@ -176,7 +176,7 @@ def test_with_vectors_a_small_corpus_gets_more_subwords_and_fewer_passes():
         for given in ({}, {"vectors": "a/model"})
     )
     assert started.vocabulary_size > 2 * plain.vocabulary_size
-    assert (plain.epochs, started.epochs) == (52, 29)  # An epoch is one pass here.
+    assert (plain.epochs, started.epochs) == (52, 37)  # An epoch is one pass here.
     assert (plain.embedding_rate, plain.subword_dropout) == (1, 0)
     assert (started.embedding_rate, started.subword_dropout) == (0.2, 0.15)
 

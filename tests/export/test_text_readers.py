@@ -11,11 +11,13 @@ from text.test_pipeline import CASES, HIDDEN, PIECES, SHOWN, codec, pipeline_of,
 from toys import ROOT, animals
 
 import kseq2seq as ks
+from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export.description import _described
 from kseq2seq.export.program import _as_one_file
 from kseq2seq.text.pipeline import joined, rewrite
 from kseq2seq.text.word_list import WordList
 from kseq2seq.training.migrations import subwords_of_format_2
+from kseq2seq.translator.memory import Memory
 
 
 def node(module, function, *arguments):
@@ -86,7 +88,9 @@ def test_the_browser_reads_any_text_as_python_does():
     memory, jobs, expected = {"a": "B.", "Cat.": "chat."}, [], []
     for name in ("english", "korean", "spellings", "marks"):
         pipeline = codec(name).pipeline(glossary={"a 1": "X", "#~": "$&"})
-        pipeline = pipeline.with_memory(codec(name).memory.table(memory.items()))
+        pipeline = pipeline.with_memory(
+            Memory(codec(name), TrainingPairs(), None).table(memory.items())
+        )
         jobs.append((pipeline.rules._asdict(), sources, None))
         for segments in map(pipeline.segments, sources):
             texts = [each.text for each in segments if each.text and not each.answer]

@@ -87,7 +87,7 @@ def test_pairs_of_one_length_leave_room_for_their_longer_variants():
     names = ks.Placeholders.for_names(corpus)
     model = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=1.0)
     batches = model._feeder.batches(corpus, 32, training=True)
-    count_corpus(model, batches)
+    count_corpus(model, corpus, batches)
     labels = [row for _, batch in batches.take(0, None) for row in batch]
     assert np.mean([np.isin(row, tokenizer.placeholder_ids).any() for row in labels]) > 0.5
 
@@ -177,10 +177,13 @@ def test_what_cannot_apply_is_named(namer, trained, tmp_path):
         (lambda: namer.translate("a", glossary=["a"]), "`glossary` must be of type"),
         (lambda: namer.translate("a", glossary={"a" * 30_000: "b"}), "the limit is 20,000"),
         (
-            lambda: namer.translate("a", glossary={"a": "b"}, banned=["c"]),
-            "`banned` does not apply",
+            lambda: namer.translate("a", glossary={"a": "b"}, required=["c"]),
+            "`required` does not apply",
         ),
-        (lambda: namer.search("a", split_sentences=True, banned=["b"]), "`banned` does not apply"),
+        (
+            lambda: namer.search("a", split_sentences=True, prefixes="b"),
+            "`prefixes` does not apply",
+        ),
         (
             lambda: tiny_model(tokenizer=namer.target_tokenizer, placeholders=KOREAN),
             "made-up pairs",

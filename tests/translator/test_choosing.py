@@ -100,5 +100,5 @@ def test_what_an_ensemble_refuses(trained):
         ks.Ensemble([trained, tiny_model(tokenizer=ks.WordTokenizer(["a"]))])
     with pytest.raises(ValueError, match="one or more"):
         ks.Ensemble([])
-    with pytest.raises(ValueError, match="Fit each"):
+    with pytest.raises(ValueError, match="as `init_from`"):
         ks.Ensemble([trained]).fit(FEW)
