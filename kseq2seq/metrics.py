@@ -6,7 +6,7 @@ text or a list of texts. Texts are compared in NFC.
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -43,6 +43,25 @@ class Result:
 
     def __float__(self) -> float:
         return self.score
+
+    @property
+    def each(self) -> list[float]:
+        """The score of each sentence alone."""
+        return [float(self.from_counts(row)) for row in self.counts]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Where the score on endless such sentences lies, with 95% confidence, by a bootstrap.
+
+        A bootstrap is too sure of a share near 0 or 100%, so a share of sentences gets Wilson's.
+        """
+        if self.name == "sequence error rate":
+            share, prior = self.score / 100, 1.96**2 / len(self.counts)
+            middle, reach = share + prior / 2, (prior * (share * (1 - share) + prior / 4)) ** 0.5
+            return 100 * (middle - reach) / (1 + prior), 100 * (middle + reach) / (1 + prior)
+        scores = [self.from_counts(x @ self.counts) for x in _resampled(len(self.counts), 1000, 0)]
+        low, high = np.percentile(scores, [2.5, 97.5]).tolist()
+        return low, high
 
 
 Metric = Callable[..., Result]
@@ -260,10 +279,8 @@ def paired_bootstrap(
     first, answers = _aligned(first, references)
     results = [metric(outputs, answers) for outputs in (first, second)]
     checks.instance("metric(...)", results[0], Result, "that of metrics.bleu")
-    random, size = np.random.default_rng(seed), len(answers)
     differences = np.empty(checks.integer("resamples", resamples))
-    for index in range(resamples):
-        drawn = np.bincount(random.integers(size, size=size), minlength=size)
+    for index, drawn in enumerate(_resampled(len(answers), resamples, seed)):
         one, other = (result.from_counts(drawn @ result.counts) for result in results)
         differences[index] = one - other
     observed = results[0].score - results[1].score
@@ -271,6 +288,12 @@ def paired_bootstrap(
     low, high = np.percentile(differences, [2.5, 97.5]).tolist()
     p_value = (as_large + 1) / (resamples + 1)
     return Comparison(results[0].score, results[1].score, observed, (low, high), p_value)
+
+
+def _resampled(size: int, count: int, seed: int) -> Iterator[np.ndarray]:
+    """For each of `count` samples with replacement, how often it holds each sentence."""
+    random = np.random.default_rng(seed)
+    return (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(count))
 
 
 def is_bleu_blind(references: Sequence[str], tokenize: str = "13a") -> bool:

@@ -42,9 +42,7 @@ def compare(
     sources, references = corpus.references()
     outputs = [model.translate(sources, **{"verbose": False} | options) for model in models]
     scorers = metrics_for(tokenize, *(model.target_tokenizer for model in models))
-    chrfs = np.array(
-        [scoring.sentence_scores(scorers["chrf"](texts, references)) for texts in outputs]
-    )
+    chrfs = np.array([scorers["chrf"](texts, references).each for texts in outputs])
     differing = [
         i
         for i in np.argsort(-abs(chrfs[0] - chrfs[1]), kind="stable")

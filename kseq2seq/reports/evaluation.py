@@ -41,6 +41,7 @@ def evaluate(
     left out. Case is ignored if the model lower-cases. Beside each score, the result holds:
 
     - `metrics`, the names of those that fit these pairs; and `leading metric`, the first of them.
+    - `intervals`, the 95% interval of each.
     - `scored`, which says what was counted: `"tokens"` or `"sources"`.
     - `baselines`, every metric of copying the source (`copy`) and of looking it up in the training
       pairs (`lookup`). The lookup is None unless the model was opened from its training folder.
@@ -99,6 +100,7 @@ def evaluate(
         "leading metric": leading,
         "baselines": judgement.baselines,
         "parts": judgement.parts,
+        "intervals": {key: result.interval for key, result in results.items()},
         "signatures": {key: result.signature for key, result in results.items()},
         "notices": [*filter(None, notices)],
     }

@@ -49,17 +49,12 @@ def checked_corpus(corpus: Any, *models: Translator) -> Corpus:
     return corpus
 
 
-def sentence_scores(result: metrics.Result) -> list[float]:
-    """The metric of each output alone."""
-    return [float(result.from_counts(row)) for row in result.counts]
-
-
 def scored(
     corpus: Corpus, hypotheses: list[Hypothesis], scorers: dict[str, metrics.Metric]
 ) -> list[Scored]:
     """A row for each distinct source, from its output."""
     given = [best.text for best in hypotheses], corpus.references().targets
-    chrfs, errors = (sentence_scores(scorers[x](*given)) for x in ("chrf", "sequence_error_rate"))
+    chrfs, errors = (scorers[x](*given).each for x in ("chrf", "sequence_error_rate"))
     rows = zip(*corpus.references(), hypotheses, chrfs, errors, strict=True)
     return [
         Scored(source, references, best.text, chrf, not error, best.confidence, best.flags)
