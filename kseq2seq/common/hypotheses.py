@@ -28,6 +28,7 @@ class Hypothesis:
             share among the source's targets. `similar` marks the answer of a similar source.
         segments: The sentences or words that were translated, each with its own hypotheses. This
             one joins their nth best. Its tokens are all theirs, and its score is their mean.
+        chance: For a model of words from `train`, the chance that it is right.
     """
 
     text: str
@@ -40,13 +41,17 @@ class Hypothesis:
     source_tokens: list[str] | None = None
     flags: list[str] = field(default_factory=list)
     segments: list["Translated"] = field(default_factory=list, repr=False, compare=False)
+    chance: float | None = None
 
     @property
     def confidence(self) -> float:
-        """From 0 to 1: the geometric mean of the tokens' probabilities. It ranks outputs well.
+        """From 0 to 1. For a model of words from `train`, it is the chance of being right.
 
-        For a source with nothing to translate it is NaN, since the model was not asked.
+        Otherwise, and with a beam of 1, it is the geometric mean of the tokens' probabilities,
+        which only ranks outputs. For a source with nothing to translate it is NaN.
         """
+        if self.chance is not None:
+            return self.chance
         count = len(self.token_log_probs)
         return math.exp(self.log_prob / count) if count else math.nan
 
@@ -71,6 +76,7 @@ def combined(text: str, parts: list[Hypothesis], segments: list[Translated]) -> 
             attention[row : row + len(block), column : column + block.shape[1]] = block
             row, column = row + len(block), column + block.shape[1]
     tokens = [token for part in parts for token in part.tokens]
+    has_chance = any(part.chance is not None for part in parts)
     return Hypothesis(
         text=text,
         tokens=tokens,
@@ -82,6 +88,7 @@ def combined(text: str, parts: list[Hypothesis], segments: list[Translated]) -> 
         source_tokens=source_tokens,
         flags=list(dict.fromkeys(flag for part in parts for flag in part.flags)),
         segments=segments,
+        chance=math.prod(part.confidence for part in parts if part.tokens) if has_chance else None,
     )
 
 

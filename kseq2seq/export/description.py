@@ -26,6 +26,7 @@ def write_description(
         "max_output_length": MAX_OUTPUT_LENGTH,
         "length_ratio": max(float(member.length_ratio.numpy()) for member in forward),
         "length_slack": LENGTH_SLACK,
+        "calibration": translator.tuning.calibration,
         "beam_size": options.beam_size,
         "length_penalty": options.length_penalty,
         "source": _described(source.untagged()),

@@ -3,8 +3,11 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kseq2seq import metrics
 from kseq2seq.base import TextModel
+from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.model import Seq2Seq
@@ -13,8 +16,8 @@ from kseq2seq.runs.listing import Candidates, weighted_list
 from kseq2seq.runs.planning import Plan
 from kseq2seq.runs.target_text import TargetText
 from kseq2seq.text.patterns import canonical
-from kseq2seq.translator import baselines
-from kseq2seq.translator.parts import Listing
+from kseq2seq.translator import baselines, calibration
+from kseq2seq.translator.parts import Listing, Tuning
 from kseq2seq.translator.translator import Translator
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
@@ -73,13 +76,41 @@ class Finisher:
         if any(member.is_backward for member in translator.members):
             # A sentence has many more good wordings than a word has, and so more are ranked.
             chosen["beam_size"] = 8 if self._plan.has_words else 16
+        outputs = None
         if self._plan.settings.tune_search and not self._plan.has_words:
             chosen["length_penalty"], outputs = self._best_length_penalty(translator, chosen)
-        else:
-            outputs = translator.translate(self._sources, verbose=False, **chosen)
-        scores = rivals | {"model": self._score(outputs)}
-        tuning = replace(translator.own_tuning, search_defaults=chosen, scores=scores)
+        tuning = replace(translator.own_tuning.for_other_weights(), search_defaults=chosen)
+        tuning, outputs = self._measured(replace(translator, own_tuning=tuning), rivals, outputs)
         return Tuned(replace(translator, own_tuning=tuning), outputs)
+
+    def _measured(
+        self, translator: Translator, rivals: dict[str, Any], outputs: list[str] | None = None
+    ) -> tuple[Tuning, list[str]]:
+        """Its tuning, with its scores and for words its calibration; and its outputs."""
+        weights = None
+        if self._plan.has_words:
+            found = translator.search(self._sources, n_best=2, verbose=False)
+            outputs, weights = (
+                [best.text for best, *_ in found],
+                self._calibration(translator, found),
+            )
+        outputs = outputs or translator.translate(self._sources, verbose=False)
+        result = self._scorer(*baselines.counted(outputs, self._plan.valid))
+        scores = rivals | {"model": result.score, "interval": [*result.interval]}
+        return replace(translator.tuning, scores=scores, calibration=weights), outputs
+
+    def _calibration(self, translator: Translator, found: list[list[Hypothesis]]) -> list[float]:
+        """From the sources that are one segment, and that the model has not trained on."""
+        penalty, texts = translator.options({}).length_penalty, [best.text for best, *_ in found]
+        errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
+        are_known = translator.has_trained_on(self._sources)
+        rows = [i for i, own in enumerate(found) if len(own[0].segments) == 1 and own[0].tokens]
+        rows = [row for row in rows if not are_known[row]]
+        features = [
+            calibration.features([x.score for x in own], [len(x.tokens) for x in own], penalty)[0]
+            for own in (found[row] for row in rows)
+        ]
+        return calibration.fitted_weights(np.reshape(features, [-1, 4]), np.equal(errors, 0)[rows])
 
     def _best_length_penalty(
         self, translator: Translator, chosen: dict[str, float]
@@ -102,10 +133,8 @@ class Finisher:
             weighted_list(text.entries, self._candidates(plain), text.may_ship) if text else None
         )
         listing = Listing(words or kept.words)
-        outputs = replace(plain, listing=listing).translate(self._sources, verbose=False)
-        scores = rivals | {"model": self._score(outputs)}
-        listing = replace(listing, tuning=replace(listing.tuning, scores=scores))
-        return Tuned(replace(plain, listing=listing), outputs)
+        tuning, outputs = self._measured(replace(plain, listing=listing), rivals)
+        return Tuned(replace(plain, listing=replace(listing, tuning=tuning)), outputs)
 
     def _candidates(self, translator: Translator) -> list[Candidates]:
         """The best outputs of each source. Those that it has trained on would flatter the model."""

@@ -38,6 +38,7 @@ class Output(NamedTuple):
 
     ids: np.ndarray
     score: float
+    chance: float | None = None
 
 
 class TooLong(ValueError):

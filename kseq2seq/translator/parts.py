@@ -38,6 +38,9 @@ class Tuning:
     scores: dict[str, Any] | None = None
     """The validation score, and those of the baselines."""
 
+    calibration: list[float] | None = None
+    """For a model of words, the weights that turn an output's scores into its chance."""
+
     languages: Sequence[str] | None = None
     """The codes of the source's and the target's language, if the user or the pairs name them."""
 
@@ -50,7 +53,7 @@ class Tuning:
 
     def for_other_weights(self) -> "Tuning":
         """The choices, without what was measured."""
-        return replace(self, scores=None)
+        return replace(self, scores=None, calibration=None)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ran
 from kseq2seq.search.sampling import Sampler
 from kseq2seq.text.pipeline import PLACEHOLDERS, Segment, joined, with_originals
 from kseq2seq.text.word_list import WordList
+from kseq2seq.translator import calibration
 from kseq2seq.translator.batching import (
     Output,
     SearchBatch,
@@ -173,9 +174,16 @@ class Translator:
             given = {name: options.get(name) for name in ("beam_size", "mbr_samples", "fast")}
             checks.reject_if_on("exhaustive search scores every sequence.", **given)
             options = _without_memory(options, "exhaustive search shows the model's own scores.")
+        chosen, weights = self.options(options), self.tuning.calibration
+        if chosen.beam_size == 1 or chosen.mbr_samples or exhaustive:
+            weights = None
+        if weights:  # An output's chance depends on its best rival.
+            options = options | {"n_best": max(2, chosen.n_best)}
         batch = self.search_batch(texts, options, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
-        described = self._describe(batch, found, return_attention, batch_size)
+        if weights:
+            found = [_with_chances(own, weights, chosen)[: chosen.n_best] for own in found]
+        described = self._describe(batch, found, chosen.n_best, return_attention, batch_size)
         by_text = batch.sources.by_text
         return [*map(_hypotheses_of_text, by_text(batch.sources.segments), by_text(described))]
 
@@ -391,10 +399,15 @@ class Translator:
         return in_batches(find, batch.sources.lengths, size, verbose)
 
     def _describe(
-        self, batch: SearchBatch, found: list[list[Output]], attention: bool, batch_size: int
+        self,
+        batch: SearchBatch,
+        found: list[list[Output]],
+        n_best: int,
+        attention: bool,
+        batch_size: int,
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
-        codec, sources, n_best = self.codec, batch.sources, batch.options.n_best
+        codec, sources = self.codec, batch.sources
         found = self._with_answers(sources.segments, found, n_best)
         rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
@@ -422,6 +435,7 @@ class Translator:
                 attention=weights[:, : len(read)] if attention else None,
                 source_tokens=read if attention else None,
                 flags=flags_of(codec, segment, text, finished, coverage),
+                chance=output.chance,
             )
             if (rank := len(described[row])) < len(answers := segment.answers[:n_best]):
                 is_proposed = sources.owners[row] in batch.proposed
@@ -496,6 +510,19 @@ class Translator:
 def _without_memory(options: dict[str, Any], reason: str) -> dict[str, Any]:
     checks.reject_if_on(reason, memory=options.get("memory"))
     return options | {"memory": False}
+
+
+def _with_chances(
+    outputs: list[Output], weights: list[float], options: SearchOptions
+) -> list[Output]:
+    if not len(outputs[0].ids):  # There was nothing to translate.
+        return outputs
+    lengths = [len(output.ids) for output in outputs]
+    rows = calibration.features(
+        [output.score for output in outputs], lengths, options.length_penalty
+    )
+    chances = calibration.chances(weights, rows)
+    return [each._replace(chance=chance) for each, chance in zip(outputs, chances, strict=True)]
 
 
 def _as_answer(hypothesis: Hypothesis, answer: str, share: float, is_proposed: bool) -> Hypothesis:
