@@ -25,6 +25,9 @@ _ROW_TOKENS = 64
 _BUCKET_COST = 2_000
 """One more bucket is worth compiling if it saves this many padded tokens an epoch, or 1% of all."""
 
+_TOKENS_OF_COMPILING = 120_000
+"""Compiling for a shape takes about as long as training on this many padded tokens."""
+
 _SOURCE_WEIGHT = 0.85
 """A target token costs more than a source token, so the targets have more say in the buckets."""
 
@@ -74,10 +77,16 @@ class Batches:
         targets: The ids of each target, without sos or eos.
         batch_size: The most pairs in a batch.
         weights: How often each pair comes in an epoch, on average. By default each comes once.
+        steps: How many batches the whole run takes, if that is set. A short run gets few buckets.
     """
 
     def __init__(
-        self, sources: Spool, targets: Spool, batch_size: int, weights: np.ndarray | None = None
+        self,
+        sources: Spool,
+        targets: Spool,
+        batch_size: int,
+        weights: np.ndarray | None = None,
+        steps: int | None = None,
     ) -> None:
         self.sources, self.targets, self._weights = sources, targets, weights
         self._seed: int | None = None
@@ -85,7 +94,10 @@ class Batches:
         source_lengths, target_lengths = self.lengths()
         ratio = _SOURCE_WEIGHT * target_lengths.sum() / source_lengths.sum()
         sizes = np.maximum(np.ceil(source_lengths * ratio).astype(np.int32), target_lengths)
-        bucket_of = np.searchsorted(_bucket_bounds(sizes), sizes)
+        price = max(_BUCKET_COST, sizes.sum() / 100)
+        if steps:
+            price = max(price, _TOKENS_OF_COMPILING * len(sizes) / (steps * batch_size))
+        bucket_of = np.searchsorted(_bucket_bounds(sizes, price), sizes)
         self._plan = lru_cache(maxsize=1)(self._draw_plan)
         self.buckets = []
         for members in (np.flatnonzero(bucket_of == index) for index in np.unique(bucket_of)):
@@ -290,11 +302,10 @@ def first_lines(lines: Sequence[int], unit: str = "line") -> str:
     return f"{unit}s {listed}" if len(lines) > 1 else f"{unit} {listed}"
 
 
-def _bucket_bounds(sizes: np.ndarray) -> list[int]:
-    """The bounds that cost least in padding and compilation, by dynamic programming."""
+def _bucket_bounds(sizes: np.ndarray, price: float) -> list[int]:
+    """The bounds with the least padding, if each bucket counts as `price` padded tokens more."""
     values, counts = np.unique(sizes, return_counts=True)
     below = np.concatenate([[0], np.cumsum(counts)])
-    price = max(_BUCKET_COST, sizes.sum() / 100)
     costs = np.zeros(len(values) + 1)
     bounds: list[list[int]] = [[]] * len(costs)
     for end, value in enumerate(values, 1):

@@ -81,7 +81,9 @@ class Feeder:
             checks.reject_if_given("the dataset is batched already.", batch_size=batch_size)
         return DatasetBatches(data, self, training)
 
-    def batches(self, pairs: Pairs, batch_size: int | None, *, training: bool) -> Batches:
+    def batches(
+        self, pairs: Pairs, batch_size: int | None, *, training: bool, steps: int | None = None
+    ) -> Batches:
         """The batches of a corpus, a stream or a mixture, which is read once."""
         if not isinstance(pairs, Stream):
             checks.instance("corpus", pairs, Corpus, "read_table(path)")
@@ -95,7 +97,7 @@ class Feeder:
                 if training and isinstance(pairs, Mixture):
                     weights += [weight] * len(source_rows)
         left_out.report(is_any_kept=len(sources) > 0)
-        return Batches(sources, targets, size, np.array(weights) if weights else None)
+        return Batches(sources, targets, size, np.array(weights) if weights else None, steps)
 
     def ids(self, corpus: Corpus, left_out: _LeftOut, *, training: bool) -> list[list[np.ndarray]]:
         """The ids of the sources, and those of the targets."""

@@ -102,12 +102,12 @@ class Budget:
         chosen, started = plan.settings, time.monotonic()
         with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
             feeder = Feeder(*plan.tokenizers, model.max_training_length)
-            batches = feeder.batches(plan.train, chosen.batch_size, training=True)
+            batches = feeder.batches(plan.train, chosen.batch_size, training=True, steps=plan.steps)
         batches.shuffle(chosen.seed)
         count_corpus(model, plan.train, batches)  # Its augmentations take time in each step.
         choose_xla(model, batches, steps=0)
         model.make_train_function()
-        model.train_function.step.get_concrete_function()
+        model.train_function.trace()
         # `fit` makes and counts the batches again, and it also traces validation and search.
         preparation = 1.5 * (time.monotonic() - started)
 

@@ -18,13 +18,17 @@ _COMPILERS = min(4, os.cpu_count() or 1)
 _STEPS_TO_REPAY_A_SHAPE = 250
 """Compiling for a shape takes about 9 CPU seconds, and then saves about 35 ms in each step."""
 
+_SMALL_MODEL = 500_000
+"""That is for so many weights. A larger model saves more, up to about four times as much."""
+
 
 def choose_xla(model: keras.Model, batches: BatchSource, steps: float) -> None:
     """Turns XLA on if a run of this many steps repays it. Resuming does not change the answer."""
     # Without XLA, a CPU has no fast kernels for 16-bit floats.
     is_16_bit = model.compute_dtype != "float32" or model.precision == "mixed_bfloat16"
     # The optimizer's update is compiled too, and counts as one more shape.
-    is_long = steps >= _STEPS_TO_REPAY_A_SHAPE * (batches.shape_count + 1)
+    saving = min(4, max(1, model.count_params() / _SMALL_MODEL))
+    is_long = saving * steps >= _STEPS_TO_REPAY_A_SHAPE * (batches.shape_count + 1)
     repays = is_long or is_16_bit or not is_on_cpu()
     if repays != model.jit_compile:
         model.jit_compile, model.train_function = repays, None
@@ -43,7 +47,7 @@ def precompile(model: keras.Model, shapes: set[Shape], verbose: bool) -> None:
     if verbose:
         counted = f"{len(missing)} shapes" if missing[1:] else "1 shape"
         print(f"Compiling for {counted} of batch.", flush=True)
-    step = function.step.get_concrete_function()
+    step = function.trace()
     with variables_put_back(model), ExitStack() as stack:
         pool = ThreadPoolExecutor(_COMPILERS)
         stack.callback(pool.shutdown, cancel_futures=True)
