@@ -262,11 +262,12 @@ class Seq2Seq(Trainable):
         if self.candidate_sampler is None:
             return None
         rivals = batch.source_ids if self.shares_tokenizer else None
-        return self.candidate_sampler.draw(batch.labels, self._step_seed(stream=1), rivals)
+        seed = self._step_seed(self.candidate_sampler.seed)
+        return self.candidate_sampler.draw(batch.labels, seed, rivals)
 
-    def _step_seed(self, stream: int) -> tf.Tensor:
+    def _step_seed(self, seed: Any) -> tf.Tensor:
         """A seed that depends only on the step, so that a resumed run draws the same numbers."""
-        return tf.stack([self.seed ^ stream, tf.cast(self.optimizer.iterations, tf.int32)])
+        return tf.stack([seed, tf.cast(self.optimizer.iterations, tf.int32)])
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         self.optimizer.apply(gradients, self.trainable_weights)
@@ -274,7 +275,7 @@ class Seq2Seq(Trainable):
     def _mix_in_predictions(self, source_ids: tf.Tensor, decoder_ids: tf.Tensor) -> tf.Tensor:
         """Scheduled sampling: replaces some true tokens by the model's own predictions."""
         probability = self.scheduled_sampling.variable  # type: ignore[union-attr]
-        seed = self._step_seed(stream=0)
+        seed = self._step_seed(self.seed)
         use_prediction = tf.random.stateless_uniform(tf.shape(decoder_ids), seed) < probability
         use_prediction &= tf.not_equal(decoder_ids, PAD)
         sample_inputs = with_xla(self.core.sample_inputs, self.jit_compile)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
+from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.training.distributed import check_task_type
 
 _LOST_WORKER = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
@@ -17,6 +18,7 @@ def cluster() -> Iterator[None]:
     if not os.environ.get("TF_CONFIG"):
         yield
         return
+    start_tensorflow()
     with _explaining_tf_config():
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
         resolver.cluster_spec()

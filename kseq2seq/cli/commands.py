@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq import plots, reports
+from kseq2seq.cli import process
 from kseq2seq.cli.cluster import cluster
 from kseq2seq.cli.reading import read_glossary, read_pairs, read_table_of
 from kseq2seq.cli.streams import chunks_of_lines
@@ -19,7 +20,8 @@ from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.data.batching import checked_ids
-from kseq2seq.documents.corpus import check_tags
+from kseq2seq.data.kinds import are_words
+from kseq2seq.documents.corpus import Corpus, check_tags
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.export.exporter import export as write_export
 from kseq2seq.reports.scoring import direction_notice
@@ -55,6 +57,8 @@ def train(args: Namespace) -> None:
                 arguments["extra_pairs"] = read_pairs(args.extra_pairs, args)
             if args.target_text:
                 arguments["target_text"] = read_target_text(args.target_text, args.encoding)
+        if isinstance(pairs, Corpus) and len(pairs) < 30_000 and are_words(pairs):
+            process.use_one_thread_for_each_model()
         arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
         training.train(pairs, args.out, **arguments)
     print(Path(args.out, "model.keras"))
@@ -88,8 +92,9 @@ def evaluate(args: Namespace) -> None:
         rows["scored"] = "over tokens: a word counts each time that it occurs"
     for name in report["metrics"]:
         signature = report["signatures"][name]
+        interval = "95%: {:.1f} to {:.1f}".format(*report["intervals"][name])
         rivals = {rival: scores[name] for rival, scores in report["baselines"].items() if scores}
-        rows[name] = f"{_beside_baselines(report[name], rivals)}  {signature}"
+        rows[name] = f"{_beside_baselines(report[name], rivals)}  {interval}  {signature}"
         if name == report["leading metric"]:
             for part, scores in report["parts"].items():
                 shown = _beside_baselines(

@@ -18,9 +18,15 @@ def prepare(command: str) -> None:
     from kseq2seq.common.startup import start_tensorflow
 
     keep_freed_memory()
-    start_tensorflow()
-    if command == "train":
+    if command != "train":  # That starts it once it has seen the pairs.
+        start_tensorflow()
+    else:
         # XLA cannot be interrupted while it compiles, and an orderly exit would wait for it. Once
         # there is something to lose, the run holds these signals back until it has been saved.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda number, _: os._exit(128 + number))
+
+
+def use_one_thread_for_each_model() -> None:
+    """A small model's products are too small to share out. This must precede TensorFlow's start."""
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")

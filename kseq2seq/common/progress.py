@@ -26,7 +26,6 @@ class Progress:
 
     def __init__(self, stream: TextIO | None, status: str = "Working") -> None:
         self.status, self._stream = status, stream
-        self.stage = ""  # It goes before the status, if the work has several stages.
         self._terminal = Console(file=stream) if stream and stream.isatty() else None
         self._started = self._spoken_at = time.monotonic()
         self._lock, self._ended = threading.Lock(), threading.Event()
@@ -56,8 +55,7 @@ class Progress:
         interval = _SECONDS_ON_A_TERMINAL if self._terminal else _SECONDS_IN_A_LOG
         while not self._ended.wait(self._spoken_at + interval - time.monotonic()):
             if time.monotonic() >= self._spoken_at + interval:
-                status = f"{self.stage}. {self.status}" if self.stage else self.status
-                line = f"{status} ({duration(self.seconds)} so far)"
+                line = f"{self.status} ({duration(self.seconds)} so far)"
                 if self._terminal:  # A line that wrapped could not be overwritten.
                     self._write(set_cell_size(line, self._terminal.width - 1).rstrip(), end="\r")
                 else:

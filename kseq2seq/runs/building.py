@@ -46,9 +46,9 @@ def another_model(model: Seq2Seq, kind: type[Seq2Seq], plan: Plan) -> Seq2Seq:
     return kind.from_config(model.get_config() | {"seed": plan.settings.seed})
 
 
-def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
-    """A model for the other direction. It starts with this one's token vectors."""
-    keras.utils.set_random_seed(seed)
+def reverse_model(model: Seq2Seq, swapped: Plan) -> Seq2Seq:
+    """A model for the other direction. For sentences, it starts with this one's embeddings."""
+    keras.utils.set_random_seed(swapped.settings.seed)
     config: dict[str, Any] = model.get_config() | {
         "observed": None,
         "frozen": [],
@@ -59,11 +59,12 @@ def reverse_model(model: Seq2Seq, swapped: Corpus, seed: int) -> Seq2Seq:
     if target:  # Otherwise one tokenizer serves both sides.
         config |= {"source_tokenizer": target, "target_tokenizer": source}
     if model.placeholders:
-        passed = _placeholders(swapped, model.target_tokenizer, model.source_tokenizer)
+        passed = _placeholders(swapped.sample, model.target_tokenizer, model.source_tokenizer)
         config["placeholders"] = passed.get_config()
     reverse = Seq2Seq.from_config(config)
-    reverse.source_embedding.set_weights(model.target_embedding.get_weights())
-    reverse.target_embedding.set_weights(model.source_embedding.get_weights())
+    if not swapped.has_words:
+        reverse.source_embedding.set_weights(model.target_embedding.get_weights())
+        reverse.target_embedding.set_weights(model.source_embedding.get_weights())
     return reverse
 
 

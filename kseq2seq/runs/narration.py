@@ -46,6 +46,8 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
         for source, target in islice(extra, 1):
             progress.say(f"One extra pair is {source!r:.70} → {target!r:.70}.")
     progress.say(f"The preset is {plan.preset}{plan.reason}.")
+    if plan.settings.pretrained and not model.statistics.is_from_wikipron:
+        progress.say("It starts from a model of 280 languages' pronunciation; see --no-pretrained.")
     progress.say(
         f"The model has {model.count_params():,} weights and {' and '.join(sizes)} tokens. "
         f"It trains on {device}."
@@ -54,8 +56,10 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
 
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
-    steps = plan.settings.steps_per_epoch
-    length = f"{plan.settings.epochs} epochs" + (f" of {steps:,} steps" if steps else "")
+    epochs, steps = plan.settings.epochs, plan.settings.steps_per_epoch
+    length = f"{epochs} epoch{'s' if epochs > 1 else ''}" + (
+        f" of {steps:,} steps" if steps else ""
+    )
     progress.say(
         f"Training on {plan.count_trained_on():,} pairs for {length}, and validating on "
         f"{len(plan.valid.filled()):,}{', which are split off' if is_split_off else ''}."
@@ -118,16 +122,18 @@ def say_result(
 
     `outputs` are the model's own for the validation sources, if they are at hand.
     """
-    progress.status, progress.stage = "Scoring the baselines", ""
+    progress.status = "Scoring the baselines"
     name, sources, options = plan.metric, plan.valid.references().sources, model.options({})
     if outputs is None or model.tuning.takes_proposals or any(model.has_trained_on(sources)):
         outputs = model.translate(sources, verbose=False)
     who = f"the {len(model.members)} models have" if model.members[1:] else "the model has"
-    score = plan.scorers[name](*baselines.counted(outputs, plan.valid)).score
+    result = plan.scorers[name](*baselines.counted(outputs, plan.valid))
+    low, high = result.interval
     unit = " over tokens" if baselines.is_running_text(plan.valid) else ""
     progress.say(
         f"With a beam of {options.beam_size} and a length penalty of {options.length_penalty:g}, "
-        f"{who} a {name} of {score:.2f}{unit}. All that took {duration(progress.seconds)}."
+        f"{who} a {name} of {result.score:.2f}{unit} (95% interval {low:.1f} to {high:.1f}). "
+        f"All that took {duration(progress.seconds)}."
     )
     found = baselines.judge(outputs, plan.valid, model, plan.scorers, name)
     for rival, own in found.baselines.items():
@@ -146,16 +152,17 @@ def say_result(
 class Narrator(keras.callbacks.Callback):
     """Reports each epoch, estimates the time that is left, and shows some validation outputs."""
 
-    def __init__(self, progress: Progress, valid: Corpus) -> None:
+    def __init__(self, progress: Progress, valid: Corpus, stage: str) -> None:
+        """`stage` begins each line, if the run has several."""
         super().__init__()
-        self._progress = progress
+        self._progress, self._stage = progress, stage
         self._samples = valid[:: max(1, len(valid) // _SAMPLES)][:_SAMPLES]
         self._shown_at, self._has_estimated = -_SECONDS_BETWEEN_SAMPLES * 1.0, False
         self._timed_from: tuple[float, int] | None = None
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._progress.status = "Preparing the training step"
-        if self.model.jit_compile:
+        if self.model.jit_compile and not self.model.train_function.precompiled:
             self._progress.say(
                 "Compiling the training step with XLA, which this run's length repays."
             )
@@ -176,9 +183,9 @@ class Narrator(keras.callbacks.Callback):
             status += f", about {left} left"
             if not self._has_estimated:
                 self._has_estimated = True
-                what = "this stage" if self._progress.stage else "the run"
+                what = self._stage.rstrip(". ").lower() if self._stage else "the run"
                 self._progress.say(f"At this pace, {what} will take about {left} more.")
-        self._progress.status = status
+        self._progress.status = self._stage + status
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._progress.status = f"Validating epoch {self._epoch + 1}"
@@ -187,7 +194,7 @@ class Narrator(keras.callbacks.Callback):
         names = [name for name in logs if name == "loss" or name.startswith("val_")]
         scores = ", ".join(f"{name} {logs[name]:.{3 if 'loss' in name else 2}f}" for name in names)
         progress, is_last = self._progress, epoch + 1 == self.params["epochs"]
-        progress.say(f"Epoch {epoch + 1}/{self.params['epochs']}: {scores}")
+        progress.say(f"{self._stage}Epoch {epoch + 1}/{self.params['epochs']}: {scores}")
         is_due = is_last or progress.seconds - self._shown_at >= _SECONDS_BETWEEN_SAMPLES
         can_show = self._samples and math.isfinite(logs["val_loss"])
         if is_due and can_show and not self.model.stop_training:

@@ -90,6 +90,12 @@ class Plan(NamedTuple):
         parts = [part for part, _ in parts_of(self.train)]
         return sum(count(part) if isinstance(part, Corpus) else len(part) for part in parts)
 
+    def swapped(self) -> "Plan":
+        """The plan for the other direction."""
+        train, valid, sample = self.train.swap(), self.valid.swap(), self.sample.swap()
+        source, target = self.tokenizers
+        return self._replace(train=train, valid=valid, sample=sample, tokenizers=(target, source))
+
     def changed(self, **settings: Any) -> "Plan":
         """The plan with other values of some settings."""
         return self._replace(settings=replace(self.settings, **settings))

@@ -1,5 +1,7 @@
 """The `Checkpoint` of one stage of `train`, which also records its settings and its curves."""
 
+import threading
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -13,6 +15,9 @@ from kseq2seq.folder import RunFolder
 from kseq2seq.runs.planning import Plan
 from kseq2seq.runs.settings import MODEL_SETTINGS
 from kseq2seq.training.checkpoint import Checkpoint
+
+_SECONDS_BETWEEN_PLOTS = 30
+_PLOTTING = threading.Lock()  # Matplotlib draws in only one thread at a time.
 
 
 class StageCheckpoint(Checkpoint):
@@ -51,7 +56,8 @@ class StageCheckpoint(Checkpoint):
             "valid_reading": plan.valid.reading if has_own_valid else None,
         }
         self.files = folder.files_of_train() + ([] if has_own_valid else [folder.valid])
-        self._keep_inputs = keep_inputs
+        self._keep_inputs, self._drawn_at = keep_inputs, time.monotonic()
+        self.has_begun = threading.Event()  # It is set once the folder is known to be this run's.
         self._model_file, self._keeps_last = folder.first_model, plan.settings.keep_last
 
         # These join the run's identity. It may resume on another machine, so they hold neither
@@ -68,10 +74,14 @@ class StageCheckpoint(Checkpoint):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
-        if self.state.history and self.model.replicas.is_chief:
-            figure = plots.history(self.whole_history(), best_epoch=self.state.best_epoch)
-            with replacing(self.folder.curves) as scratch:
+        # Drawing takes as long as a short epoch does.
+        is_last = epoch + 1 == self.params["epochs"] or self.model.stop_training
+        is_due = is_last or time.monotonic() > self._drawn_at + _SECONDS_BETWEEN_PLOTS
+        if is_due and self.state.history and self.model.replicas.is_chief:
+            with _PLOTTING, replacing(self.folder.curves) as scratch:
+                figure = plots.history(self.whole_history(), best_epoch=self.state.best_epoch)
                 figure.savefig(scratch, dpi=100)
+            self._drawn_at = time.monotonic()
 
     def _write_inputs(self) -> None:
         valid = self.folder.valid
@@ -84,3 +94,4 @@ class StageCheckpoint(Checkpoint):
             super()._write_inputs()
             self._keep_inputs()
         write_json(self.folder.settings, self._record)
+        self.has_begun.set()

@@ -65,7 +65,7 @@ def new_run(request: Request, subwords: Any = SubwordTokenizer.train) -> tuple[P
     """New vocabularies, and an untrained model."""
     pairs, valid, preset, given, text_lines, _ = request
     planned = plan(pairs, preset, valid, given, text_lines=text_lines, subwords=subwords)
-    if planned.settings.minutes and "epochs" not in given:
+    if planned.settings.minutes and not ("epochs" in given or planned.settings.pretrained):
         planned = sized_for_budget(planned, given, back_translates=text_lines > 0)
     keras.utils.set_random_seed(planned.settings.seed)
     return planned, new_model(planned)
@@ -79,6 +79,7 @@ def fine_tuned_run(request: Request, base: Path, adds_tokens: bool = True) -> tu
     if given["models"] != 1 + len(others):
         raise ValueError(f"`models` does not apply: `init_from` has {1 + len(others)}.")
     preset = _preset_of(model, base) if request.preset == "auto" else request.preset
+    given["pretrained"] = preset == "g2p" and model.statistics.is_from_wikipron  # Its schedule.
     planned = _plan_for(model, request._replace(given=given, preset=preset))
     if request.preset == "auto":
         planned = planned._replace(reason=", as in the run that it starts from")
@@ -100,7 +101,10 @@ def resumed_run(
     stored = {f.name: stopped.settings.get(f.name, f.default) for f in fields(Settings)}
     del stored["precision"]
     # The checkpoint has only the end of the vectors' name, and a later stage may need to load them.
-    stored["vectors"] = folder.record().get("vectors") or stored["vectors"]
+    # It has the number of steps in an epoch even if that was not set.
+    stored |= {
+        x: value for x, value in folder.record().items() if x in ("vectors", "steps_per_epoch")
+    }
     preset = stopped.settings["preset"] if request.preset == "auto" else request.preset
     request = request._replace(preset=preset, given=stored | dict(request.given))
     request = request.replaying(read_kept_pairs(folder.replayed))

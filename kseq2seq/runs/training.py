@@ -30,7 +30,7 @@ from kseq2seq.runs.opening import in_folder, load, read_listing, write_listing
 from kseq2seq.runs.planning import Plan, read_if_path, with_extra_pairs
 from kseq2seq.runs.recording import StageCheckpoint
 from kseq2seq.runs.settings import MODEL_SETTINGS, Given, checked_settings
-from kseq2seq.runs.stages import Stages, prepare, stage_names
+from kseq2seq.runs.stages import Job, Stages, prepare, stage_names
 from kseq2seq.runs.target_text import read_target_text, target_text_of
 from kseq2seq.training.run_state import stopped_run
 
@@ -106,17 +106,16 @@ def train(
         named = languages or pairs.reading.get("languages")
         first.translator = replace(first.translator, own_tuning=tuning).in_languages(named)
         narration.say_model(progress, plan, first)
-        vocabularies = keras.saving.serialize_keras_object(first) | {"compile_config": None}
         text = target_text_of(lines, plan) if lines else None
         back_translates = _can_back_translate(plan, first, bool(text))
         budget, is_chief = Budget(plan, back_translates, began), first.replicas.is_chief
-        prepare(plan, first, progress, needs_vectors=not stopped)
+        prepare(plan, first, progress, is_new=not (stopped or base))
+        vocabularies = keras.saving.serialize_keras_object(first) | {"compile_config": None}
         if plan.settings.minutes and not stopped:
             progress.status = "Timing some steps"
             plan = budget.timed(plan, first, 1, may_add_models="models" not in given and not base)
         ended = folder.finished_stages() if stopped else {}
         ended = {name: ended.get(name, False) for name in stage_names(plan, back_translates)}
-        stages = Stages(folder, ended, progress, bool(verbose), every_minutes, budget, is_chief)
 
         def keep_inputs() -> None:
             write_json_lines(folder.given_valid if own_valid else folder.valid, plan.valid)
@@ -125,27 +124,26 @@ def train(
             if base and not stopped:
                 _keep_of_base(RunFolder(base), folder, plan, request.replayed, pairs)
 
-        # 2. Train it.
-        with stages.stage("model-1", "a model of the pairs alone" if text else "the first model"):
-            if count := len(request.replayed):
-                progress.say(f"The {count:,} other pairs of {base} are trained on again.")
-            narration.say_schedule(progress, plan, is_split_off=not request.valid)
-            checkpoint = StageCheckpoint(
-                folder, plan, every_minutes, base, bool(own_valid), lines, keep_inputs
-            )
-            stages.fit(plan, first, checkpoint)
-        narration.say_best_epoch(progress, checkpoint, plan)
-        plan = plan.changed(steps_per_epoch=checkpoint.params["steps"])  # As a resumed run has it.
-        if stopped:
-            budget.restart()
+        # 2. Train it, and any further models.
+        if count := len(request.replayed):
+            progress.say(f"The {count:,} other pairs of {base} are trained on again.")
+        narration.say_schedule(
+            progress, plan, is_split_off=not (own_valid or base and request.valid)
+        )
+        job = Job(
+            "model-1", "a model of the pairs alone" if text else "the first model", plan, first
+        )
+        checkpoint = StageCheckpoint(
+            folder, plan, every_minutes, base, bool(own_valid), lines, keep_inputs
+        )
+        stages = Stages(folder, ended, progress, bool(verbose), budget, job, checkpoint)
+        models = stages.trained_models(text.entries if text and back_translates else [], base)
 
-        # 3. Train any further models, and finish.
+        # 3. Finish.
         if ended["search"]:
             model, outputs = load(out), None
             model.history = first.history
         else:
-            entries = text.entries if text and back_translates else []
-            models = stages.further_models(plan, first, entries) if stages.are_several else [first]
             with stages.stage("search", "choosing the search's settings"):
                 kept = read_listing(folder.stage("start"))
                 model, outputs = Finisher(plan, progress).finished(models, first, text, kept)

@@ -18,6 +18,7 @@ from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import local_path, replacing
 from kseq2seq.documents.corpus import write_json_lines
 from kseq2seq.folder import RunFolder, stored_config
+from kseq2seq.training.signals import DeferredSignals
 from kseq2seq.training.validation import MetricCallback, is_finite
 
 _MODES = {"min": "loss|perplexity|error", "max": "bleu|chrf|accuracy|f1"}
@@ -91,6 +92,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
         self.is_stage = False  # Whether `train` goes on with other stages afterwards.
+        self.signals: DeferredSignals | None = None  # Those of stages that train side by side.
         self._model_file, self._keeps_last = folder.model, False
 
     def choose_monitor(

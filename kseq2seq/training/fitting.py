@@ -30,7 +30,7 @@ from kseq2seq.training.plan import FitPlan
 from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.scheduled_sampling import ScheduledSampling
-from kseq2seq.training.step_function import StepFunction
+from kseq2seq.training.step_function import SharedSteps, StepFunction
 from kseq2seq.translator.notices import unwritable_notice
 from kseq2seq.translator.statistics import Statistics
 from kseq2seq.translator.translator import Translator
@@ -49,6 +49,7 @@ class Trainable(TextModel):
     precision: str | None = None
     scheduled_sampling: ScheduledSampling | None = None
     candidate_sampler: CandidateSampler | None = None
+    shared_steps: SharedSteps | None = None
     chooses_xla = False
     jit_compile: Any
     train_function: Any
@@ -217,6 +218,7 @@ class Trainable(TextModel):
         callbacks = compose(callbacks, self)
         if validation_split:
             x, validation_data = _split(x, validation_split, validation_data, callbacks)
+        epochs = checks.integer("epochs", epochs, 0)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
         validation = self._validation_batches(
@@ -224,7 +226,7 @@ class Trainable(TextModel):
         )
         statistics, pairs = self.statistics, self.translator.pairs[0]
         if isinstance(x, Pairs):
-            training: Any = self._corpus_batches(x, batch_size)
+            training: Any = self._corpus_batches(x, batch_size, epochs * (steps_per_epoch or 0))
             with outside_strategy():
                 statistics, pairs = count_corpus(self, x, training), pairs.after(x)
         else:
@@ -237,7 +239,7 @@ class Trainable(TextModel):
             validation=validation,
             batch_size=batch_size or BATCH_SIZE,
             shuffle=shuffle is not False,
-            epochs=checks.integer("epochs", epochs, 0),
+            epochs=epochs,
             initial_epoch=checks.integer("initial_epoch", initial_epoch, 0),
             steps_per_epoch=steps_per_epoch or training.steps,
             validation_steps=validation_steps,
@@ -308,12 +310,12 @@ class Trainable(TextModel):
         """Traces `train_step` once for all shapes. The step hands its own parts to XLA."""
         if force or self.train_function is None:
             self._build_optimizer()
-            self.train_function = StepFunction(self.train_step, self.prepared, self.run_eagerly)
+            self.train_function = StepFunction(self, self.train_step)
 
     def make_test_function(self, force: bool = False) -> None:
         """Without XLA: validation is too short to repay a compilation for each shape."""
         if force or self.test_function is None:
-            self.test_function = StepFunction(self.test_step, self.prepared, self.run_eagerly)
+            self.test_function = StepFunction(self, self.test_step)
 
     def prepared(self, batch: Batch) -> Batch:
         """The batch as the steps get it. A backward model reverses it."""
@@ -340,8 +342,8 @@ class Trainable(TextModel):
             raise ValueError("Every weight is frozen. Set `trainable = True` on some part.")
         self._build_optimizer()
 
-    def _corpus_batches(self, pairs: Pairs, batch_size: int | None) -> Batches:
-        batches = self._feeder.batches(pairs, batch_size, training=True)
+    def _corpus_batches(self, pairs: Pairs, batch_size: int | None, steps: int) -> Batches:
+        batches = self._feeder.batches(pairs, batch_size, training=True, steps=steps)
         if pairs.has_tags and not self.source_tokenizer.has_tags:
             warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
         with outside_strategy():

@@ -29,7 +29,7 @@ class Resumer:
     def __init__(
         self, model: keras.Model, plan: FitPlan, average: WeightAverage, checkpoint: Checkpoint
     ) -> None:
-        self.checkpoint, self.signals = checkpoint, DeferredSignals()
+        self.checkpoint, self.signals = checkpoint, checkpoint.signals or DeferredSignals()
         self._model, self._plan, self._average = model, plan, average
         self._folder, self._epoch_length = checkpoint.folder, plan.steps_per_epoch or 0
         checkpoint.choose_monitor(plan.callbacks, plan.validation is not None, plan.validation_freq)

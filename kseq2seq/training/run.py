@@ -92,6 +92,8 @@ class Run:
         keep_freed_memory()
         if plan.shuffle:
             plan.training.shuffle(model.seed)  # Resuming may just have restored the seed.
+        if model.candidate_sampler:
+            model.candidate_sampler.seed.assign(model.seed ^ 1)
         note_lengths(model, *plan.training.lengths())
         model._initial_epoch = None  # Keras's `BackupAndRestore` sets this when it restores.
         self._hooks.on_train_begin()

@@ -42,6 +42,8 @@ class CandidateSampler:
     def __init__(self, rows: int, vocabulary_size: int) -> None:
         self.rows, self._size = rows, vocabulary_size
         self._weights = tf.Variable(tf.ones([vocabulary_size]), trainable=False)
+        self.seed = tf.Variable(0, trainable=False)  # In a variable, so that twins share a graph.
+        self.variables = [self._weights, self.seed]
 
     def count(self, target_ids: np.ndarray) -> None:
         """Weighs each token by how often it is a target."""

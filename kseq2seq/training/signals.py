@@ -18,15 +18,15 @@ class DeferredSignals:
     received = 0
 
     def __enter__(self) -> "DeferredSignals":
-        is_main = threading.current_thread() is threading.main_thread()  # Others get no signals.
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        self._handlers: dict[int, Any] = {
-            number: signal.signal(number, self._note) for number in numbers
-        }
+        if _is_main_thread():
+            stops = signal.SIGINT, signal.SIGTERM
+            self._handlers: dict[int, Any] = {
+                stop: signal.signal(stop, self._note) for stop in stops
+            }
         return self
 
     def __exit__(self, *_: Any) -> None:
-        for number, handler in self._handlers.items():
+        for number, handler in self._handlers.items() if _is_main_thread() else ():
             signal.signal(number, handler)
 
     def _note(self, number: Any, _: Any) -> None:
@@ -38,7 +38,12 @@ class DeferredSignals:
             self.obey(number)
 
     def obey(self, number: int) -> NoReturn:
-        """Ends the program as this signal would have."""
-        if callable(handler := self._handlers.get(number)):
+        """Ends the program as this signal would have. Another thread ends only itself."""
+        if _is_main_thread() and callable(handler := self._handlers.get(number)):
             handler(number, None)
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+
+def _is_main_thread() -> bool:
+    """Only that one gets signals. Others may share its `DeferredSignals`."""
+    return threading.current_thread() is threading.main_thread()

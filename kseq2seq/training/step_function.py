@@ -1,8 +1,10 @@
-"""`train_step` and `test_step` as graphs: one trace for every shape of batch."""
+"""`train_step` and `test_step` as graphs: one trace for all shapes of batch, and all twins."""
 
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+import keras
 import tensorflow as tf
 
 from kseq2seq.data.batching import Batch, Shape
@@ -10,24 +12,65 @@ from kseq2seq.data.batching import Batch, Shape
 _IDS = tf.TensorSpec([None, None], tf.int32)
 _BATCH = Batch((_IDS, _IDS), _IDS)
 
+Step = Callable[[Batch], Any]
+
+
+class _Trace(NamedTuple):
+    graph: Any
+    variables: list[tf.Variable]
+    precompiled: set[Shape]
+
+
+class SharedSteps:
+    """Lets models that differ only in their variables' values trace and compile a step once.
+
+    A graph reads its variables through handles, which are inputs like any other. So the first
+    model's graph runs for another if it is given that model's handles.
+    """
+
+    def __init__(self) -> None:
+        self._traces: dict[object, _Trace] = {}
+        self._lock = threading.Lock()
+
+    def step_of(self, model: keras.Model, step: Step) -> tuple[Step, set[Shape]]:
+        """The model's step as a graph, and the shapes that XLA has compiled that for."""
+        own = [v.value for v in (*model.variables, *model.optimizer.variables)]
+        own += [v.value for v in model.metrics_variables]
+        own += model.candidate_sampler.variables if model.candidate_sampler else []
+        key = step.__name__, model.jit_compile, tuple(tuple(variable.shape) for variable in own)
+        with self._lock:
+            if key not in self._traces:
+                graph = tf.function(step, [_BATCH]).get_concrete_function()
+                self._traces[key] = _Trace(graph, own, set())
+        graph, theirs, precompiled = self._traces[key]
+        handles = {id(their.handle): mine.handle for their, mine in zip(theirs, own, strict=True)}
+        captures = [handles[id(x)] if x.dtype == tf.resource else x for x in graph.captured_inputs]
+        return lambda batch: graph.inference_fn.call_with_captures(
+            (batch,), {}, captures
+        ), precompiled
+
 
 class StepFunction:
     """Runs a step on an iterator's next batch, as Keras expects of a `train_function`.
 
     Attributes:
+        graph: The step, as a function of a batch.
         precompiled: The shapes that XLA has compiled ahead of their batches.
     """
 
-    def __init__(
-        self, step: Callable[[Any], Any], prepared: Callable[[Batch], Batch], run_eagerly: bool
-    ) -> None:
-        self._prepared = prepared
-        self.step: Any = step if run_eagerly else tf.function(step, [_BATCH])
-        self.precompiled: set[Shape] = set()
+    def __init__(self, model: keras.Model, step: Step) -> None:
+        self._prepared, self.precompiled = model.prepared, set[Shape]()
+        self.graph: Any = step if model.run_eagerly else tf.function(step, [_BATCH])
+        if model.shared_steps:
+            self.graph, self.precompiled = model.shared_steps.step_of(model, step)
+
+    def trace(self) -> Step:
+        """The graph, traced now if it was not yet."""
+        return getattr(self.graph, "get_concrete_function", lambda: self.graph)()
 
     def __call__(self, iterator: Iterator[Any]) -> Any:
         ids = [tf.cast(x, tf.int32) for x in tf.nest.flatten(next(iterator)) if x is not None]
-        return self.step(self._prepared(tf.nest.pack_sequence_as(_BATCH, ids)))
+        return self.graph(self._prepared(tf.nest.pack_sequence_as(_BATCH, ids)))
 
 
 def with_xla(function: Callable[..., Any], is_on: bool) -> Callable[..., Any]:
