@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.data.kinds import are_spaced_phonemes, is_unspaced, shares_stems
+from kseq2seq.data.kinds import are_spaced_phonemes, are_words_and_sounds, is_unspaced, shares_stems
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
 from kseq2seq.documents.corpus import Corpus
+from kseq2seq.runs import pronunciation
 from kseq2seq.runs.settings import Given, Settings, Value
 from kseq2seq.text.placeholders import Names
 from kseq2seq.translator.baselines import leading_metric
@@ -26,6 +28,13 @@ SMALL_CORPUS = 10_000
 """With fewer pairs than this, a model that is wider than the preset's scores no better."""
 
 Chosen = dict[str, Value]
+
+_MOST_WORDS_TO_PRETRAIN = 30_000
+_PRETRAINED_PARTS: Chosen = {
+    **{"cell": "lstm", "decoder_layers": 1, "bidirectional": True, "reverse_source": False},
+    **{"attention": "monotonic", "copy": False, "vectors": None, "made_up": 0.0},
+    **{"source_tokenizer": "character", "normalization": "NFD"},
+}
 
 
 def resolve(
@@ -45,6 +54,8 @@ def resolve(
         "sampled_softmax": 1_000,
         "backward_share": 0.5,
     }
+    if preset != "g2p":
+        checks.reject_if_on("it needs the preset g2p.", pretrained=given.get("pretrained"))
     chosen = usual | PRESETS[preset](corpus, size, given)
     is_mostly_text = size < SMALL_CORPUS and size <= text_lines
     if is_mostly_text and preset.startswith("translation") and not given.get("vectors"):
@@ -178,7 +189,11 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
 
 def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Pronunciation. A small dictionary needs monotonic attention and strong regularisation."""
-    if size < 3_000:
+    if _starts_pretrained(corpus, size, given):
+        by_size = pronunciation.header()["shape"] | {"pretrained": True, "attention": "monotonic"}
+        by_size |= {"dropout": 0.25, "learning_rate": 2e-3, "batch_size": 32}
+        by_size["epochs"] = _epochs(size, 18, at=800, power=0.35)
+    elif size < 3_000:
         by_size = _shape(96, 96, dropout=0.45) | {"batch_size": 32, "weight_decay": 0.3}
         by_size |= {"attention": "monotonic", "learning_rate": 6e-3}
         by_size["epochs"] = _epochs(size, 80, at=800, most=400)
@@ -195,6 +210,18 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
         "target_tokenizer": "word" if are_spaced_phonemes(corpus) else "character",
         "normalization": "NFD",
     }
+
+
+def _starts_pretrained(corpus: Corpus, size: int, given: Given) -> bool:
+    """By default it does for IPA, unless the dictionary is large or the user shapes the model."""
+    fixed = pronunciation.header()["shape"] | _PRETRAINED_PARTS
+    conflicts = {name: given[name] for name in fixed if given.get(name, fixed[name]) != fixed[name]}
+    if given.get("pretrained"):
+        checks.reject_if_given("the pretrained model has fixed it.", **conflicts)
+    if "pretrained" in given or conflicts:
+        return bool(given.get("pretrained"))
+    is_ipa = are_spaced_phonemes(corpus) and pronunciation.share_of_known_phones(corpus) > 0.9
+    return is_ipa and are_words_and_sounds(corpus) and size < _MOST_WORDS_TO_PRETRAIN
 
 
 def _dialogue(corpus: Corpus, size: int, given: Given) -> Chosen:
@@ -244,9 +271,10 @@ def _with_epochs_regrouped(settings: Settings, batches: float) -> Settings:
         epochs = math.ceil(settings.epochs * batches / settings.steps_per_epoch)
         return replace(settings, epochs=epochs)
     # With so many passes, validating after each would take most of the time.
-    if settings.epochs > 3 * USUAL_EPOCHS:
+    if settings.epochs > 3 * USUAL_EPOCHS or settings.pretrained:
         steps = settings.epochs * math.ceil(batches)
-        return replace(settings, epochs=USUAL_EPOCHS, steps_per_epoch=steps // USUAL_EPOCHS)
+        epochs = min(USUAL_EPOCHS, math.ceil(steps / 250)) if settings.pretrained else USUAL_EPOCHS
+        return replace(settings, epochs=epochs, steps_per_epoch=steps // epochs)
     return settings
 
 

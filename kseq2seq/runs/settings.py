@@ -78,6 +78,7 @@ class Settings(_TrainingSettings):
     vectors: str | None = flag(
         None, str, "start the token vectors from a Hugging Face model, its folder, or a text file"
     )
+    pretrained: bool = flag(False, bool, "start from the package's model of pronunciation")
     dropout: float = flag(0.3, float, "the dropout rate")
     subword_dropout: float = flag(0.0, float, "how often training cuts a source's subwords")
     swapped: float = flag(0.0, float, "the share of pairs that train from target to source")

@@ -25,6 +25,9 @@ class Statistics:
     habits: Habits | None = None
     shortlist: Shortlist | None = None
 
+    is_from_wikipron: bool = False
+    """Whether the weights began as the pretrained ones, whose notice then goes into each export."""
+
     paragraph_share: float | None = None
     """What format 2 held in place of habits: the share of the sources that were paragraphs."""
 
@@ -41,6 +44,7 @@ class Statistics:
         return {
             "habits": self.habits and asdict(self.habits),
             "shortlist": self.shortlist and self.shortlist.get_config(),
+            "is_from_wikipron": self.is_from_wikipron,
             "paragraph_share": self.paragraph_share,
         }
 
@@ -51,6 +55,7 @@ class Statistics:
         return cls(
             Habits.from_config(config["habits"]) if config.get("habits") else None,
             Shortlist.from_config(config["shortlist"]) if config.get("shortlist") else None,
+            config.get("is_from_wikipron", False),
             config.get("paragraph_share"),
             frozenset(hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)),
         )
