@@ -44,8 +44,12 @@ def open_catalogue(file: TextFile) -> Table:
             "`msgcat --to-code=UTF-8`, and mend any mistake that this reports."
         ) from None
     notes = untranslated_note(file, sum(not e.obsolete for e in catalogue) - len(translated))
-    names = ["msgid", "msgstr"]
-    return Table(file.name, "gettext", "gettext", rows.__iter__, names, [0, 1], notes=notes)
+    header = catalogue.metadata
+    return Table(file.name, "gettext", "gettext", rows.__iter__, ["msgid", "msgstr"])._replace(
+        sides=[0, 1],
+        languages=[header.get("X-Source-Language") or "en", header.get("Language", "")],
+        notes=notes,
+    )
 
 
 def _for_polib(line: str, encoding: str) -> str:

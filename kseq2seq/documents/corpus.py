@@ -57,7 +57,8 @@ class Corpus:
         reading: How the pairs were read, as a dictionary that JSON can hold: `files`, `format`,
             `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding`, `swapped`
             and, with tags, `features`. `read_table` finds a column of UniMorph's tags by default.
-            A corpus that was made in memory has only `swapped`.
+            TMX, XLIFF and gettext add their two `languages`. A corpus that was made in memory has
+            only `swapped`.
         notes: Sentences that say what the reader chose where the file was ambiguous.
     """
 
@@ -124,7 +125,7 @@ class Corpus:
             new + tab + tags for new, (_, tab, tags) in zip(self.targets, parts, strict=True)
         ]
         swapped = self._with_pairs(sources, [text for text, _, _ in parts], self.lines)
-        swapped.reading["swapped"] = not self.reading["swapped"]
+        swapped.reading = swapped_reading(self.reading)
         return swapped
 
     def select(self, indices: Iterable[int]) -> "Corpus":
@@ -203,6 +204,12 @@ class Corpus:
         if isinstance(size, Integral):
             return checks.integer(name, size, 0)
         return max(round(checks.fraction(name, size) * len(self)), int(size > 0))
+
+
+def swapped_reading(reading: dict[str, Any]) -> dict[str, Any]:
+    """The `reading` of the same pairs, from target to source."""
+    languages = {"languages": reading["languages"][::-1]} if "languages" in reading else {}
+    return reading | languages | {"swapped": not reading["swapped"]}
 
 
 def text_of(source: str) -> str:

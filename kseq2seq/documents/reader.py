@@ -38,6 +38,8 @@ class Table(NamedTuple):
     """False if only the order of named columns says which of them is the source."""
     hidden: Sequence[int] = ()
     """The columns that a spreadsheet program does not show."""
+    languages: Sequence[str] = ()
+    """The columns' language codes, if the format tells them. An unknown one is blank."""
     delimiter: str | None = None
     quoting: bool = False
     notes: tuple[str, ...] = ()

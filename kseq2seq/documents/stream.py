@@ -8,7 +8,7 @@ from typing import Any
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.documents.corpus import Corpus, gather
+from kseq2seq.documents.corpus import Corpus, gather, swapped_reading
 from kseq2seq.documents.files import is_pipe, name_of
 from kseq2seq.documents.lines import open_parallel
 from kseq2seq.documents.reader import Reader
@@ -58,7 +58,7 @@ class Stream:
     def swap(self) -> "Stream":
         """The same pairs, from target to source."""
         swapped = self._with_each_chunk(Corpus.swap)
-        swapped.reading["swapped"] = not self.reading["swapped"]
+        swapped.reading = swapped_reading(self.reading)
         return swapped
 
     def without(self, held_out: Corpus) -> "Stream":

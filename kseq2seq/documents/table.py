@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice, product
 from statistics import mode
@@ -119,6 +120,8 @@ def open_table(
         "encoding": encoding,
         "swapped": False,
     }
+    with suppress(ValueError, IndexError):  # Most formats name no languages.
+        reading["languages"] = checks.languages([table.languages[index] for index in sides])
     # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
     check_width = bool(table.delimiter) or columns is None
     pairs = partial(_pairs, table, chosen, top[:SAMPLE_SIZE], check_width)

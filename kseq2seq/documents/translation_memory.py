@@ -70,6 +70,7 @@ def open_xml(file: TextFile) -> Table:
     return Table(file.name, last.format, last.format.upper(), rows, list(columns))._replace(
         sides=sides if len(sides) == 2 else None,
         is_direction_known=any(name[:2] == source[:2] for name in names),
+        languages=["" if name in ("source", "target") else name for name in columns],
         notes=notes,
     )
 

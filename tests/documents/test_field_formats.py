@@ -93,6 +93,32 @@ def test_the_content_tells_the_format_where_the_name_does_not(write, name):
     assert ks.read_table(write("pairs", path.read_bytes())) == ks.read_table(path)
 
 
+@pytest.mark.parametrize("read", [ks.read_table, ks.stream_table])
+@pytest.mark.parametrize(
+    ("name", "target"), [("catalogue.po", "de"), ("units.xlf", "de"), ("two_variants.tmx", "fr")]
+)
+def test_a_translators_file_names_its_languages(read, name, target):
+    pairs = read(INPUTS / name)
+    assert pairs.swap().reading["languages"] == [target, "en"]
+    assert pairs.reading["languages"] == ["en", target]
+    assert read(INPUTS / name, columns=(1, 0)).reading["languages"] == [target, "en"]
+
+
+@pytest.mark.parametrize(
+    ("header", "languages"),
+    [
+        (r"Language: pt_BR\nX-Source-Language: ko\n", ["ko", "pt_BR"]),
+        (r"Language: \n", None),
+        (r"Language: Brazilian Portuguese\n", None),
+    ],
+)
+def test_languages_are_kept_only_if_both_are_codes(write, header, languages):
+    path = write("a.po", f'msgid ""\nmsgstr "{header}"\n\nmsgid "a"\nmsgstr "b"\n')
+    assert ks.read_table(path).reading.get("languages") == languages
+    unnamed = (INPUTS / "units.xlf").read_text("utf-8").replace(' target-language="de"', "")
+    assert "languages" not in ks.read_table(write("a.xlf", unnamed)).reading
+
+
 def test_anki_names_its_separator_and_its_columns(write):
     top = "#separator:Semicolon\n#html:true\n#guid column:1\n#columns:Id;Front;Back\n"
     path = write("a.txt", top + 'x1;"salt &amp; oil[sound:a.mp3]";<b>S</b>alz<br>Öl\n')
