@@ -19,6 +19,11 @@ def correct(args: Namespace) -> None:
             "the folder that holds model.keras."
         )
     has_tags = "tags" in first_config(folder.model)["source_tokenizer"]["config"]
+    for note in pairs.notes:
+        warnings.warn(note, stacklevel=2)
+    if not pairs:
+        print(f"Added nothing to {folder.corrections}, since no row is approved yet.")
+        return
     check_tags(pairs, has_tags)
     for line, (source, target) in zip(pairs.lines, pairs, strict=True):
         if not ((text_of(source) if has_tags else source).strip() and target.strip()):
@@ -32,6 +37,4 @@ def correct(args: Namespace) -> None:
             f"pairs. Add or drop --swap. If they are meant so, edit {folder.corrections}."
         )
     add_corrections(folder.corrections, pairs, has_tags)
-    for note in pairs.notes:
-        warnings.warn(note, stacklevel=2)
     print(f"Added {len(pairs):,} to {folder.corrections}, beginning with {first}.")

@@ -27,7 +27,7 @@ def open_anki(file: TextFile, quoting: bool | None) -> Table:
     has_html = settings.get("html", "").startswith("true")
 
     def rows() -> Iterator[Row]:
-        for line, cells in table.rows():
+        for line, cells, *_ in table.rows():
             if line > len(top):
                 yield Row(line, [_without_html(cell) for cell in cells] if has_html else cells)
 

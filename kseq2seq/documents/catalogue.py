@@ -3,12 +3,14 @@
 import codecs
 import gettext
 import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import polib
 
 from kseq2seq.documents.files import TextFile
 from kseq2seq.documents.reader import Row, Table
-from kseq2seq.documents.translation_memory import untranslated_note
 
 # An escaped backslash is matched too, so that it does not begin an escape of its own.
 _ESCAPES = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|a))+|\\\\")
@@ -21,35 +23,51 @@ def is_catalogue(file: TextFile) -> bool:
 
 
 def open_catalogue(file: TextFile) -> Table:
-    """A row for each translated message, and a further one for its plural."""
-    lines = list(file.lines())
-    rows: list[Row] = []
+    """A row for each message, and further ones for its plural. An unfinished message is marked."""
+    lines = [line.strip() for line in file.lines()]
     try:
-        text = "".join(_for_polib(line.strip(), file.encoding) + "\n" for line in lines)
+        text = "".join(_for_polib(line, file.encoding) + "\n" for line in lines)
         catalogue = polib.pofile(text, encoding="utf-8")
-        translated = catalogue.translated_entries()
-        rule = re.search("plural *=([^;]+)", catalogue.metadata.get("Plural-Forms", ""))
-        for entry in translated:
-            pairs = [(entry.msgid, entry.msgstr)]
-            if forms := entry.msgstr_plural:
-                # The catalogue's rule says which form goes with a count. We count 1 and 3,
-                # because some languages have a special form for 2.
-                form_of = gettext.c2py(rule[1].strip() if rule else "n != 1")
-                counts = {1: entry.msgid, 3: entry.msgid_plural}
-                pairs = [(source, forms.get(form_of(n), "")) for n, source in counts.items()]
-            rows += [Row(max(entry.linenum, 1), [s.strip(), t.strip()]) for s, t in pairs]
+        header = catalogue.metadata
+        rule = header.get("Plural-Forms", "")
+        rows = [row for entry in catalogue if not entry.obsolete for row in _rows(entry, rule)]
     except (OSError, ValueError) as error:
         raise ValueError(
             f"{file.name} cannot be read as a gettext catalogue: {error}. Rewrite it with "
             "`msgcat --to-code=UTF-8`, and mend any mistake that this reports."
         ) from None
-    notes = untranslated_note(file, sum(not e.obsolete for e in catalogue) - len(translated))
-    header = catalogue.metadata
     return Table(file.name, "gettext", "gettext", rows.__iter__, ["msgid", "msgstr"])._replace(
         sides=[0, 1],
         languages=[header.get("X-Source-Language") or "en", header.get("Language", "")],
-        notes=notes,
     )
+
+
+def _rows(entry: polib.POEntry, rule: str) -> Iterator[Row]:
+    """The pairs of a finished entry, or the forms that an unfinished one needs."""
+    is_marked, targets = not entry.translated(), entry.msgstr_plural or {None: entry.msgstr}
+    sources: list[tuple[Any, str]] = [(None, entry.msgid)]
+    if entry.msgstr_plural:
+        count, singular, plural = _plural_forms(rule)
+        sources = [(singular, entry.msgid), (plural, entry.msgid_plural)]
+        if is_marked:  # Where one form serves every count, it is made from the plural.
+            forms = sorted({*targets, *range(count)})
+            sources = [(form, dict(sources).get(form, entry.msgid_plural)) for form in forms]
+    for form, source in sources:
+        target = targets.get(form, "")
+        if not is_marked or entry.fuzzy or not target:
+            yield Row(max(entry.linenum, 1), [source.strip(), target.strip()], is_marked)
+
+
+@cache
+def _plural_forms(rule: str) -> tuple[int, int, int]:
+    """How many forms the catalogue's rule asks for, and which are the singular and the plural.
+
+    Those are the forms for 1 and for 3, because some languages have a special one for 2.
+    """
+    count, formula = re.search(r"nplurals *= *(\d+)", rule), re.search("plural *=([^;]+)", rule)
+    # A template has the words INTEGER and EXPRESSION where its rule will be.
+    form_of = gettext.c2py(formula[1].strip() if count and formula else "n != 1")
+    return int(count[1]) if count else 0, form_of(1), form_of(3)
 
 
 def _for_polib(line: str, encoding: str) -> str:

@@ -20,7 +20,7 @@ _CORRECTION_NAMES = re.compile(
 )
 _NOTE_NAMES = re.compile(
     rf"(\w+[ _.-])?({ID_NAMES}|note|comment|remark|context|definition|description|example|"
-    r"attribution|licen[cs]e|status|pos|메모|비고)s?"
+    r"attribution|licen[cs]e|status|machine|pos|메모|비고)s?"
 )
 _ATTRIBUTION = re.compile(r"CC[- ]?(BY|0)|©|https?://")
 _TAG_NAMES = ("tag", "tags", "features", "feats", "msd")
@@ -61,8 +61,7 @@ def choose_columns(
             raise ValueError(f"{name} has {len(found) or 'no'} columns named {wanted!r}. {remedy}")
         return found[0]
 
-    # In the other formats each column has a fixed meaning, so none can be overlooked.
-    is_guessed = columns is None and table.format in ("delimited", "workbook", "json", "jsonl")
+    is_guessed = columns is None and table.is_grid
     tags_remedy = f"Its columns are {listing}. Choose the tags' with `features`."
     tags = [position(wanted, tags_remedy) for wanted in features]
     if is_guessed and not tags and (found := _find_tag_column(keys, sample, table.sides)):

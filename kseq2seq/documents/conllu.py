@@ -7,6 +7,7 @@ from kseq2seq.documents.files import TextFile
 from kseq2seq.documents.reader import Row, Table
 
 _COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_MARK = "Machine="
 _TOKEN = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
 
 
@@ -33,6 +34,7 @@ def open_treebank(file: TextFile) -> Table:
             if cells[0].isdecimal():
                 # `_` stands for no value, except as a word itself and as that word's lemma.
                 kept = 3 if cells[1] == "_" else 2
-                yield Row(number, cells[:kept] + ["" if c == "_" else c for c in cells[kept:]])
+                values = cells[:kept] + ["" if cell == "_" else cell for cell in cells[kept:]]
+                yield Row(number, values, f"|{_MARK}" in f"|{cells[-1]}")
 
     return Table(file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2])

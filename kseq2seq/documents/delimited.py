@@ -32,7 +32,7 @@ def open_delimited(file: TextFile, delimiter: str | None, quoting: bool | None) 
         numbered = enumerate(file.lines(), 1)
         split = (Row(number, line.split(separator)) for number, line in numbered)
         is_at_top = True
-        for line, cells in _csv_rows(file, separator) if is_quoted else split:
+        for line, cells, *_ in _csv_rows(file, separator) if is_quoted else split:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not (len(cells) == 1 and _is_comment(cells[0], is_at_top)):
                 is_at_top = False

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from kseq2seq.documents.files import SAMPLE_SIZE
+from kseq2seq.documents.marks import MARK, is_confidence
 from kseq2seq.documents.reader import Row, Table, column
 from kseq2seq.text.patterns import canonical
 
@@ -63,6 +64,7 @@ def with_header(
         if (
             header
             or named_sides(keys)
+            or _tops_marks(keys, below)
             or len(_usual_names(keys)) >= 2
             or _tops_numbers(keys, below)
         ):
@@ -95,10 +97,12 @@ def is_header_line(line: str) -> bool:
 
 def _below(table: Table, header: Row, drop_repeats: bool = True) -> Table:
     """The rows below the header. Files that were joined repeat it further down."""
+    # `fill` names its column in the first header alone.
+    own = header.cells[:-1] if header.cells[2:][-1:] == [MARK] else header.cells
 
     def rows() -> Iterator[Row]:
         for row in table.rows():
-            if row.line > header.line and not (drop_repeats and row.cells == header.cells):
+            if row.line > header.line and not (drop_repeats and row.cells[: len(own)] == own):
                 yield row
 
     return table._replace(names=header.cells, rows=rows)
@@ -143,11 +147,18 @@ def _tops_numbers(keys: list[str], below: list[Row]) -> bool:
     )
 
 
+def _tops_marks(keys: list[str], below: list[Row]) -> bool:
+    """Whether the row names the column that `fill` adds."""
+    return MARK in keys[2:] and all(
+        map(is_confidence, filter(None, column(below, keys.index(MARK, 2))))
+    )
+
+
 def _cannot_be_pair(keys: list[str], below: list[Row]) -> bool:
     """Whether a row that looks like a header is surely one. `it` and `es` may be two words."""
     if named_sides(keys) or sum(bool(re.search(_LANGUAGES, key)) for key in {*keys}) >= 2:
         return True
-    if len(keys) > 2 and _tops_numbers(keys, below):
+    if len(keys) > 2 and (_tops_numbers(keys, below) or _tops_marks(keys, below)):
         return True
     count = len(_usual_names(keys))
     return count > 2 or (count == 2 and _stands_out(keys, below))

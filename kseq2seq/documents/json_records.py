@@ -12,6 +12,7 @@ from typing import Any
 from kseq2seq.documents.chats import chat_rows, messages_of
 from kseq2seq.documents.files import MAX_LINE_LENGTH, TextFile
 from kseq2seq.documents.header import key_of, named_sides
+from kseq2seq.documents.marks import MARK, is_confidence
 from kseq2seq.documents.reader import Row, Table
 
 MAX_DOCUMENT_LENGTH = 250_000_000
@@ -60,10 +61,11 @@ def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, record in records():
+            is_marked = isinstance(record, dict) and is_confidence(record.get(MARK))
             if isinstance(record, dict):
                 record = [_look_up(record, path) for path in paths]
             cells = ["" if cell is None else cell for cell in record]
-            yield Row(number, [cell.strip() if isinstance(cell, str) else cell for cell in cells])
+            yield Row(number, [c.strip() if isinstance(c, str) else c for c in cells], is_marked)
 
     if not isinstance(first, dict):
         return open_as(layout.format("arrays"), rows)
@@ -167,6 +169,7 @@ def _read_document(file: TextFile) -> Any:
 
 def _key_paths(record: dict[str, Any]) -> list[tuple[str, ...]]:
     """A column for each key of the record, and then for each key of the objects inside it."""
+    record = {k: v for k, v in record.items() if not (k == MARK and (is_confidence(v) or not v))}
     objects = {key: value for key, value in record.items() if isinstance(value, dict)}
     inner = [(key, inner_key) for key, value in objects.items() for inner_key in value]
     # Where the texts can only be inside the objects, those get no columns of their own.

@@ -12,6 +12,10 @@ class Row(NamedTuple):
     line: int
     cells: list[Any]
     """Text; in JSON also other values, which are refused if their column is chosen."""
+    is_marked: bool = False
+    """Whether it is no pair yet, because it waits to be translated or to be reviewed."""
+    place: Any = None
+    """What its format needs, besides the line, to write into it."""
 
     @property
     def may_be_pair(self) -> bool:
@@ -44,6 +48,11 @@ class Table(NamedTuple):
     quoting: bool = False
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_grid(self) -> bool:
+        """Whether the user decides what the columns mean. Other formats fix that themselves."""
+        return self.format in ("delimited", "workbook", "json", "jsonl")
+
     def label(self, index: int) -> str:
         """What messages call a column: its name, or else its position."""
         return repr(self.names[index]) if index < len(self.names) else str(index)
@@ -57,10 +66,14 @@ class Reader(NamedTuple):
     origin: str
     reading: dict[str, Any]
     notes: tuple[str, ...] = ()
+    notes_of_pass: Callable[[], tuple[str, ...]] = tuple
+    """Says how many rows the last whole pass has left out, if it left out any."""
 
     def gather(self, pairs: Iterable[NumberedPair]) -> Corpus:
         """Some or all of this reader's pairs, as a corpus."""
-        return gather(pairs, self.origin, self.reading, self.notes)
+        corpus = gather(pairs, self.origin, self.reading, self.notes)
+        corpus.notes += self.notes_of_pass()
+        return corpus
 
 
 def column(rows: list[Row], index: int) -> list[str]:

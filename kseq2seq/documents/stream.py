@@ -2,6 +2,7 @@
 
 import os
 import random
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -175,6 +176,8 @@ def _stream(shards: list[Reader]) -> Stream:
             pairs = shard.pairs()
             while chunk := shard.gather(islice(pairs, _CHUNK_SIZE)):
                 yield chunk
+            for note in shard.notes_of_pass():  # It comes too late for the stream's own notes.
+                warnings.warn(note, stacklevel=1)
 
     for shard in shards:
         next(shard.pairs(), None)  # A wrong path or layout shows now, not in the middle of a pass.

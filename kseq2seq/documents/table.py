@@ -1,12 +1,12 @@
 """A table of pairs as a corpus: its format, its header, its columns, and then each row."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice, product
 from statistics import mode
-from typing import Any
+from typing import Any, NamedTuple
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
@@ -16,6 +16,7 @@ from kseq2seq.documents.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.documents.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.documents.header import with_header
+from kseq2seq.documents.marks import is_review, with_marks
 from kseq2seq.documents.morphology import separated
 from kseq2seq.documents.reader import Reader, Row, Table, column
 from kseq2seq.documents.workbook import open_workbook
@@ -25,6 +26,18 @@ _LARGE_SAMPLE_SIZE = 5000
 
 Features = str | int | Sequence[str | int] | None
 """The name or position of a column of tags, or a list of several."""
+
+Entry = tuple[Row, list[str], list[str]]
+"""A row, its sources with their tags, and its targets. A dictionary's cell may hold several."""
+
+
+class Layout(NamedTuple):
+    """A table below its header, and the columns that are read of it."""
+
+    table: Table
+    columns: Columns
+    entries: Callable[[], Iterator[Entry]]
+    """Each call starts a pass over the rows, marked or not."""
 
 
 def read_table(
@@ -94,15 +107,10 @@ def open_table(
 
     `are_entries` asks for the stricter rules of `read_entries`.
     """
-    if isinstance(features, str) or not isinstance(features, Sequence):
-        features = [] if features is None else [features]
-    _check_options(columns, features, delimiter, header, quoting)
+    tags = checked_features(columns, features, delimiter, header, quoting)
     file = TextFile(path, encoding, reread=True)
-    table = _open_format(file, columns, features, delimiter, quoting)
-    table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
-    table = _without_apostrophes(table)
-    top = _first_rows(table)
-    sides, tags, notes = chosen = choose_columns(table, top, columns, features, are_entries)
+    table = open_format(file, columns, tags, delimiter, quoting)
+    table, (sides, tags, notes), entries = lay_out(table, columns, tags, header, are_entries)
 
     names, shown = table.names, " and ".join(map(table.label, sides))
     if tags:
@@ -122,16 +130,50 @@ def open_table(
     }
     with suppress(ValueError, IndexError):  # Most formats name no languages.
         reading["languages"] = checks.languages([table.languages[index] for index in sides])
+    left_out: tuple[str, ...] = ()
+
+    def pairs() -> Iterator[NumberedPair]:
+        nonlocal left_out
+        marked = total = 0
+        for row, sources, targets in entries():
+            marked, total = marked + row.is_marked, total + 1
+            if not row.is_marked:
+                yield from ((row.line, *pair) for pair in product(sources, targets))
+        if marked:
+            left_out = (
+                f"In {file.name}, rows that are untranslated or still marked for review were left "
+                f"out: {marked:,}. Clearing a row's mark approves it.",
+            )
+        if marked == total and not are_entries:
+            raise ValueError(f"{file.name} holds no pairs. {left_out[0]}")
+
+    return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes, lambda: left_out)
+
+
+def lay_out(
+    table: Table,
+    columns: Sequence[Any] | None,
+    features: Sequence[str | int],
+    header: bool | None,
+    are_entries: bool = False,
+) -> Layout:
+    """Finds the table's header, its marks and its columns."""
+    table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
+    if table.is_grid:
+        table = with_marks(table)
+    if is_review(table.names) and not columns:
+        columns, features = ["source", "target"], features or [*{"tags"} & {*table.names}]
+    top = _first_rows(table)
+    chosen = choose_columns(table, top, columns, features, are_entries)
     # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
     check_width = bool(table.delimiter) or columns is None
-    pairs = partial(_pairs, table, chosen, top[:SAMPLE_SIZE], check_width)
-    return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes)
+    return Layout(table, chosen, partial(_entries, table, chosen, top[:SAMPLE_SIZE], check_width))
 
 
-def _pairs(
+def _entries(
     table: Table, chosen: Columns, sample: list[Row], check_width: bool
-) -> Iterator[NumberedPair]:
-    """One pass over the table. A row of a dictionary may give several pairs."""
+) -> Iterator[Entry]:
+    """One pass over the table."""
     width = len(table.names) or mode(len(row.cells) for row in sample)
     sources, targets = (column(sample, index) for index in chosen.sides)
     read_source = lexicon.find_entry_reader(sources, targets)
@@ -147,11 +189,15 @@ def _pairs(
             tags = ";".join(filter(None, cells))
             tags = tags.replace("|", ";") if table.format == "conllu" else tags
             sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
-        for source, target in product(sources, targets):
-            yield row.line, source, target
+        yield row, sources, targets
 
 
-def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any) -> None:
+def checked_features(
+    columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any
+) -> Sequence[Any]:
+    """Checks the options of `read_table`, and returns `features` as a list."""
+    if isinstance(features, str) or not isinstance(features, Sequence):
+        features = [] if features is None else [features]
     if wrong := [column for column in features if type(column) not in (str, int)]:
         raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
     checks.choice("header", header, (None, True, False))
@@ -161,7 +207,7 @@ def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quo
     if quoting and delimiter and len(delimiter) > 1:
         raise ValueError(f"`quoting` needs a `delimiter` of one character; got {delimiter!r}.")
     if columns is None:
-        return
+        return features
     is_pair = isinstance(columns, list | tuple) and len(columns) == 2
     if not (is_pair and {type(column) for column in columns} in ({str}, {int})):
         raise ValueError(f"`columns` must be two names or two 0-based positions; got {columns!r}.")
@@ -170,9 +216,10 @@ def _check_options(columns: Any, features: Any, delimiter: Any, header: Any, quo
             "`columns` holds names, which needs a header. Give positions, or leave out "
             "header=False (--no-header)."
         )
+    return features
 
 
-def _open_format(
+def open_format(
     file: TextFile,
     columns: Sequence[Any] | None,
     features: Sequence[str | int],
@@ -201,18 +248,6 @@ def _open_format(
         if dictionary := lexicon.open_lexicon(file, allow_tabs, is_ragged and allow_tabs):
             return dictionary
     return open_delimited(file, delimiter, quoting)
-
-
-def _without_apostrophes(table: Table) -> Table:
-    """Drops the apostrophes that `evaluate --outputs` writes to mark `3` or `-en` as text."""
-    if table.format in ("json", "jsonl") or not {"output", "right", "chrf"} <= {*table.names}:
-        return table
-
-    def rows() -> Iterator[Row]:
-        for line, cells in table.rows():
-            yield Row(line, [cell.removeprefix("'") for cell in cells])
-
-    return table._replace(rows=rows)
 
 
 def _first_rows(table: Table) -> list[Row]:

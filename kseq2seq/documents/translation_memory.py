@@ -27,7 +27,7 @@ class _Unit(NamedTuple):
     format: str
     source_language: str
     texts: dict[str, str]
-    """By language. There are none if it is not translated."""
+    """By language. They are blank if it is not translated."""
 
 
 def is_xml(file: TextFile) -> bool:
@@ -54,7 +54,7 @@ def open_xml(file: TextFile) -> Table:
         languages.setdefault(name if are_apart else name.partition("-")[0], []).append(name)
     joined = {language: regions for language, regions in languages.items() if len(regions) > 1}
     columns = {name: [name] for name in names} | joined
-    notes = untranslated_note(file, combinations[()]) + tuple(
+    notes = tuple(
         f"In {file.name}, the language {language!r} joins {' and '.join(regions)}. To read only "
         "one of them, name it in `columns` (--columns)."
         for language, regions in joined.items()
@@ -62,9 +62,8 @@ def open_xml(file: TextFile) -> Table:
 
     def rows() -> Iterator[Row]:
         for line, _, _, texts in _units(file):
-            if texts:
-                cells = ["".join(texts.get(name, "") for name in c) for c in columns.values()]
-                yield Row(line, cells)
+            cells = ["".join(texts.get(name, "") for name in c) for c in columns.values()]
+            yield Row(line, cells, not any(cells))
 
     sides = [list(columns.values()).index(regions) for regions in languages.values()]
     return Table(file.name, last.format, last.format.upper(), rows, list(columns))._replace(
@@ -142,7 +141,7 @@ def _tmx_texts(unit: Any, place: str) -> Iterator[dict[str, str]]:
 
 
 def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
-    """The source and the target of each segment, or no texts for one that is not translated."""
+    """The source and the target of each segment, or blanks for one that is not translated."""
     segments = unit.findall("{*}segment") or [unit]  # Only XLIFF 2 has these.
     pairs = [(segment.find("{*}source"), segment.find("{*}target")) for segment in segments]
     if marks := unit.findall("{*}seg-source//{*}mrk[@mtype='seg']"):  # XLIFF 1.2's sentences.
@@ -153,7 +152,7 @@ def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
     for source, target in pairs:
         texts = _text(source), _text(target)
         is_pair = texts[1] and not is_locked and not is_header
-        yield texts if is_pair and _is_finished(target, is_copy=texts[0] == texts[1]) else ()
+        yield texts if is_pair and _is_finished(target, is_copy=texts[0] == texts[1]) else ("", "")
 
 
 def _is_finished(target: Any, is_copy: bool) -> bool:
@@ -209,9 +208,3 @@ def _text_of_code(code: Any) -> str:
 def _name(element: Any) -> str:
     """The element's name without its namespace."""
     return element.tag.rpartition("}")[2]
-
-
-def untranslated_note(file: TextFile, count: int) -> tuple[str, ...]:
-    """Says how many entries were left out, if any were."""
-    note = f"In {file.name}, entries without a finished translation were left out: {count:,}."
-    return (note,) if count else ()

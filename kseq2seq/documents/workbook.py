@@ -41,7 +41,7 @@ def open_workbook(file: TextFile) -> Table:
     # Empty columns at the left are dropped. A title may stand there, so only pairs count.
     filled = ([index for index, cell in enumerate(row.cells) if cell] for row in rows)
     left = min((indices[0] for indices in filled if len(indices) > 1), default=0)
-    rows = [Row(line, cells[left:]) for line, cells in rows if any(cells[left:])]
+    rows = [Row(line, cells[left:]) for line, cells, *_ in rows if any(cells[left:])]
     hidden = [index - left for index in _hidden_columns(stored, chosen)]
     return Table(
         file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes, hidden=hidden

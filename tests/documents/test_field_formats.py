@@ -187,7 +187,7 @@ def test_xliff_1_gives_translated_segments_without_codes_or_suggestions(write):
     corpus = ks.read_table(write("a.sdlxliff", xliff(units)))
     assert list(corpus) == [LID, ("Salt and oil", "Salz und Öl"), ("Run.", "Lauf.")]
     assert corpus.reading["column_names"] == ["en", "de"]
-    assert [note.endswith("left out: 4.") for note in corpus.notes] == [True]
+    assert ["left out: 4." in note for note in corpus.notes] == [True]
 
 
 def test_xliff_2_gives_a_pair_for_each_translated_segment(write):
@@ -228,7 +228,7 @@ def test_unfinished_targets_are_left_out_and_counted(name, count):
 def test_a_catalogues_header_in_xliff_is_no_pair():
     corpus = ks.read_table(INPUTS / "po_header.xlf")
     assert list(corpus) == [("Open", "Ouvrir")]
-    assert corpus.notes[0].endswith("left out: 1.")
+    assert "left out: 1." in corpus.notes[0]
 
 
 def test_a_finished_target_may_be_a_copy_or_have_begun_as_a_suggestion(write):
@@ -264,7 +264,7 @@ def test_a_catalogue_gives_only_finished_translations(write):
     )
     corpus = ks.read_table(write("a.po", text))
     assert list(corpus) == [LID, ('Say "a".', "Sag a.")]
-    assert [note.endswith("left out: 2.") for note in corpus.notes] == [True]
+    assert ["left out: 2." in note for note in corpus.notes] == [True]
 
 
 @pytest.mark.parametrize("flags", ["#,fuzzy", "#= fuzzy", "#, fuzzy\n#= c-format"])
@@ -387,7 +387,7 @@ def test_an_answer_that_is_marked_as_bad_is_left_out(write, records):
     [
         ("a.xlsx", b"PK\x03\x04", "cannot be read as a workbook.*CSV in UTF-8"),
         ("a.po", 'msgid "a"\nmsgstr "b"\noops\n', "as a gettext catalogue.*line 3.*msgcat"),
-        ("a.pot", 'msgid "a"\nmsgstr ""\n', "holds no pairs.*without a finished translation"),
+        ("a.pot", 'msgid "a"\nmsgstr ""\n', "holds no pairs.*untranslated"),
         ("a.xlf", xliff("<trans-unit><source>a</source></trans-unit>"), "holds no pairs"),
         ("a.xlf", "", "not valid XML"),
         ("a.conllu", "# text\n1 Cats cat\n", "line 2: 1 cells where CoNLL-U has 10"),
