@@ -79,7 +79,8 @@ def choose_columns(
         raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
     elif 0 in tags or 1 in tags:
         sides = [position(index) for index in sorted({*range(2 + len(tags))} - {*tags})[:2]]
-    elif doubt := _doubt_about_first_two(keys, sample):
+    # Between the words and their tags, an empty column is that of the forms that are still to come.
+    elif (any(column(sample, 1)) or not tags) and (doubt := _doubt_about_first_two(keys, sample)):
         raise ValueError(f"In {name}, {doubt}. {remedy}")
     else:
         sides = [0, 1]
@@ -140,6 +141,7 @@ def _refuse_telling_column(table: Table, rows: list[Row], sides: list[int]) -> N
 
     Its values recur, unlike attributions, and they are not numbers, such as scores or classes.
     """
+    rows = [row for row in rows if any(row.cells[sides[1] : sides[1] + 1])] or rows
     sources, targets = (column(rows, index) for index in sides)
     # Each further target of a source is a choice that the source alone cannot make.
     choices = _count_further(sources, targets)

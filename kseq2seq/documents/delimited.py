@@ -22,7 +22,8 @@ _SPREADSHEET_ROW = re.compile(rf"{_SPREADSHEET_CELL}(?:\t{_SPREADSHEET_CELL})*+"
 def open_delimited(file: TextFile, delimiter: str | None, quoting: bool | None) -> Table:
     """The table in the file. Its first lines decide the options that are None."""
     sample = [x for x in file.sample if "\t" in x or not _is_comment(x, True)] or file.sample
-    separator = delimiter or _choose_delimiter(sample, file.name)
+    is_tsv = file.has_suffix(".tsv") and any("\t" in line for line in sample)
+    separator = delimiter or ("\t" if is_tsv else _choose_delimiter(sample, file.name))
     notes: tuple[str, ...] = ()
     if quoting is None and separator == "\t" and not _all_quoted(sample):
         quoting, notes = _find_spreadsheet_quoting(file)

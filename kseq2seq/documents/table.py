@@ -17,7 +17,7 @@ from kseq2seq.documents.delimited import one_column_error, open_delimited, share
 from kseq2seq.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.documents.header import with_header
 from kseq2seq.documents.marks import is_review, with_marks
-from kseq2seq.documents.morphology import separated
+from kseq2seq.documents.morphology import are_tags, separated
 from kseq2seq.documents.reader import Reader, Row, Table, column
 from kseq2seq.documents.workbook import open_workbook
 
@@ -260,12 +260,19 @@ def _first_rows(table: Table) -> list[Row]:
     if table.format in ("json", "jsonl") and len(table.names) == 1:
         raise one_column_error(name, f"the record on line {sample[0].line:,} has only one key")
     lone = [row.line for row in sample if len(row.cells) < 2]
-    # Many lines of plain text have a comma, so few may lack it. A tab is better evidence.
-    if len(lone) > len(sample) * (0.1 if table.delimiter in (",", ";", "|") else 0.5):
+    # Many lines of plain text have a comma, so few may lack it. A tab is better evidence, and in
+    # a file that is named as TSV one is enough, since editors strip the tab before a blank target.
+    share = 0.1 if table.delimiter in (",", ";", "|") else 0.5
+    is_tsv = table.delimiter == "\t" and name.lower().endswith((".tsv", ".tsv.gz"))
+    if len(lone) > (len(sample) - 1 if is_tsv else len(sample) * share):
         evidence = f"{len(lone)} of its first {len(sample)} rows, such as line {lone[0]:,}, have"
         raise one_column_error(name, f"{evidence} no second cell ({table.description})")
     # A title, or a source without its target, says nothing about what the columns hold.
-    return [row for row in top if row.may_be_pair or table.sides] or top
+    top = [row for row in top if row.may_be_pair or table.sides] or top
+    # Nor does a word with only its tags, so the rows that also have their target go first.
+    if any(are_tags([*filter(None, column(top, index))]) for index in (1, 2)):
+        top.sort(key=lambda row: not all(row.cells[:3]))
+    return top
 
 
 def _check_width(table: Table, row: Row, width: int) -> None:

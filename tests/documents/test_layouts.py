@@ -88,6 +88,23 @@ def test_tags_are_no_target_where_every_form_is_blank(write):
     assert list(ks.read_table(path)) == [("hablar\t1;SG;PRS", "")]
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_the_columns_are_found_below_many_blank_targets(write, order):
+    rows = [("go", "", "V;PST")] * 300 + [("be", "was", "V;PST")]
+    corpus = ks.read_table(write("a.tsv", table([row[i] for i in order] for row in rows)))
+    assert list(corpus.filled()) == [("be\tV;PST", "was")]
+
+
+def test_most_lines_of_a_tsv_may_end_before_their_target(write):
+    corpus = ks.read_table(write("a.tsv", "Well, go.\n" * 30 + "Stay.\tReste.\n"))
+    assert (len(corpus), list(corpus.filled())) == (31, [("Stay.", "Reste.")])
+
+
+def test_a_column_that_says_which_rows_are_blank_is_not_taken_for_tags(write):
+    rows = [(word, *rest) for word in ("cat", "dog") for rest in [(word, "done"), ("", "open")]]
+    assert len(ks.read_table(write("a.tsv", table(rows))).filled()) == 2
+
+
 def test_the_pair_is_what_several_columns_of_tags_leave(write):
     path = write("a.tsv", table([("go", "V", "PST", "went"), ("cat", "N", "", "cat")]))
     corpus = ks.read_table(path, features=[1, 2])
