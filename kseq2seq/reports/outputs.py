@@ -34,18 +34,23 @@ def write_outputs(path: Path, corpus: Corpus, scored: list[Scored]) -> None:
         _cells(line, source, target, by_source[canonical(source)])
         for line, (source, target) in zip(corpus.lines, corpus, strict=True)
     ]
-    suffix = path.suffix.lower()
+    with replacing(path, OUTPUTS) as scratch:
+        write_rows(scratch, [*rows[0]], rows)
+
+
+def write_rows(path: Path, names: list[str], rows: list[dict[str, Any]]) -> None:
+    """Writes these columns of the rows, in the one of `SUFFIXES` that the file's name has."""
+    suffix, cells = path.suffix.lower(), [[row[name] for name in names] for row in rows]
     # Excel reads a file as UTF-8 only if it begins with a byte order mark.
-    encoding = "utf-8" if suffix == ".jsonl" else "utf-8-sig"
-    with (
-        replacing(path, OUTPUTS) as scratch,
-        scratch.open("w", encoding=encoding, newline="") as file,
-    ):
+    with path.open(
+        "w", encoding="utf-8" if suffix == ".jsonl" else "utf-8-sig", newline=""
+    ) as file:
         if suffix == ".jsonl":
-            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            records = (dict(zip(names, own, strict=True)) for own in cells)
+            file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         else:
             writer = csv.writer(file, "excel-tab" if suffix == ".tsv" else "excel")
-            writer.writerows([rows[0].keys(), *(map(_as_text, row.values()) for row in rows)])
+            writer.writerows([names, *(map(_as_text, own) for own in cells)])
 
 
 def _cells(line: int, source: str, target: str, scored: Scored) -> dict[str, Any]:
