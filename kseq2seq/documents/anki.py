@@ -39,6 +39,7 @@ def open_anki(file: TextFile, quoting: bool | None) -> Table:
         format="anki",
         description="Anki's notes",
         rows=rows,
+        write=None,
         names=names,
         sides=[*islice(fields, 2)],
     )

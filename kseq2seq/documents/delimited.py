@@ -3,12 +3,15 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
+from kseq2seq.documents.editing import EditedText
 from kseq2seq.documents.files import MAX_LINE_LENGTH, TextFile
-from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.marks import FORMULA, changed_cells
+from kseq2seq.documents.reader import Answer, Row, Table
 
 _SPREADSHEET_ROWS = 2**20
 """The most rows that Excel holds, and so the most that are searched for its quoting."""
@@ -31,19 +34,20 @@ def open_delimited(file: TextFile, delimiter: str | None, quoting: bool | None) 
 
     def rows() -> Iterator[Row]:
         numbered = enumerate(file.lines(), 1)
-        split = (Row(number, line.split(separator)) for number, line in numbered)
+        split = ((number, number, line.split(separator)) for number, line in numbered)
         is_at_top = True
-        for line, cells, *_ in _csv_rows(file, separator) if is_quoted else split:
+        for first, last, cells in _csv_rows(file, separator) if is_quoted else split:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not (len(cells) == 1 and _is_comment(cells[0], is_at_top)):
                 is_at_top = False
-                yield Row(line, cells)
+                yield Row(first, cells, place=last)
 
     description = f"separated by {separator!r}"
     if is_quoted and separator == "\t":
         description += ", with quoted cells"
     table = Table(file.name, "delimited", description, rows, notes=notes)
-    return table._replace(delimiter=separator, quoting=is_quoted)
+    write = partial(_write, file, rows)
+    return table._replace(delimiter=separator, quoting=is_quoted, write=write)
 
 
 def one_column_error(name: str, evidence: str) -> ValueError:
@@ -133,13 +137,14 @@ def _find_spreadsheet_quoting(file: TextFile) -> tuple[bool, tuple[str, ...]]:
     return False, ()
 
 
-def _csv_rows(file: TextFile, delimiter: str) -> Iterator[Row]:
+def _csv_rows(file: TextFile, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, the last line and the cells of each row."""
     ended = (line + "\n" for line in file.lines())
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
     start = 1
     try:
         for cells in reader:
-            yield Row(start, cells)
+            yield start, reader.line_num, cells
             start = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
@@ -147,3 +152,44 @@ def _csv_rows(file: TextFile, delimiter: str) -> Iterator[Row]:
             'breaks must be wrapped in quotes, and those inside it doubled: "She said ""hi"".". '
             "If the file's quotes are all part of its text, pass quoting=False (--no-quoting)."
         ) from None
+
+
+def _write(
+    file: TextFile,
+    stored_rows: Callable[[], Iterator[Row]],
+    table: Table,
+    sides: list[int],
+    answers: list[Answer],
+) -> bytes:
+    """Every row gets a cell for the mark, because many programs refuse rows of unequal width."""
+    text, rows, separator = EditedText(file), list(stored_rows()), str(table.delimiter)
+    column, changes = changed_cells(table, rows, sides, answers)
+    for first, cells, _, last in rows:
+        if first in changes:
+            text.put(first, last, _changed_row(table, text.get(first, last), changes.pop(first)))
+        elif first > table.header_line and len(cells) <= column:
+            text.put(first, last, text.get(first, last) + separator * (column + 1 - len(cells)))
+    for values in changes.values():
+        text.append(_changed_row(table, "", values))
+    return text.encoded()
+
+
+def _changed_row(table: Table, row: str, values: dict[int, str | float]) -> str:
+    """The row's text with these values in their columns. The other cells keep their spelling."""
+    separator = str(table.delimiter)
+    if table.quoting:
+        sign = re.escape(separator)
+        cells = re.findall(rf'( *+(?:"(?:[^"]|"")*+"|[^{sign}]*+)){sign}', row + separator)
+    else:
+        cells = row.split(separator)
+    wraps_all = table.quoting and _all_quoted(["\t".join(cells)])
+    cells += [""] * (max(values) + 1 - len(cells))
+    for index, value in values.items():
+        cell = f"{value:.2f}" if isinstance(value, float) else value
+        cell = f"'{cell}" if FORMULA.match(cell) else cell
+        if separator == "\t" or not table.quoting:  # Only CSV's cells may span lines and columns.
+            cell = re.sub(rf"[\t\r\n]+|{re.escape(separator)}", " ", cell)
+        if table.quoting and (wraps_all or separator in cell or re.search('["\r\n]', cell)):
+            cell = '"' + cell.replace('"', '""') + '"'
+        cells[index] = f" {cell} " if separator == "|||" else cell
+    return separator.join(cells)

@@ -105,9 +105,7 @@ class TextFile:
                 if kind := self._binary_kind(file):
                     remedy = _BINARY_KINDS[kind][2]
                     raise ValueError(f"{self.name} is {kind}. {remedy}, and pass the result.")
-                # A line ends at LF or CRLF, and at a lone CR only if the file starts without LF.
-                start = file.peek(1).decode(self.encoding, "ignore")
-                newline = None if "\r" in start and "\n" not in start else "\n"
+                newline = None if self.has_lone_carriage_returns(file) else "\n"
                 text = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline)
                 while piece := text.readline(MAX_LINE_LENGTH + 3):  # With a BOM and CRLF.
                     if found := _NOT_TEXT.search(piece):
@@ -126,6 +124,11 @@ class TextFile:
             raise ValueError(
                 f"`encoding` {self.encoding!r} is unknown; try utf-8 or cp949."
             ) from None
+
+    def has_lone_carriage_returns(self, opened: Any) -> bool:
+        """A line ends at LF or CRLF, and at a lone CR only if the file starts without any LF."""
+        start = opened.peek(1).decode(self.encoding, "ignore")
+        return "\r" in start and "\n" not in start
 
     @contextmanager
     def open_bytes(self) -> Iterator[Any]:

@@ -105,7 +105,7 @@ def _below(table: Table, header: Row, drop_repeats: bool = True) -> Table:
             if row.line > header.line and not (drop_repeats and row.cells[: len(own)] == own):
                 yield row
 
-    return table._replace(names=header.cells, rows=rows)
+    return table._replace(names=header.cells, rows=rows, header_line=header.line)
 
 
 def _with_note(table: Table, row: Row, taken_for: str) -> Table:

@@ -3,23 +3,25 @@
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from kseq2seq.documents.chats import chat_rows, messages_of
+from kseq2seq.documents.editing import EditedText
 from kseq2seq.documents.files import MAX_LINE_LENGTH, TextFile
 from kseq2seq.documents.header import key_of, named_sides
-from kseq2seq.documents.marks import MARK, is_confidence
-from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.marks import MARK, changed_cells, is_confidence
+from kseq2seq.documents.reader import Answer, Row, Table
 
 MAX_DOCUMENT_LENGTH = 250_000_000
 """In characters. A document is parsed whole, which takes several times its size in memory."""
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENS_DOCUMENT = re.compile(r'(\[ *)?[\[{] *("[^\t]*[,\[{])?')
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _EXAMPLE = '{"source": "Hi.", "target": "안녕."}'
 
 _parse = partial(json.loads, parse_int=str, parse_float=str)  # A number keeps its spelling.
@@ -67,6 +69,7 @@ def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
             cells = ["" if cell is None else cell for cell in record]
             yield Row(number, [c.strip() if isinstance(c, str) else c for c in cells], is_marked)
 
+    open_as = partial(open_as, write=None if is_document else partial(_write, file, paths, rows))
     if not isinstance(first, dict):
         return open_as(layout.format("arrays"), rows)
     names, sides = [".".join(path) for path in paths], named or _languages(paths)
@@ -197,3 +200,45 @@ def _languages(paths: list[tuple[str, ...]]) -> list[int] | None:
     """The two columns inside `translation`, where Hugging Face's data sets keep their texts."""
     languages = [index for index, path in enumerate(paths) if path[:-1] == ("translation",)]
     return languages if len(languages) == 2 else None
+
+
+def _write(
+    file: TextFile,
+    paths: list[tuple[str, ...]],
+    stored_rows: Callable[[], Iterator[Row]],
+    table: Table,
+    sides: list[int],
+    answers: list[Answer],
+) -> bytes:
+    """Objects, whose columns have `paths`, are marked by a key. Arrays are marked as a table is."""
+    text = EditedText(file)
+    if paths and MARK not in table.names:
+        paths, table = [*paths, (MARK,)], table._replace(names=[*table.names, MARK])
+    _, changes = changed_cells(table, list(stored_rows()), sides, answers)
+    for line, values in changes.items():
+        record = text.get(line)
+        for index, value in values.items():
+            spelled = json.dumps(value, ensure_ascii=record.isascii() and "\\u" in record)
+            record = _with_value(record, paths[index] if paths else (index,), spelled)
+        text.put(line, None, record)
+    return text.encoded()
+
+
+def _with_value(text: str, path: tuple[Any, ...], value: str) -> str:
+    """An object or array with the value at `path` replaced or added. The rest is not respelled."""
+
+    def next_token(after: int) -> int:
+        return _BETWEEN_VALUES.match(text, after).end()  # type: ignore[union-attr]
+
+    decode, end = json.JSONDecoder().raw_decode, next_token(0) + 1
+    is_object, spans = text[end - 1] == "{", {}
+    while text[start := next_token(end)] not in "]}":
+        key, end = decode(text, start) if is_object else (len(spans), start)
+        _, end = decode(text, start := next_token(end))
+        spans[key] = start, end
+    if path[0] in spans:
+        start, end = spans[path[0]]
+        value = _with_value(text[start:end], path[1:], value) if path[1:] else value
+        return text[:start] + value + text[end:]
+    before = f"{json.dumps(path[0])}: " if is_object else '"", ' * (path[0] - len(spans))
+    return f"{text[:end]}, {before}{value}{text[end:]}"

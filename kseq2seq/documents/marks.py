@@ -6,16 +6,17 @@ so its cells say `machine=0.93`. A person approves a row by clearing the cell.
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
-from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.reader import Answer, Row, Table, column
 
 MARK = "machine"
 
 REVIEW_COLUMNS = ["source", "target", "tags", "flags", "line", MARK]
 """Those of the table that `fill --review` writes. It has `tags` only if the model does."""
 
-FORMULA = re.compile(r"""['"]*[=+\-@＝＋－＠](?![\d.,]*$)""")
+FORMULA = re.compile(r"""['"]*([=@＝＠].|[+\-＋－](?![\d.,]*$))""")
 """How a text begins that a spreadsheet would run. An apostrophe before it prevents that."""
 
 _CONFIDENCE = re.compile(r"\d*[.,]?\d+ ?%?")  # A spreadsheet may save 0.93 as 0,93 or as 93%.
@@ -53,6 +54,33 @@ def with_marks(table: Table) -> Table:
             yield row if cells is row.cells else Row(row.line, cells, is_marked, row.place)
 
     return table._replace(rows=rows)
+
+
+def changed_cells(
+    table: Table, rows: list[Row], sides: list[int], answers: list[Answer]
+) -> tuple[int, dict[int, dict[int, str | float]]]:
+    """The column of the marks, and what to write: for each line, a value for some of its columns.
+
+    `rows` are all the rows that the file stores. Those for new words are numbered after them.
+    """
+    changes: dict[int, dict[int, str | float]] = {}
+    if (index := _named_column(table.names)) is None:
+        used = (i + 1 for row in rows for i, cell in enumerate(row.cells) if cell != "")
+        free = max(len(table.names), max(sides) + 1, *used)
+        index = next(filter(None, map(_labelled_column, rows)), free)
+        if table.header_line:
+            changes[table.header_line] = {index: MARK}
+    new_lines = count(rows[-1].line + 1)
+    for row, source, text, confidence in answers:
+        if remark := column([row], index)[0]:
+            raise ValueError(
+                f"{table.name}, line {row.line:,}: the mark would replace {remark!r:.40} in the "
+                f"column {MARK!r}. Clear that cell, or give your own column another name."
+            )
+        mark = round(confidence, 2) if table.names else f"{MARK}={confidence:.2f}"
+        own: dict[int, str | float] = {sides[1]: text, index: mark}
+        changes[row.line or next(new_lines)] = own if row.line else own | {sides[0]: source}
+    return index, changes
 
 
 def _named_column(names: Sequence[Any]) -> int | None:

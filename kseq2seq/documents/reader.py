@@ -23,6 +23,15 @@ class Row(NamedTuple):
         return sum(map(bool, self.cells)) > 1
 
 
+class Answer(NamedTuple):
+    """An output to write into a row. A row that the document does not have yet has the line 0."""
+
+    row: Row
+    source: str
+    text: str
+    confidence: float
+
+
 class Table(NamedTuple):
     """A file as rows, before the columns of its pairs are chosen."""
 
@@ -47,6 +56,12 @@ class Table(NamedTuple):
     delimiter: str | None = None
     quoting: bool = False
     notes: tuple[str, ...] = ()
+    header_line: int = 0
+    """The line of the row that gave the names, if a row did."""
+    write: Callable[["Table", list[int], list[Answer]], bytes] | None = None
+    """From this table, its two sides and some answers, the file with those written and marked."""
+    fits: Callable[[Row, int, str], bool] | None = None
+    """Whether a row's column can take a text, for a format in which some cannot."""
 
     @property
     def is_grid(self) -> bool:
