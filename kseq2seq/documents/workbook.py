@@ -5,7 +5,6 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from lxml import etree
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -15,6 +14,7 @@ from python_calamine import (
 
 from kseq2seq.documents.files import TextFile
 from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.xlsx import Sheet
 
 
 def open_workbook(file: TextFile) -> Table:
@@ -42,10 +42,12 @@ def open_workbook(file: TextFile) -> Table:
     filled = ([index for index, cell in enumerate(row.cells) if cell] for row in rows)
     left = min((indices[0] for indices in filled if len(indices) > 1), default=0)
     rows = [Row(line, cells[left:]) for line, cells, *_ in rows if any(cells[left:])]
-    hidden = [index - left for index in _hidden_columns(stored, chosen)]
-    return Table(
-        file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes, hidden=hidden
-    )
+    table = Table(file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes)
+    # The other kinds of workbook are no zip archives, or lack the parts of an .xlsx file.
+    with suppress(zipfile.BadZipFile, LookupError):
+        sheet = Sheet(stored, chosen, rows, left)
+        return table._replace(hidden=sheet.hidden_columns(), write=sheet.write, fits=sheet.fits)
+    return table
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
@@ -62,26 +64,6 @@ def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
         for row in rows[top + 1 : bottom + 1]:
             row.cells[index : index + 1] = rows[top].cells[index : index + 1]
     return rows
-
-
-def _hidden_columns(stored: bytes, sheet: str) -> list[int]:
-    """The hidden columns of a sheet in an .xlsx file, which the library does not report."""
-    hidden: list[int] = []
-    parser = etree.XMLParser(resolve_entities=False)
-    # The other kinds of workbook are no zip archives, or lack these parts.
-    with suppress(zipfile.BadZipFile, LookupError), zipfile.ZipFile(io.BytesIO(stored)) as parts:
-        book = etree.fromstring(parts.read("xl/workbook.xml"), parser)
-        links = etree.fromstring(parts.read("xl/_rels/workbook.xml.rels"), parser)
-        key = book.xpath("*/*[@name=$name]/@*[local-name()='id']", name=sheet)[0]
-        path = links.xpath("*[@Id=$key]/@Target", key=key)[0].removeprefix("/xl/")
-        with parts.open(f"xl/{path}") as part:
-            tags = ["{*}col", "{*}sheetData"]
-            for _, element in etree.iterparse(part, ["start"], tag=tags, resolve_entities=False):
-                if "min" not in element.attrib:  # The columns are described before the cells.
-                    break
-                if element.get("hidden") in ("1", "true"):
-                    hidden += range(int(element.get("min")) - 1, int(element.get("max")))
-    return hidden
 
 
 def _text(value: Any) -> str:
