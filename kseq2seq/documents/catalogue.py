@@ -4,13 +4,16 @@ import codecs
 import gettext
 import re
 from collections.abc import Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
+from itertools import groupby
 from typing import Any
 
 import polib
 
+from kseq2seq.documents.editing import EditedText
 from kseq2seq.documents.files import TextFile
-from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.reader import Answer, Row, Table
 
 # An escaped backslash is matched too, so that it does not begin an escape of its own.
 _ESCAPES = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|a))+|\\\\")
@@ -39,6 +42,8 @@ def open_catalogue(file: TextFile) -> Table:
     return Table(file.name, "gettext", "gettext", rows.__iter__, ["msgid", "msgstr"])._replace(
         sides=[0, 1],
         languages=[header.get("X-Source-Language") or "en", header.get("Language", "")],
+        write=partial(_write, file, lines, header.get("Content-Type", "")),
+        fits=lambda row, column, text: row.is_marked,
     )
 
 
@@ -55,7 +60,8 @@ def _rows(entry: polib.POEntry, rule: str) -> Iterator[Row]:
     for form, source in sources:
         target = targets.get(form, "")
         if not is_marked or entry.fuzzy or not target:
-            yield Row(max(entry.linenum, 1), [source.strip(), target.strip()], is_marked)
+            cells = [source.strip(), target.strip()]
+            yield Row(max(entry.linenum, 1), cells, is_marked, (entry, form, source))
 
 
 @cache
@@ -86,3 +92,55 @@ def _for_polib(line: str, encoding: str) -> str:
         line = _ESCAPES.sub(unescaped, line)
     # polib would also end a line at U+2028 and the like, so these become spaces.
     return " ".join(line.splitlines())
+
+
+def _write(
+    file: TextFile,
+    lines: list[str],
+    content_type: str,
+    table: Table,
+    sides: list[int],
+    answers: list[Answer],
+) -> bytes:
+    """polib would wrap every entry anew, so only the lines of the new translations are replaced."""
+    charset = None
+    with suppress(LookupError):  # A template has the word CHARSET where its encoding will be.
+        charset = codecs.lookup(content_type.partition("charset=")[2]).name
+    text = EditedText(file, charset)
+    for line, group in groupby(answers, key=lambda answer: answer.row.line):
+        above, spans = _lines_of_entry(lines, line)
+        for row, _, output, _ in group:
+            entry, form, source = row.place
+            # msgfmt demands that both begin and end with the same line breaks.
+            output = polib.escape(source.replace(source.strip(), output, 1))
+            keyword = "msgstr" if form is None else f"msgstr[{form}]"
+            if keyword in spans:
+                text.put(*spans[keyword], f'{keyword} "{output}"')
+            else:  # The language has more plural forms than the entry had lines for.
+                first, last = max(spans.values())
+                text.put(first, last, text.get(first, last), f'{keyword} "{output}"')
+        if not entry.fuzzy and lines[above - 1].startswith("#,"):
+            text.put(above, None, text.get(above).replace("#,", "#, fuzzy,", 1).rstrip(", "))
+        elif not entry.fuzzy:
+            text.put(above, None, "#, fuzzy", text.get(above))
+    return text.encoded()
+
+
+def _lines_of_entry(lines: list[str], start: int) -> tuple[int, dict[str, tuple[int, int]]]:
+    """The line where the entry's flags belong, and the first and last line of each msgstr."""
+    above, keyword, spans = 0, "", dict[str, tuple[int, int]]()
+    for number in range(start, len(lines) + 1):
+        line = lines[number - 1]
+        if line.startswith("msgstr"):
+            keyword = line.partition('"')[0].strip()
+            spans[keyword] = number, number
+        elif keyword and line.startswith('"'):
+            spans[keyword] = spans[keyword][0], number
+        elif keyword and line:
+            break
+        elif not above and line.startswith(("#,", "msg")):
+            above = number
+    # New flags go above the lines that quote an earlier msgid.
+    while above > 1 and lines[above - 2].startswith("#|") and not lines[above - 1].startswith("#,"):
+        above -= 1
+    return above, spans

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
+from kseq2seq.documents.editing import EditedText
 from kseq2seq.documents.files import TextFile
-from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.reader import Answer, Row, Table
 
 _COLUMNS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _MARK = "Machine="
@@ -37,4 +39,17 @@ def open_treebank(file: TextFile) -> Table:
                 values = cells[:kept] + ["" if cell == "_" else cell for cell in cells[kept:]]
                 yield Row(number, values, f"|{_MARK}" in f"|{cells[-1]}")
 
-    return Table(file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2])
+    return Table(
+        file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2], write=partial(_write, file)
+    )
+
+
+def _write(file: TextFile, table: Table, sides: list[int], answers: list[Answer]) -> bytes:
+    text = EditedText(file)
+    for row, _, output, confidence in answers:
+        cells = text.get(row.line).split("\t")
+        cells[sides[1]] = " ".join(output.split())
+        misc = [x for x in cells[9].strip().split("|") if x != "_" and not x.startswith(_MARK)]
+        cells[9] = "|".join([*misc, f"{_MARK}{confidence:.2f}"])
+        text.put(row.line, None, "\t".join(cells))
+    return text.encoded()
