@@ -4,12 +4,14 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from lxml import etree
 
 from kseq2seq.documents.files import TextFile
 from kseq2seq.documents.reader import Row, Table
+from kseq2seq.documents.xliff_targets import MARKS, UNITS, Segment, write_targets
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
@@ -28,6 +30,8 @@ class _Unit(NamedTuple):
     source_language: str
     texts: dict[str, str]
     """By language. They are blank if it is not translated."""
+    segment: Segment | None = None
+    """The segment of XLIFF, if it is one that `fill` may write."""
 
 
 def is_xml(file: TextFile) -> bool:
@@ -61,9 +65,13 @@ def open_xml(file: TextFile) -> Table:
     )
 
     def rows() -> Iterator[Row]:
-        for line, _, _, texts in _units(file):
+        for line, _, _, texts, segment in _units(file):
             cells = ["".join(texts.get(name, "") for name in c) for c in columns.values()]
-            yield Row(line, cells, not any(cells))
+            yield Row(line, cells, bool(segment) or not any(cells), segment)
+
+    def fits(row: Row, column: int, text: str) -> bool:
+        is_wanted = row.place and row.place.language in list(columns.values())[column]
+        return bool(is_wanted) and row.place.keeps_codes(text)
 
     sides = [list(columns.values()).index(regions) for regions in languages.values()]
     return Table(file.name, last.format, last.format.upper(), rows, list(columns))._replace(
@@ -71,11 +79,13 @@ def open_xml(file: TextFile) -> Table:
         is_direction_known=any(name[:2] == source[:2] for name in names),
         languages=["" if name in ("source", "target") else name for name in columns],
         notes=notes,
+        write=partial(write_targets, file) if last.format == "xliff" else None,
+        fits=fits,
     )
 
 
 def _units(file: TextFile) -> Iterator[_Unit]:
-    for element in _elements(file):
+    for number, element in enumerate(_elements(file)):
         root, line = element.getroottree().getroot(), element.sourceline
         kind, place = _name(root), f"{file.name}, line {line:,}"
         if kind not in ("tmx", "xliff"):
@@ -90,6 +100,7 @@ def _units(file: TextFile) -> Iterator[_Unit]:
                 f"{place}: the entity {entities[0].name!r:.40} is not expanded. Write its text in "
                 "its place."
             )
+        is_done = True
         if _name(element) == "tu":
             source = next(root.iterchildren("{*}header"), root).get("srclang", "").lower()
             yield from (_Unit(line, kind, source, texts) for texts in _tmx_texts(element, place))
@@ -99,16 +110,23 @@ def _units(file: TextFile) -> Iterator[_Unit]:
             source = given.get("source-language", root.get("srcLang", "source")).lower()
             target = given.get("target-language", root.get("trgLang", source)).lower()
             languages = source, "target" if target == source else target
-            for texts in _xliff_texts(element):
-                yield _Unit(line, kind, source, dict(zip(languages, texts, strict=False)))
-        element.clear()  # Units that are done are forgotten, so that a stream needs little memory.
+            for holder in element.findall("{*}segment") or [element]:  # Only XLIFF 2 has these.
+                segment = _blank_segment(number, element, holder, languages[1])
+                pairs = [(segment.text.strip(), "")] if segment else _xliff_texts(holder)
+                for texts in pairs:
+                    yield _Unit(
+                        line, kind, source, dict(zip(languages, texts, strict=True)), segment
+                    )
+                is_done = is_done and not segment
+        if is_done:  # It is forgotten, so that a stream needs little memory.
+            element.clear()
         while element.getprevious() is not None:
             del element.getparent()[0]
 
 
 def _elements(file: TextFile) -> Iterator[Any]:
     """Each unit, and then the root. No DTD is fetched, and no entity is expanded."""
-    tags = ["{*}tu", "{*}trans-unit", "{*}unit"]
+    tags = [f"{{*}}{name}" for name in UNITS]
     parser = etree.XMLPullParser(tag=tags, resolve_entities=False, remove_comments=True)
     try:
         with file.open_bytes() as content:
@@ -140,19 +158,39 @@ def _tmx_texts(unit: Any, place: str) -> Iterator[dict[str, str]]:
         yield {language: variants[index % len(variants)] for language, variants in texts.items()}
 
 
-def _xliff_texts(unit: Any) -> Iterator[tuple[str, ...]]:
-    """The source and the target of each segment, or blanks for one that is not translated."""
-    segments = unit.findall("{*}segment") or [unit]  # Only XLIFF 2 has these.
-    pairs = [(segment.find("{*}source"), segment.find("{*}target")) for segment in segments]
-    if marks := unit.findall("{*}seg-source//{*}mrk[@mtype='seg']"):  # XLIFF 1.2's sentences.
-        targets = {m.get("mid"): m for m in unit.iterfind("{*}target//{*}mrk[@mtype='seg']")}
+def _xliff_texts(holder: Any) -> Iterator[tuple[str, str]]:
+    """The source and the target of each sentence of a segment, or blanks if it is no pair."""
+    pairs = [(holder.find("{*}source"), holder.find("{*}target"))]
+    if marks := holder.findall("{*}seg-source//{*}mrk[@mtype='seg']"):  # XLIFF 1.2's sentences.
+        targets = {m.get("mid"): m for m in holder.iterfind("{*}target//{*}mrk[@mtype='seg']")}
         pairs = [(mark, targets.get(mark.get("mid"))) for mark in marks] if targets else pairs
-    is_locked = unit.xpath("string(ancestor-or-self::*[@translate][1]/@translate)") == "no"
-    is_header = unit.get("restype") == "x-gettext-domain-header"
     for source, target in pairs:
         texts = _text(source), _text(target)
-        is_pair = texts[1] and not is_locked and not is_header
+        is_pair = texts[1] and _is_translatable(holder)
         yield texts if is_pair and _is_finished(target, is_copy=texts[0] == texts[1]) else ("", "")
+
+
+def _blank_segment(number: int, unit: Any, holder: Any, language: str) -> Segment | None:
+    """The segment if it has no translation, or only the machine's. A person's draft is neither."""
+    source, target = holder.find("{*}source"), holder.find("{*}target")
+    if (written := _text(target)) and _is_finished(target, is_copy=written == _text(source)):
+        return None
+    if written and written != _text(source):
+        given = dict(holder.attrib) | dict(target.attrib)
+        is_machines = any(mark.items() <= given.items() for mark in MARKS.values())
+        if not is_machines and given.get("state") not in ("new", "needs-translation"):
+            return None
+    if not (_text(source) and _is_translatable(holder)):
+        return None
+    # Where the source is also given in sentences, the target has to be divided as that is.
+    return Segment.of(
+        number, unit, next(holder.iterfind("{*}seg-source"), source), target, language
+    )
+
+
+def _is_translatable(holder: Any) -> bool:
+    is_locked = holder.xpath("string(ancestor-or-self::*[@translate][1]/@translate)") == "no"
+    return not is_locked and holder.get("restype") != "x-gettext-domain-header"
 
 
 def _is_finished(target: Any, is_copy: bool) -> bool:
