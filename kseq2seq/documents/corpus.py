@@ -56,9 +56,8 @@ class Corpus:
     Attributes:
         reading: How the pairs were read, as a dictionary that JSON can hold: `files`, `format`,
             `delimiter`, `header`, `columns`, `column_names`, `quoting`, `encoding`, `swapped`
-            and, with tags, `features`. `read_table` finds a column of UniMorph's tags by default.
-            TMX, XLIFF and gettext add their two `languages`. A corpus that was made in memory has
-            only `swapped`.
+            and, with tags, `features` and any `feature_names`. TMX, XLIFF and gettext add their two
+            `languages`. A corpus that was made in memory has only `swapped`.
         notes: Sentences that say what the reader chose where the file was ambiguous.
     """
 

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.documents import anki, catalogue, conllu, json_records, lexicon, translation_memory
+from kseq2seq.documents import (
+    anki,
+    catalogue,
+    conllu,
+    interlinear,
+    json_records,
+    lexicon,
+    subtitles,
+    translation_memory,
+)
 from kseq2seq.documents.columns import Columns, choose_columns
 from kseq2seq.documents.corpus import SURROGATE, Corpus, NumberedPair
 from kseq2seq.documents.delimited import one_column_error, open_delimited, share_of_equal_rows
@@ -53,7 +62,7 @@ def read_table(
     """Reads a file of pairs, plain or `.gz`.
 
     It may be TSV, CSV, a workbook, JSON or JSON Lines of records or chats, TMX, XLIFF, a gettext
-    catalogue, CoNLL-U, Anki's notes or a pronouncing dictionary.
+    catalogue, CoNLL-U, interlinear text, Anki's notes or a pronouncing dictionary.
 
     `corpus.origin` says what was chosen, and `corpus.notes` which choices were uncertain.
 
@@ -119,7 +128,7 @@ def open_table(
     reading = {
         "files": [str(path)],
         "format": table.format,
-        "delimiter": table.delimiter,
+        "delimiter": table.delimiter or delimiter,
         "header": bool(names),
         "columns": sides,
         "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
@@ -128,6 +137,8 @@ def open_table(
         "encoding": encoding,
         "swapped": False,
     }
+    if tags and max(tags) < len(names):
+        reading["feature_names"] = [names[index] for index in tags]
     with suppress(ValueError, IndexError):  # Most formats name no languages.
         reading["languages"] = checks.languages([table.languages[index] for index in sides])
     left_out: tuple[str, ...] = ()
@@ -240,6 +251,10 @@ def open_format(
             return conllu.open_treebank(file)
         if anki.is_anki(file):
             return anki.open_anki(file, quoting)
+        if interlinear.is_interlinear(file):
+            return interlinear.open_interlinear(file)
+        if subtitles.is_subtitles(file):
+            return subtitles.open_subtitles(file)
     if not (delimiter or "").strip(" ") and not quoting:
         # Whoever names further columns means the cells between the tabs, as they stand.
         allow_tabs = not features and {*(columns or ())} <= {0, 1}
@@ -269,10 +284,9 @@ def _first_rows(table: Table) -> list[Row]:
         raise one_column_error(name, f"{evidence} no second cell ({table.description})")
     # A title, or a source without its target, says nothing about what the columns hold.
     top = [row for row in top if row.may_be_pair or table.sides] or top
-    # Nor does a word with only its tags, so the rows that also have their target go first.
-    if any(are_tags([*filter(None, column(top, index))]) for index in (1, 2)):
-        top.sort(key=lambda row: not all(row.cells[:3]))
-    return top
+    # Nor does one with only its tags or a note, so the rows that have their target go first.
+    needed = 3 if are_tags([*filter(None, column(top[:SAMPLE_SIZE], 1))]) else 2
+    return sorted(top, key=lambda row: not all(row.cells[:needed]))
 
 
 def _check_width(table: Table, row: Row, width: int) -> None:
