@@ -13,7 +13,7 @@ _PHONE = re.compile(
     rf"({_DIACRITICS}({_LETTER}{_DIACRITICS}){{1,2}}\d?|[a-z]{{3,4}}[1-6])(_[A-Z]?\d?)*"
 )
 _COMMENT = re.compile(r"(?:^;;;|(?:^|\s)#+(?=\s|$))(.*)")
-_VARIANT_MARK = re.compile(r"(?<=\S)\(\d{1,2}\)$")
+VARIANT_MARK = re.compile(r"(?<=\S)\(\d{1,2}\)$")
 
 # Between a word and its phones, HTK puts the word to print, as [WORD] or [], and Kaldi, HTK and
 # the Montreal Forced Aligner put probabilities. A whole number may be a phone, as in X-SAMPA.
@@ -54,20 +54,25 @@ def open_lexicon(file: TextFile, allow_tabs: bool, allow_any_phones: bool) -> Ta
     words, sounds = ([split(line)[index] for line in lines] for index in (0, 1))
     # Kaldi's probability after every word shows a dictionary, however its phones are spelled.
     is_kaldis = len(lines) > 1 and all(re.match(r"\S+ [01]\.\d+\s+\S", line) for line in lines)
-    if not (allow_any_phones or is_kaldis or _are_pronunciations(words, sounds)):
+    if not (allow_any_phones or is_kaldis or are_pronunciations(words, sounds)):
         return None
     return Table(file.name, "lexicon", "a pronouncing dictionary", rows)
 
 
 def find_entry_reader(texts: list[str], others: list[str]) -> Callable[[str], list[str]]:
     """How to read a cell of the column `texts`, beside `others`, as one text or as several."""
-    slashed = [text for text in texts if _TRANSCRIPTIONS.fullmatch(text)]
-    if 2 * len(slashed) > len(texts) and any(map(_IPA_LETTER.search, slashed)):
+    if are_transcriptions(texts):
         return _split_transcriptions
-    if _are_pronunciations(texts, others):
+    if are_pronunciations(texts, others):
         # A dictionary lists the second pronunciation of `read` under `read(2)`.
-        return lambda word: [_VARIANT_MARK.sub("", word)]
+        return lambda word: [VARIANT_MARK.sub("", word)]
     return lambda text: [text]
+
+
+def are_transcriptions(texts: list[str]) -> bool:
+    """Whether a column mostly holds IPA between slashes."""
+    slashed = [text for text in texts if _TRANSCRIPTIONS.fullmatch(text)]
+    return 2 * len(slashed) > len(texts) and any(map(_IPA_LETTER.search, slashed))
 
 
 def _split_transcriptions(cell: str) -> list[str]:
@@ -75,7 +80,7 @@ def _split_transcriptions(cell: str) -> list[str]:
     return re.findall("/([^/]+)/", cell) if _TRANSCRIPTIONS.fullmatch(cell) else [cell]
 
 
-def _are_pronunciations(words: list[str], sounds: list[str]) -> bool:
+def are_pronunciations(words: list[str], sounds: list[str]) -> bool:
     """Whether the first column mostly holds single words, and the second mostly their phones."""
     spelled = [word for word in words if " " not in word and not _PHONE.fullmatch(word)]
     tokens = [token for text in sounds for token in text.split()]
