@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from kseq2seq.cli.reading import add_encoding, add_pairs, add_table_flags
+from kseq2seq.cli.reading import add_document, add_encoding, add_pairs, add_table_flags
 from kseq2seq.common.choices import BLEU_TOKENIZERS, FORMATS, PRESETS
 from kseq2seq.common.version import __version__
 from kseq2seq.runs.settings import Settings
@@ -18,6 +18,7 @@ _COMMANDS = {
     "inspect": "Say what training would see.",
     "train": "Train a model, or resume training it.",
     "translate": "Write one line for each line of input; with --n-best, JSON Lines.",
+    "fill": "Copy a document, with each blank target filled and marked for review.",
     "correct": "Add pairs to a training folder's corrections, which outrank the model.",
     "evaluate": "Score a model's outputs against the targets.",
     "compare": "Say how two models differ, in their settings, their scores and their outputs.",
@@ -62,6 +63,20 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     translate.add_argument("file", nargs="?", metavar="FILE", help="by default, standard input")
     translate.add_argument(
         "--confidence", action="store_true", help="add a column of confidence, and one of flags"
+    )
+
+    fill = command("fill", _model, add_document, _search)
+    fill.add_argument("--out", required=True, metavar="FILE", help="a new file for the copy")
+    fill.add_argument(
+        "--words", metavar="TEXT", help="also add the missing words of this text file"
+    )
+    fill.add_argument(
+        "--variants", type=int, metavar="N", help="for a dictionary: up to N likely outputs a word"
+    )
+    fill.add_argument(
+        "--review",
+        metavar="FILE",
+        help="list the outputs, least confident first: .tsv, .csv, .jsonl",
     )
 
     command("correct", _folder, add_pairs)
@@ -121,7 +136,8 @@ def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
     """argparse cannot tell where the models end; their names can. Returns what is left over."""
     if "model_paths" not in args:
         return []
-    name = next((name for name in ("pairs", "file", "text", "directory") if name in args), None)
+    names = ("pairs", "file", "document", "text", "directory")
+    name = next((name for name in names if name in args), None)
     if name is None:
         args.model_paths += extra
         return []

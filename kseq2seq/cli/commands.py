@@ -13,7 +13,7 @@ from typing import Any
 from kseq2seq import plots, reports
 from kseq2seq.cli import process
 from kseq2seq.cli.cluster import cluster
-from kseq2seq.cli.reading import read_glossary, read_pairs, read_table_of
+from kseq2seq.cli.reading import layout_of, read_glossary, read_pairs, read_table_of
 from kseq2seq.cli.streams import chunks_of_lines
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
@@ -77,6 +77,13 @@ def translate(args: Namespace) -> None:
             place = f"{args.file or 'Standard input'}, line {done + error.position + 1:,}"
             raise ValueError(f"{place}: a sentence {error.reason}") from None
         done += len(lines)
+
+
+def fill(args: Namespace) -> None:
+    options = _search_options(args) | layout_of(args)
+    options |= {x: getattr(args, x) for x in ("words", "variants", "review", "swap", "encoding")}
+    counts = reports.fill(_load(args), args.document, args.out, **options)
+    print(f"Filled {counts['filled']:,} of {sum(counts.values()):,} blanks, and wrote {args.out}.")
 
 
 def evaluate(args: Namespace) -> None:

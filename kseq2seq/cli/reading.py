@@ -31,6 +31,15 @@ def add_pairs(parser: argparse.ArgumentParser) -> None:
     add_encoding(group)
 
 
+def add_document(parser: argparse.ArgumentParser) -> None:
+    """Adds the file that `fill` reads, and the flags that say how."""
+    meaning = "a table, catalogue, XLIFF file, treebank, interlinear text, dictionary or subtitles"
+    parser.add_argument("document", metavar="FILE", help=meaning)
+    group = parser.add_argument_group("reading the document, by default as in training")
+    _add_reading_flags(group, "--")
+    group.add_argument("--encoding", help="such as utf-8 or cp949")
+
+
 def add_table_flags(parser: argparse.ArgumentParser) -> None:
     """Gives --memory and --glossary reading flags of their own, since each file has its layout."""
     for option in ("memory", "glossary"):
@@ -66,7 +75,7 @@ def read_pairs(
     paths: list[str], args: argparse.Namespace, stream: bool = False, has_only_entries: bool = False
 ) -> Any:
     """The corpus or stream in `paths`, which are PAIRS or those of a flag, as the flags say."""
-    layout = _layout(args)
+    layout = layout_of(args)
     valid = getattr(args, "valid", None) or []
     if STANDARD_INPUT in args.pairs and STANDARD_INPUT in valid:
         raise ValueError("Standard input can be read only once. Give --valid a file.")
@@ -82,7 +91,7 @@ def read_pairs(
     return corpus.swap() if args.swap else corpus
 
 
-def _layout(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
+def layout_of(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
     """The options of `read_table`, from the flags whose names begin with `prefix`."""
     layout = {name: getattr(args, prefix + name) for name in _LAYOUT}
     if columns := layout["columns"]:
@@ -96,7 +105,7 @@ def _layout(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
 def read_table_of(option: str, args: argparse.Namespace, most: int | None = None) -> Corpus | None:
     """The file of --memory or --glossary, if there is one, as that option's own flags say."""
     path, swap = getattr(args, option), getattr(args, f"{option}_swap")
-    layout = _layout(args, f"{option}_")
+    layout = layout_of(args, f"{option}_")
     if not isinstance(path, str):
         flags = {f"{option}_{name}": value for name, value in (layout | {"swap": swap}).items()}
         checks.reject_if_given(f"there is no --{option} to read.", **flags)
@@ -108,7 +117,7 @@ def read_table_of(option: str, args: argparse.Namespace, most: int | None = None
         return _READING_FLAG.sub(rf"--\1{option}-\2", message)
 
     try:
-        table = read_entries(path, args.encoding, most, **layout)
+        table = read_entries(path, args.encoding or "utf-8", most, **layout)
     except ValueError as error:
         raise ValueError(with_own_flags(str(error))) from None
     notes = [*map(with_own_flags, table.notes)]

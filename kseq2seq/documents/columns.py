@@ -79,8 +79,7 @@ def choose_columns(
         raise ValueError(f"{name} does not hold exactly two languages. {remedy}")
     elif 0 in tags or 1 in tags:
         sides = [position(index) for index in sorted({*range(2 + len(tags))} - {*tags})[:2]]
-    # Between the words and their tags, an empty column is that of the forms that are still to come.
-    elif (any(column(sample, 1)) or not tags) and (doubt := _doubt_about_first_two(keys, sample)):
+    elif doubt := _doubt_about_first_two(keys, sample, bool(tags)):
         raise ValueError(f"In {name}, {doubt}. {remedy}")
     else:
         sides = [0, 1]
@@ -175,7 +174,7 @@ def _positions(wanted: str, keys: list[str]) -> list[int]:
     return exact or [index for index, key in enumerate(keys) if longer.fullmatch(key)]
 
 
-def _doubt_about_first_two(keys: list[str], sample: list[Row]) -> str | None:
+def _doubt_about_first_two(keys: list[str], sample: list[Row], has_tags: bool) -> str | None:
     """Why the first two columns may not be source and target."""
     columns = [column(sample, index) for index in range(len(sample[0].cells))]
     filled = [i for i in range(len(columns)) if any(any(row.cells[i : i + 1]) for row in sample)]
@@ -184,6 +183,8 @@ def _doubt_about_first_two(keys: list[str], sample: list[Row]) -> str | None:
     for index in (0, 1) if filled and filled[-1] > 1 else ():
         cells, key = columns[index], "".join(keys[index : index + 1])
         if index not in filled:
+            if index == 1 and (key or has_tags):  # Its targets are still to be written.
+                continue
             return f"column {index} is empty"
         if re.fullmatch(rf"(\w+[ _.-])?({ID_NAMES})", key) or all(map(_ID.fullmatch, cells)):
             return f"column {index} looks like an id, not text"

@@ -1,0 +1,105 @@
+"""`fill --words` and `--variants` add entries to a pronouncing dictionary, in its own layout."""
+
+import csv
+
+import pytest
+from stand_in import StandIn, filled, filled_text
+from toys import ROOT
+
+import kseq2seq as ks
+from kseq2seq.documents.new_words import missing_words
+from kseq2seq.reports.filling import LIKELY_VARIANT
+
+INPUTS = ROOT / "tests" / "inputs"
+LIKELY, UNLIKELY = LIKELY_VARIANT * 1.01, LIKELY_VARIANT * 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "phones", "added"),
+    [
+        ("lexicon.dict", ["V B", "B V"], ["zed V B", "zed(2) B V"]),
+        ("lexicon_variants.tsv", ["V B", "B V"], ["zed\tV B", "zed(2)\tB V"]),
+        ("lexiconp_spaces.txt", ["K B", "B K"], ["zed 1.0 K B", "zed 0.5 B K"]),
+        ("lexiconp_tab.txt", ["K B", "B K"], ["zed 1.0\tK B", "zed 0.5\tB K"]),
+        ("mfa_mixed.dict", ["z ə"], ["zed\t1.0\t0.1\t1.0\t1.0\tz ə"]),
+        ("slashes.txt", ["sɛd", "sid"], ["zed\t/sɛd/, /sid/"]),
+    ],
+)
+def test_a_new_word_is_written_as_the_others_are(write, monkeypatch, name, phones, added):
+    monkeypatch.setattr("kseq2seq.reports.filling.LIKELY_VARIANT", 0.3)
+    path, model = (
+        write(name, (INPUTS / name).read_bytes()),
+        StandIn({"zed": [*zip(phones, [0.62, 0.31], strict=False)]}),
+    )
+    known = ks.read_table(path)
+    out = filled(path, model, words=[f"“Zed,” {known.sources[0].upper()}."], variants=2)
+    assert out.read_text("utf-8") == path.read_text("utf-8") + "".join(f"{x}\n" for x in added)
+    assert list(ks.read_table(out)) == [*known, *(("zed", each) for each in phones)]
+    assert filled(out, model, words=["zed"]).read_bytes() == out.read_bytes()
+
+
+def test_a_sorted_dictionary_stays_sorted_and_a_word_without_phones_gets_them(write):
+    entries = ";;; A comment\nBAD  [BAD]  B AE D\nCAD # missing\nDAB  [DAB]  D AE B\n"
+    model = StandIn(lambda word: " ".join(word).replace("A", "AE").replace("C", "D"))
+    lines = filled_text(write("a.dict", entries), model, words=["dad cab, add baa abba"]).split(
+        "\n"
+    )
+    assert [line[:3] for line in lines[1:-1]] == [
+        "ABB",
+        "ADD",
+        "BAA",
+        "BAD",
+        "CAB",
+        "CAD",
+        "DAB",
+        "DAD",
+    ]
+    assert lines[6] == "CAD  [CAD]  D AE D # missing"
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "kept"),
+    [
+        ([("B", 0.1), ("L", LIKELY), ("R", UNLIKELY)], ["B", "L"]),
+        ([("B", 0.5), ("B", LIKELY), ("ZH", LIKELY)], ["B"]),
+        ([("B", 0.99, "memory"), ("L", 0.01, "memory"), ("R", 0.9)], ["B", "L"]),
+    ],
+)
+def test_a_variant_is_kept_only_if_it_is_likely_or_written_down(write, hypotheses, kept):
+    path = write("a.dict", (INPUTS / "lexicon.dict").read_bytes())
+    out = filled(path, StandIn({"zed": hypotheses}), words=["zed"], variants=3)
+    assert ks.read_table(out).targets[4:] == kept
+
+
+def test_what_cannot_be_pronounced_goes_to_the_review_alone(write, tmp_path):
+    path, review = write("a.dict", (INPUTS / "lexicon.dict").read_bytes()), tmp_path / "review.csv"
+    model = StandIn({"2004": "", "b52": [("B", 0.9, "unseen")], "rouge": "R ZH", "lab": "L AE1 B"})
+    words = write("text.txt", "2004 B52\nrouge lab\n")
+    with pytest.warns(UserWarning, match="No output could be written for 3 of the sources"):
+        counts = ks.fill(model, path, tmp_path / "new.dict", words=words, review=review)
+    assert counts == {"filled": 1, "left": 3}
+    assert {*ks.read_table(tmp_path / "new.dict").sources} == {"blorv", "lab", "meska", "tandle"}
+    rows = csv.DictReader(review.read_text("utf-8-sig").splitlines())
+    assert [row["flags"] for row in rows] == ["unwritten", "unseen unwritten", "unwritten", ""]
+
+
+def test_another_table_gets_its_new_words_as_marked_rows(write):
+    path = write("a.csv", "note,old,modern\nsure,vnd,und")
+    text = filled_text(path, words=["Vnd vff"], columns=("old", "modern"))
+    assert text == "note,old,modern,machine\nsure,vnd,und,\n,vff,VFF,0.50\n"
+    with pytest.raises(ValueError, match="`variants` is for a pronouncing dictionary"):
+        filled(path, variants=2)
+    with pytest.raises(ValueError, match="`words` adds rows only to"):
+        filled(write("a.po", 'msgid "a"\nmsgstr ""\n'), words=["vff"])
+
+
+@pytest.mark.parametrize(
+    ("text", "known", "missing"),
+    [
+        ("The end—the 'end' of Rome...", ["Paris", "of"], ["Rome", "end", "the"]),
+        ("!kumasi, amusi?", ["!ka", "tiku"], ["!kumasi", "amusi"]),
+        ("50% of cafe\u0301s", ["caf\xe9s", "of"], ["50%"]),
+    ],
+)
+def test_a_text_is_cut_into_words_as_the_dictionary_spells_them(text, known, missing):
+    assert missing_words([text], known) == missing
