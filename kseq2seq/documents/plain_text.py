@@ -9,13 +9,15 @@ from kseq2seq.documents.delimited import share_of_equal_rows
 from kseq2seq.documents.files import SAMPLE_SIZE, TextFile, is_pipe
 from kseq2seq.documents.header import is_header_line
 from kseq2seq.documents.reader import Row, column
+from kseq2seq.documents.subtitles import TIMING
 
 # Each kind of document has its suffixes, and may have a pattern for a line that gives it away.
 _DOCUMENTS = {
     "a gettext catalogue": (".po .pot", r'msgid ".*"$'),
     "a treebank": (".conllu", r"\d+(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}$"),
     "XML": (".tmx .xlf xliff .xml", r"<\?xml "),
-    "a file of subtitles": (".srt .vtt", r"[\d:.,]{9,} --> \d"),
+    "a file of subtitles": (".srt .vtt", TIMING.pattern),
+    "interlinear text": ("", r"\\(tx|ge?) \S"),
     "JSON": (".json .jsonl .ndjson", None),
     "a workbook": (".xlsx .xlsm .xlsb .xls .ods", None),
 }
@@ -77,6 +79,7 @@ def read_sources(path: FilePath, encoding: str, has_tags: bool) -> Iterator[str]
 
 def _not_plain_text(file: TextFile, kind: str) -> ValueError:
     return ValueError(
-        f"{file.name} is {kind}, which translating line by line would ruin. Save only the texts "
+        f"{file.name} is {kind}, which translating line by line would ruin. To get it back "
+        "with its blanks filled, run `kseq2seq fill MODEL FILE --out NEW`. Or save only the texts "
         "to translate in a .txt file, one on each line, with any tags after a tab."
     )

@@ -19,7 +19,7 @@ INPUTS = ROOT / "tests" / "inputs"
     ],
 )
 def test_a_document_is_refused_by_its_name_or_its_content(write, name, kind, has_tags):
-    with pytest.raises(ValueError, match=f"{name} is {kind}.*one on each line"):
+    with pytest.raises(ValueError, match=f"{name} is {kind}.*kseq2seq fill.*one on each line"):
         next(read_sources(INPUTS / name, "utf-8", has_tags))
     with pytest.raises(ValueError, match=f"unnamed is {kind}"):
         list(read_sources(write("unnamed", (INPUTS / name).read_bytes()), "utf-8", has_tags))
