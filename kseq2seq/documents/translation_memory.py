@@ -11,7 +11,7 @@ from lxml import etree
 
 from kseq2seq.documents.files import TextFile
 from kseq2seq.documents.reader import Row, Table
-from kseq2seq.documents.xliff_targets import MARKS, UNITS, Segment, write_targets
+from kseq2seq.documents.xliff_targets import LINE_BREAK, MARKS, UNITS, Segment, write_targets
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
@@ -19,7 +19,6 @@ _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
 _MARKUP = re.compile(r"\s*(<.|\{?\\|\}$)")  # A tag of HTML or XML, or a command of RTF.
 _DELETION = re.compile("x-sdl-deleted|del")  # How Trados and memoQ mark a tracked deletion.
 _UNFINISHED = re.compile("(x-)?(new|initial|needs-|rejected|fuzzy|mt-suggestion)")
-_LINE_BREAK = re.compile(r"^(xlf:|x-)?(lb|br|tab)$|<br\b|\\(n|t|line|par|tab)\b|^\s+$", re.I)
 
 
 class _Unit(NamedTuple):
@@ -236,7 +235,7 @@ def _text_of_code(code: Any) -> str:
     # XLIFF 2 keeps the original in a <data> element of the unit.
     key = code.get("dataRef")
     stored = key and code.xpath("string(ancestor::*[*/*/@id=$k][1]/*/*[@id=$k])", k=key)
-    if any(map(_LINE_BREAK.search, [code.text or "", stored or "", *code.values()])):
+    if any(map(LINE_BREAK.search, [code.text or "", stored or "", *code.values()])):
         return "\0"
     text = code.get("equiv-text") or code.text or stored or code.get("disp", code.get("equiv", ""))
     is_formatting = _name(code) not in ("ph", "x") or _MARKUP.match(text)

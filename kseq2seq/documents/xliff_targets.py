@@ -28,6 +28,9 @@ MARKS = {
 }
 """The attributes that mark a target as the machine's, in XLIFF 1.2 and in XLIFF 2."""
 
+LINE_BREAK = re.compile(r"^(xlf:|x-)?(lb|br|tab)$|<br\b|\\(n|t|line|par|tab)\b|^\s+$", re.I)
+"""What a code holds, or has as an attribute, if it stands for a line break or a tab."""
+
 _TOKEN = re.compile(r"(</?code\d+/?>|\{code\d+\})")
 _SPELLINGS = {
     **dict.fromkeys(["bpt", "bx", "sc"], "<code{}>"),
@@ -86,6 +89,8 @@ def _with_tokens(element: Any, codes: dict[str, tuple[Any, str]]) -> Iterator[st
             yield token("<code{}>", child, "opening", number)
             yield from _with_tokens(child, codes)
             yield token("</code{}>", child, "closing", number)
+        elif name and any(map(LINE_BREAK.search, [child.text or "", *child.values()])):
+            yield token("<code{}/>", child, "whole", number)  # A tag stays between two sentences.
         elif name:
             yield token(_SPELLINGS.get(name, "{{code{}}}"), child, "whole", number)
         yield child.tail or ""

@@ -182,6 +182,12 @@ def test_inline_codes_keep_their_places_and_a_variable_may_move(write):
         assert filled(path, StandIn({asked: broken})).read_bytes() == path.read_bytes()
 
 
+def test_a_line_break_reaches_the_model_as_a_tag_and_not_as_a_variable(write):
+    unit = '<trans-unit><source>Go.<x ctype="lb"/>Run.</source></trans-unit>'
+    text = filled_text(write("a.xlf", xliff(unit)), StandIn({"Go.<code1/>Run.": "A.<code1/>B."}))
+    assert targets_of(text) == ['A.<x ctype="lb"/>B.']
+
+
 def test_xliff_fills_what_is_untranslated_and_leaves_a_persons_drafts(copied):
     text = filled_text(copied("needs_translation.xlf"))
     assert targets_of(text) == ["DELETE THE FILE", "Ouvrir le dossier", "CLOSE", "Ouvrir"]
