@@ -33,7 +33,8 @@ def open_treebank(file: TextFile) -> Table:
                     f"{file.name}, line {number:,}: {len(cells)} cells where CoNLL-U has 10. "
                     "Separate them with tabs, and write _ for an empty one."
                 )
-            if cells[0].isdecimal():
+            # The later parts of a wrongly split word must stay without a lemma.
+            if cells[0].isdecimal() and (cells[2], cells[7]) != ("_", "goeswith"):
                 # `_` stands for no value, except as a word itself and as that word's lemma.
                 kept = 3 if cells[1] == "_" else 2
                 values = cells[:kept] + ["" if cell == "_" else cell for cell in cells[kept:]]

@@ -212,6 +212,12 @@ def test_xliff_is_written_in_the_encoding_that_it_declares(write, encoding, targ
     assert targets_of(out.read_text(encoding)) == [target]
 
 
+def test_the_rest_of_a_split_word_gets_no_lemma(write):
+    words = "1 never _ ADV _ _ 0 root _ _\n2 theless _ X _ _ 1 goeswith _ _\n".replace(" ", "\t")
+    lines = filled_text(write("a.conllu", words)).splitlines()
+    assert [line.split("\t")[2] for line in lines] == ["NEVER", "_"]
+
+
 def test_interlinear_text_gives_each_word_with_its_gloss(write):
     corpus = ks.read_table(INPUTS / "toolbox.txt")
     assert (corpus[1], len(corpus)) == (("tolun", "sleep-PST"), 4)
