@@ -91,6 +91,9 @@ def choose_columns(
     if is_guessed and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):
         choices = " or ".join(map(table.label, [sides[1], *rivals]))
         raise ValueError(f"In {name}, the target could be column {choices}. {remedy}")
+    ignored = {key for index, key in enumerate(keys) if index not in sides}
+    if is_guessed and tags and {"lemma", "form"} <= {*keys} and {"lemma", "form"} & ignored:
+        raise ValueError(f"In {name}, the lemma and the form are not the first columns. {remedy}")
     if is_guessed and not tags:
         _refuse_telling_column(table, top, sides)
     if columns is None and not table.is_direction_known:

@@ -105,6 +105,13 @@ def test_a_column_that_says_which_rows_are_blank_is_not_taken_for_tags(write):
     assert len(ks.read_table(write("a.tsv", table(rows))).filled()) == 2
 
 
+def test_a_note_is_not_taken_for_the_lemma_that_stands_further_right(write):
+    path = write("a.csv", "notes,form,tags,lemma\nrare,went,V;PST,go\n")
+    with pytest.raises(ValueError, match="the lemma and the form are not the first.*--columns"):
+        ks.read_table(path)
+    assert ks.read_table(path, columns=("lemma", "form"), features="tags")[0][1] == "went"
+
+
 def test_the_pair_is_what_several_columns_of_tags_leave(write):
     path = write("a.tsv", table([("go", "V", "PST", "went"), ("cat", "N", "", "cat")]))
     corpus = ks.read_table(path, features=[1, 2])
