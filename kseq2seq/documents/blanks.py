@@ -67,7 +67,7 @@ class Document:
         if self.sides[1] != 1 and self.table.format in _ONE_WAY_FORMATS:
             raise ValueError(
                 f"In {self.file.name}, only column {self.table.label(1)} can be filled. Use a "
-                "model that writes it, with `swap=False` (--no-swap) and no `columns`."
+                "model that writes it, with swap=False (--no-swap) and no `columns`."
             )
 
         self.blanks: list[Blank] = []
