@@ -231,7 +231,7 @@ def _with_value(text: str, path: tuple[Any, ...], value: str) -> str:
         return _BETWEEN_VALUES.match(text, after).end()  # type: ignore[union-attr]
 
     decode, end = json.JSONDecoder().raw_decode, next_token(0) + 1
-    is_object, spans = text[end - 1] == "{", {}
+    is_object, spans = text[end - 1] == "{", dict[Any, tuple[int, int]]()
     while text[start := next_token(end)] not in "]}":
         key, end = decode(text, start) if is_object else (len(spans), start)
         _, end = decode(text, start := next_token(end))

@@ -112,7 +112,7 @@ def write_targets(file: TextFile, table: Table, sides: list[int], answers: list[
     declared = answers[0].row.place.unit.getroottree().docinfo.encoding
     edited = EditedText(file, declared if file.encoding == "utf-8" else None)
     text = "".join(edited.lines)
-    units, changes = list(_spans_of_units(text)), []
+    units, changes = list(_spans_of_units(text)), list[tuple[slice, str]]()
     for row, _, output, _ in answers:
         segment = row.place
         span_of = dict(zip(segment.unit.iter(etree.Element), units[segment.number], strict=True))
