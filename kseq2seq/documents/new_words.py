@@ -81,7 +81,7 @@ class Dictionary:
         words = [VARIANT_MARK.sub("", row.cells[0]) for row in self._rows]
         is_sorted, above = words == sorted(words), defaultdict[int, list[str]](list)
         for (line, word), group in groupby(answers, key=lambda a: (a.row.line, a.source)):
-            variants = [(" ".join(answer.text.split()), answer.confidence) for answer in group]
+            variants = [(answer.text, answer.confidence) for answer in group]
             best = max(confidence for _, confidence in variants) or 1
             if self._has_slashes:
                 variants = [(", ".join(phones for phones, _ in variants), best)]

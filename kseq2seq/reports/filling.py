@@ -167,8 +167,11 @@ def _outcomes(document: Document, blank: Blank, hypotheses: list[Hypothesis]) ->
 
     def outcome(hypothesis: Hypothesis) -> _Outcome:
         text, flags = _CONTROL_CHARACTERS.sub("", hypothesis.text).strip(), hypothesis.flags
-        # A dictionary has no marks, so it takes nothing that is known to be incomplete.
-        is_incomplete = document.table.format == "lexicon" and {"unseen", "cut"} & {*flags}
+        is_incomplete = False
+        if document.table.format == "lexicon":
+            # It has no marks, so it takes nothing that is known to be incomplete. And it has no
+            # wider gap between the phones of two words, as a model writes for l'homme.
+            text, is_incomplete = " ".join(text.split()), "unseen" in flags or "cut" in flags
         if is_incomplete or not (text and document.fits(blank.row, text)):
             return _Outcome(Answer(*blank, text, 0.0), [*flags, "unwritten"])
         # Where the source was only passed through, the model has no confidence to give.

@@ -73,13 +73,14 @@ def test_a_variant_is_kept_only_if_it_is_likely_or_written_down(write, hypothese
 
 def test_what_cannot_be_pronounced_goes_to_the_review_alone(write, tmp_path):
     path, review = write("a.dict", (INPUTS / "lexicon.dict").read_bytes()), tmp_path / "review.csv"
-    model = StandIn({"2004": "", "b52": [("B", 0.9, "unseen")], "rouge": "R ZH", "lab": "L AE1 B"})
+    model = StandIn({"2004": "", "b52": [("B", 0.9, "unseen")], "rouge": "R ZH", "lab": "L  AE1 B"})
     words = write("text.txt", "2004 B52\nrouge lab\n")
     with pytest.warns(UserWarning, match="No output could be written for 3 of the sources"):
         counts = ks.fill(model, path, tmp_path / "new.dict", words=words, review=review)
     assert counts == {"filled": 1, "left": 3}
     assert {*ks.read_table(tmp_path / "new.dict").sources} == {"blorv", "lab", "meska", "tandle"}
-    rows = csv.DictReader(review.read_text("utf-8-sig").splitlines())
+    rows = [*csv.DictReader(review.read_text("utf-8-sig").splitlines())]
+    assert rows[-1]["target"] == ks.read_table(tmp_path / "new.dict").targets[1] == "L AE1 B"
     assert [row["flags"] for row in rows] == ["unwritten", "unseen unwritten", "unwritten", ""]
 
 
