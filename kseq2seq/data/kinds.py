@@ -18,7 +18,7 @@ _IPA = frozenset(map(chr, range(0x250, 0x300)))
 
 def classify(corpus: Corpus) -> tuple[str, str]:
     """The preset that suits the pairs, and what they are, as the reason for it."""
-    sample = corpus.sample(500).filled()
+    sample = corpus.filled().sample(500)
     sources, targets = [text_of(source) for source in sample.sources], sample.targets
     if are_words_and_sounds(corpus):
         return "g2p", "words and their sounds"
@@ -33,7 +33,7 @@ def classify(corpus: Corpus) -> tuple[str, str]:
 
 def are_words_and_sounds(corpus: Corpus) -> bool:
     """Whether this is a pronouncing dictionary. Its entries may be phrases, as in Vietnamese."""
-    sample = corpus.sample(500).filled()
+    sample = corpus.filled().sample(500)
     sources, targets = [text_of(source) for source in sample.sources], sample.targets
     if are_single_words(sources):
         return _are_sounds(targets, sources)
@@ -48,6 +48,12 @@ def are_words_and_sounds(corpus: Corpus) -> bool:
 def are_words(corpus: Corpus) -> bool:
     """Whether these are pairs of words or pronunciations, and not of sentences."""
     return classify(corpus)[0] != "translation"
+
+
+def is_running_text(corpus: Corpus) -> bool:
+    """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
+    is_text = corpus.reading.get("format") in ("conllu", "interlinear")
+    return (is_text or len(set(corpus)) < 0.9 * len(corpus)) and are_words(corpus)
 
 
 def are_single_words(texts: list[str]) -> bool:
@@ -89,7 +95,7 @@ def is_unspaced(texts: list[str]) -> bool:
 
 def shares_stems(corpus: Corpus) -> bool:
     """Whether most targets hold a stretch of their source, as a word's forms hold its stem."""
-    sample = corpus.sample(500)
+    sample = corpus.filled().sample(500)
     pairs = (
         [unicodedata.normalize("NFD", text_of(text))[:200] for text in pair] for pair in sample
     )
@@ -107,6 +113,7 @@ def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[
 
 def are_spaced_phonemes(corpus: Corpus) -> bool:
     """Whether the targets are sounds with spaces between them, not spellings of several words."""
+    corpus = corpus.filled()
     if 2 * sum(" " in target for target in corpus.targets) <= len(corpus):
         return False
     parts = unicodedata.normalize("NFD", " ".join(corpus.targets)).split()

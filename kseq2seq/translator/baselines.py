@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.data.kinds import are_words, is_unspaced
+from kseq2seq.data.kinds import are_words, is_running_text, is_unspaced
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.data.twins import have_twins
 from kseq2seq.documents.corpus import Corpus, text_of
@@ -61,12 +61,6 @@ def metrics_for(tokenize: str, *target_tokenizers: Tokenizer) -> dict[str, metri
         name: partial(metric, lowercase=lowercase, **own_options.get(name, {}))
         for name, metric in metrics.METRICS.items()
     }
-
-
-def is_running_text(corpus: Corpus) -> bool:
-    """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
-    has_repeats = corpus.reading.get("format") == "conllu" or len(set(corpus)) < 0.9 * len(corpus)
-    return has_repeats and are_words(corpus)
 
 
 def counted(outputs: list[str], corpus: Corpus) -> tuple[list[str], list[list[str]]]:

@@ -76,6 +76,7 @@ def test_overlap_is_judged_as_the_model_reads():
         (corpus_of(("cat", "K AE T"), ("dog", "D AO G"), ("bird", "B ER D")), "g2p"),
         (corpus_of(("K AE T", "cat"), ("D AO G", "dog"), ("B ER D", "bird")), "g2p"),
         (corpus_of(("blick", "blɪk"), ("florp", "flɔɹp"), ("meska", "ˈmɛskə")), "g2p"),
+        (corpus_of(*(x for pair in verbs(500) for x in ((pair[0], ""), pair))), "words"),
         (animals(9), "translation"),
         (FEW, "translation"),
         (corpus_of(("Go.", "가."), ("Hi.", "안녕."), ("Run!", "뛰어!")), "translation"),
