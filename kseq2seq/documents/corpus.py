@@ -149,6 +149,11 @@ class Corpus:
         """The pairs that have text on both sides."""
         return self.select(i for i, pair in enumerate(self) if all(map(str.strip, pair)))
 
+    def distinct(self) -> "Corpus":
+        """Each different pair once, where it first occurs."""
+        firsts = {pair: index for index, pair in reversed([*enumerate(self)])}
+        return self.select(sorted(firsts.values()))
+
     def split(self, *, valid: float = 0.1, test: float = 0, seed: int = 0) -> Split:
         """Draws validation and test pairs at random; the rest are for training.
 

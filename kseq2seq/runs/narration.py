@@ -57,11 +57,12 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
     epochs, steps = plan.settings.epochs, plan.settings.steps_per_epoch
+    kind = "different pairs" if plan.tokens else "pairs"
     length = f"{epochs} epoch{'s' if epochs > 1 else ''}" + (
         f" of {steps:,} steps" if steps else ""
     )
     progress.say(
-        f"Training on {plan.count_trained_on():,} pairs for {length}, and validating on "
+        f"Training on {plan.count_trained_on():,} {kind} for {length}, and validating on "
         f"{len(plan.valid.filled()):,}{', which are split off' if is_split_off else ''}."
     )
 

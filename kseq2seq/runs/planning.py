@@ -13,7 +13,7 @@ from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.batching import lengths_of, to_ids
 from kseq2seq.data.feeding import as_pairs
-from kseq2seq.data.kinds import classify
+from kseq2seq.data.kinds import classify, is_running_text
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import TOKENIZERS, SubwordTokenizer, Tokenizer
 from kseq2seq.data.twins import draw_validation
@@ -46,6 +46,9 @@ class Plan(NamedTuple):
     tokenizers: tuple[Tokenizer, Tokenizer]
     sample: Corpus
     """The primary corpus's training pairs; or, if that is a stream, a sample of them."""
+
+    tokens: Corpus | None = None
+    """With `distinct`, those pairs with their repeats. The memory counts them."""
 
     @property
     def has_words(self) -> bool:
@@ -167,6 +170,12 @@ def plan(
         raise ValueError(f"No pair of {corpus.origin} has text on both sides. Check the columns.")
 
     # 3. Resolve the settings, and learn the vocabularies.
+    is_text = primary is corpus and preset in WORD_PRESETS and is_running_text(filled)
+    given = {"distinct": is_text, **given}
+    if given["distinct"] and primary is not corpus:
+        raise ValueError("`distinct` does not apply: a stream's pairs are never all in memory.")
+    tokens = filled if given["distinct"] else None
+    sample, filled = (sample.distinct(), filled.distinct()) if tokens else (sample, filled)
     size = len(primary) - len(corpus) + len(filled)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
     settings = resolve(given, preset, filled, size, added, text_lines)
@@ -184,7 +193,11 @@ def plan(
     if not held_out:
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
     settings = resolve_for_validation(settings, given, preset, len(held_out.filled()))
-    return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample)
+    if tokens:
+        corpora, weights = zip(*parts_of(pairs), strict=True)
+        first, *rest = corpora[0].distinct(), *corpora[1:]
+        pairs = Mixture(first, *rest, weights=weights) if rest else first
+    return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample, tokens)
 
 
 def _draw_validation(corpus: Corpus, preset: str, seed: int) -> Corpus:

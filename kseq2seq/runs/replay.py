@@ -16,7 +16,7 @@ _FEW_PAIRS = 500
 
 def pairs_to_replay(base: RunFolder, new: Pairs) -> Corpus:
     """The corrections and the pairs of the folder, but for the sources that the new pairs have."""
-    earlier, corrected = base.training_pairs().last, _corrected(base, new)
+    earlier, corrected = base.training_pairs().last.distinct(), _corrected(base, new)
     return _outranked(corrected + _outranked(earlier, corrected), new)
 
 

@@ -119,6 +119,9 @@ def train(
 
         def keep_inputs() -> None:
             write_json_lines(folder.given_valid if own_valid else folder.valid, plan.valid)
+            if plan.tokens:
+                answered = first.translator.pairs[0].last.without(plan.tokens)
+                write_json_lines(folder.trained_on, plan.tokens + answered)
             write_json(folder.vocabularies, vocabularies)
             folder.record_stages(ended)
             if base and not stopped:
