@@ -31,7 +31,7 @@ if [*map(os.path.basename, sys.orig_argv[-len(sys.argv) :][:1])] != ["kseq2seq"]
     from kseq2seq.layers.encoder import Encoder
     from kseq2seq.layers.losses import masked_loss
     from kseq2seq.model import Seq2Seq
-    from kseq2seq.reports import compare, evaluate, fill, inspect
+    from kseq2seq.reports import audit, compare, evaluate, fill, inspect
     from kseq2seq.runs.opening import load
     from kseq2seq.runs.training import train
     from kseq2seq.search.beam import beam_search
@@ -69,6 +69,7 @@ __all__ = [
     "TaggedTokenizer",
     "WordTokenizer",
     "__version__",
+    "audit",
     "beam_search",
     "compare",
     "evaluate",

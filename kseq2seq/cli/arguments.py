@@ -19,6 +19,7 @@ _COMMANDS = {
     "train": "Train a model, or resume training it.",
     "translate": "Write one line for each line of input; with --n-best, JSON Lines.",
     "fill": "Copy a document, with each blank target filled and marked for review.",
+    "audit": "List the rows that models which never saw them dispute, and give a score.",
     "correct": "Add pairs to a training folder's corrections, which outrank the model.",
     "evaluate": "Score a model's outputs against the targets.",
     "compare": "Say how two models differ, in their settings, their scores and their outputs.",
@@ -43,17 +44,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             add(sub)
         return sub
 
-    command("inspect", add_pairs, _training)
+    command("inspect", add_pairs, _validation, _training)
 
-    train = command("train", add_pairs, _training, _languages)
+    train = command("train", add_pairs, _validation, _training, _further_data, _languages)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")
     train.add_argument("--stream", action="store_true", help="keep the pairs out of memory")
-    train.add_argument(
-        "--extra-pairs", nargs="+", metavar="PAIRS", help="a dictionary, or another domain's pairs"
-    )
-    train.add_argument(
-        "--target-text", metavar="FILE", help="text or a word list in the target's language"
-    )
     train.add_argument("--init-from", metavar="MODEL", help="fine-tune this model")
     train.add_argument(
         "--every-minutes", type=float, default=5, metavar="N", help="time between checkpoints"
@@ -78,6 +73,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         metavar="FILE",
         help="list the outputs, least confident first: .tsv, .csv, .jsonl",
     )
+
+    audit = command("audit", add_pairs, _training, _further_data)
+    audit.add_argument("--out", required=True, metavar="FILE", help="a .csv, .tsv or .jsonl file")
 
     command("correct", _folder, add_pairs)
 
@@ -179,8 +177,18 @@ def _scoring(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _training(parser: argparse.ArgumentParser) -> None:
+def _validation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--valid", nargs="+", metavar="PAIRS", help="by default, split off")
+
+
+def _further_data(parser: argparse.ArgumentParser) -> None:
+    meaning = "a dictionary, or another domain's pairs"
+    parser.add_argument("--extra-pairs", nargs="+", metavar="PAIRS", help=meaning)
+    meaning = "text or a word list in the target's language"
+    parser.add_argument("--target-text", metavar="FILE", help=meaning)
+
+
+def _training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--preset", default="auto", choices=["auto", *PRESETS], help="by default, from the pairs"
     )

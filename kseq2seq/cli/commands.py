@@ -24,6 +24,7 @@ from kseq2seq.data.kinds import are_words
 from kseq2seq.documents.corpus import Corpus, check_tags
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.export.exporter import export as write_export
+from kseq2seq.reports.findings import REASONS
 from kseq2seq.reports.scoring import direction_notice
 from kseq2seq.runs import training
 from kseq2seq.runs.opening import load, translator_of
@@ -53,10 +54,6 @@ def train(args: Namespace) -> None:
     with redirect_stdout(sys.stderr), cluster():
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), _training_arguments(args)
-            if args.extra_pairs:
-                arguments["extra_pairs"] = read_pairs(args.extra_pairs, args)
-            if args.target_text:
-                arguments["target_text"] = read_target_text(args.target_text, args.encoding)
         if isinstance(pairs, Corpus) and len(pairs) < 30_000 and are_words(pairs):
             process.use_one_thread_for_each_model()
         arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
@@ -84,6 +81,16 @@ def fill(args: Namespace) -> None:
     options |= {x: getattr(args, x) for x in ("words", "variants", "review", "swap", "encoding")}
     counts = reports.fill(_load(args), args.document, args.out, **options)
     print(f"Filled {counts['filled']:,} of {sum(counts.values()):,} blanks, and wrote {args.out}.")
+
+
+def audit(args: Namespace) -> None:
+    report = reports.audit(read_pairs(args.pairs, args), args.out, **_training_arguments(args))
+    _note(*report["notices"])
+    score = _beside_baselines(report["score"], report["baselines"])
+    print("{}  {}  95%: {:.1f} to {:.1f}".format(report["metric"], score, *report["interval"]))
+    print(f"{args.out} lists these rows:")
+    for reason, count in report["listed"].items():
+        print(f"{count:7,} {REASONS[reason]}.")
 
 
 def evaluate(args: Namespace) -> None:
@@ -210,8 +217,13 @@ def _load(args: Namespace) -> Translator:
 
 
 def _training_arguments(args: Namespace) -> dict[str, Any]:
-    valid = read_pairs(args.valid, args) if args.valid else None
-    return {"preset": args.preset, "valid": valid, **_given(args, Settings)}
+    arguments = {"preset": args.preset, **_given(args, Settings)}
+    for name in ("valid", "extra_pairs"):
+        if paths := getattr(args, name, None):
+            arguments[name] = read_pairs(paths, args)
+    if path := getattr(args, "target_text", None):
+        arguments["target_text"] = read_target_text(path, args.encoding)
+    return arguments
 
 
 def _given(args: Namespace, dataclass: Any) -> dict[str, Any]:

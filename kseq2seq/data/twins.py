@@ -31,6 +31,18 @@ def draw_validation(corpus: Corpus, size: int, seed: int, *, by_target: bool) ->
     return corpus.select(sorted(index for group in taken for index in group))
 
 
+def draw_folds(corpus: Corpus, count: int, seed: int, *, by_target: bool) -> list[list[int]]:
+    """The positions of the pairs, dealt at random into equal parts that keep twins together."""
+    groups = _groups_of_twins(corpus, by_target)
+    if count * max(map(len, groups)) > len(corpus):  # The targets are a few labels.
+        groups = _groups_of_twins(corpus, by_target=False)
+    random.Random(seed).shuffle(groups)
+    folds: list[list[int]] = [[] for _ in range(count)]
+    for group in sorted(groups, key=len, reverse=True):
+        min(folds, key=len).extend(group)
+    return [*map(sorted, folds)]
+
+
 def have_twins(corpus: Corpus, training: Corpus, *, by_target: bool) -> list[bool]:
     """For each pair of the corpus, whether one of the training pairs is its twin."""
     trained = {key for pair in training for key in _keys(pair, by_target)}

@@ -1,17 +1,15 @@
 """`evaluate`: every metric of a model on a corpus, and on request its outputs and a page."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, make_folder
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.documents.corpus import Corpus
 from kseq2seq.reports import scoring
-from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, write_outputs
+from kseq2seq.reports.outputs import OUTPUTS, SUFFIXES, checked_file, write_outputs
 from kseq2seq.reports.page import REPORT, write_page
 from kseq2seq.runs.opening import translator_of
 from kseq2seq.text.patterns import canonical
@@ -61,8 +59,8 @@ def evaluate(
     """
     model = translator_of(model, options)
     corpus = scoring.checked_corpus(corpus, model)
-    outputs = _checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus)
-    report = _checked_file("report", report, (".html", ".htm"), REPORT, corpus)
+    outputs = checked_file("outputs", outputs, SUFFIXES, OUTPUTS, corpus) if outputs else None
+    report = checked_file("report", report, (".html", ".htm"), REPORT, corpus) if report else None
     sources = corpus.references().sources
     options.pop("verbose", None)
     if outputs or report:
@@ -111,21 +109,3 @@ def evaluate(
         writes_symbols = not isinstance(model.target_tokenizer, SubwordTokenizer)
         write_page(report, name, corpus.origin, summary, rows, scorers["chrf"], writes_symbols)
     return summary
-
-
-def _checked_file(
-    name: str, path: FilePath | None, suffixes: tuple[str, ...], kind: OutputKind, corpus: Corpus
-) -> Path | None:
-    """Refuses a file that cannot be written, before the work that it would hold is done."""
-    if path is None:
-        return None
-    file = local_path(name, path)
-    if file.suffix.lower() not in suffixes:
-        raise ValueError(f"`{name}` is {file}; its name must end in {' or '.join(suffixes)}.")
-    if file.resolve() in {Path(read).resolve() for read in corpus.reading.get("files", ())}:
-        raise ValueError(
-            f"`{name}` is {file}, which holds the pairs themselves. Name another file."
-        )
-    check_replaceable(file, kind)
-    make_folder(file.parent)
-    return file

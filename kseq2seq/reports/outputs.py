@@ -7,7 +7,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kseq2seq.common.writing import OutputKind, replacing
+from kseq2seq.common.checks import FilePath
+from kseq2seq.common.writing import (
+    OutputKind,
+    check_replaceable,
+    local_path,
+    make_folder,
+    replacing,
+)
 from kseq2seq.documents.corpus import Corpus
 from kseq2seq.reports.scoring import Scored
 from kseq2seq.text.patterns import canonical
@@ -25,6 +32,22 @@ _NOT_TAKEN_FOR_TEXT = re.compile(
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 """What a spreadsheet would run as a formula, or turn into a number, a date or a truth value."""
+
+
+def checked_file(
+    name: str, path: FilePath, suffixes: tuple[str, ...], kind: OutputKind, corpus: Corpus
+) -> Path:
+    """Refuses a file that cannot be written, before the work that it would hold is done."""
+    file = local_path(name, path)
+    if file.suffix.lower() not in suffixes:
+        raise ValueError(f"`{name}` is {file}; its name must end in {' or '.join(suffixes)}.")
+    if file.resolve() in {Path(read).resolve() for read in corpus.reading.get("files", ())}:
+        raise ValueError(
+            f"`{name}` is {file}, which holds the pairs themselves. Name another file."
+        )
+    check_replaceable(file, kind)
+    make_folder(file.parent)
+    return file
 
 
 def write_outputs(path: Path, corpus: Corpus, scored: list[Scored]) -> None:
