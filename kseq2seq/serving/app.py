@@ -1,9 +1,9 @@
-"""The routes. Requests and answers have the shape that TensorFlow Serving gives them."""
+"""The routes. They speak TensorFlow Serving's protocol and LibreTranslate's."""
 
 import asyncio
 import logging
 import queue
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from kseq2seq.export.page import render_page
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
-from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_texts, refuse_foreign
+from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_q, read_texts, refuse_foreign
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.translator import Translator
 
@@ -83,25 +83,46 @@ def make_app(
     @app.post("/v1/models/{name}:predict")
     @app.post("/v1/models/{name}/versions/{version}:predict")
     async def predict(request: Request) -> dict[str, Any]:
-        rows, is_columnar = await _results(request, scheduler, predicting, MAX_TEXTS)
+        reading = read_texts(request, MAX_TEXTS)
+        rows, is_columnar = await _results(request, reading, scheduler, predicting)
         if is_columnar:
             return {"outputs": {key: [row[key] for row in rows] for key in ("text", "score")}}
         return {"predictions": rows}
 
     @app.post("/explain")
     async def explain(request: Request) -> dict[str, Any]:
-        rows, _ = await _results(request, scheduler, explaining, most=1)
+        rows, _ = await _results(request, read_texts(request, most=1), scheduler, explaining)
         return {"explanations": rows}
+
+    @app.get("/languages")
+    async def languages() -> list[dict[str, Any]]:
+        source, target = _languages(model)
+        targets = {target: [], source: [target]}  # Weblate wants to find both codes in the list.
+        return [{"code": code, "name": code, "targets": own} for code, own in targets.items()]
+
+    @app.post("/translate")
+    async def translate(request: Request) -> dict[str, Any]:
+        reading = read_q(request, _languages(model))
+        rows, is_list = await _results(request, reading, scheduler, predicting)
+        return {"translatedText": [row["text"] for row in rows] if is_list else rows[0]["text"]}
 
     return app
 
 
+def _languages(model: Translator) -> list[str]:
+    """The two codes, with the hyphen that LibreTranslate's clients write in one such as pt-BR."""
+    if not (codes := model.own_tuning.languages):
+        remedy = "Start the server with --languages SOURCE TARGET."
+        raise HTTPException(400, f"The model's languages are not known. {remedy}")
+    return [code.replace("_", "-") for code in codes]
+
+
 async def _results(
-    request: Request, scheduler: Scheduler, work: Work, most: int
+    request: Request, reading: Awaitable[tuple[list[str], bool]], scheduler: Scheduler, work: Work
 ) -> tuple[list[Any], bool]:
-    """A result for each of the request's texts, and whether the texts came as a column."""
+    """A result for each text that `reading` gives, and what it says of the request's form."""
     try:
-        texts, is_columnar = await read_texts(request, most)
+        texts, form = await reading
         working = asyncio.ensure_future(scheduler.results(work, texts))
         # After the body, the only message that can still arrive says that the client has gone.
         leaving = asyncio.ensure_future(request.receive())
@@ -110,7 +131,7 @@ async def _results(
         finally:
             working.cancel()  # This does nothing to work that is done.
             leaving.cancel()
-        return await working, is_columnar
+        return await working, form
     except (ClientDisconnect, asyncio.CancelledError):  # A client that has gone gets no answer.
         raise HTTPException(503, "The server is stopping. Try again when it is back.") from None
     except queue.Full:
@@ -122,7 +143,7 @@ async def _results(
 def _refusal(error: Exception) -> HTTPException:
     """A client learns only of a fault in its own texts. Any other message may name a file."""
     if isinstance(error, TooLong):
-        return HTTPException(400, f"Instance {error.position + 1} {error.reason}")
+        return HTTPException(400, f"Text {error.position + 1} {error.reason}")
     if str(error) == TOO_COSTLY:
         return HTTPException(400, TOO_COSTLY)
     logging.getLogger("uvicorn.error").error("%s", error)

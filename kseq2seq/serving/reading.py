@@ -1,9 +1,10 @@
-"""Reads a request: who sends it, and its texts, in either of TensorFlow Serving's two forms."""
+"""Reads a request: who sends it, and its texts, in either protocol."""
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
+from urllib.parse import parse_qsl
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
@@ -13,6 +14,14 @@ MAX_TEXTS = 64
 MAX_CHARACTERS = 2_000
 
 _FORM = 'Send JSON such as {"instances": ["a text", "another"]}.'
+_Q_FORM = 'Send "q", "source" and "target", as JSON or as a URL-encoded form, in UTF-8.'
+
+_UNOBEYED = {
+    "format": ("text", "only plain text is translated"),
+    "alternatives": ("0", "only the best output is given"),
+    "api_key": ("", "this server checks no keys"),
+}
+"""LibreTranslate's other fields: the one value of each that is accepted, and why."""
 
 
 def refuse_foreign(request: Request, own_hosts: Collection[str], origins: Collection[str]) -> None:
@@ -52,20 +61,54 @@ async def read_texts(request: Request, most: int) -> tuple[list[str], bool]:
     texts = _text_input(body["inputs"]) if is_columnar else body.get("instances")
     if not isinstance(texts, list):
         raise HTTPException(400, f'The body has no list of "instances" or "inputs". {_FORM}')
+    return _checked([*map(_text_input, texts)], most, _FORM), is_columnar
+
+
+async def read_q(request: Request, languages: Sequence[str]) -> tuple[list[str], bool]:
+    """The texts of a request in LibreTranslate's protocol, and whether `q` is a list."""
+    fields = await _fields(request)
+    for name, own in zip(("source", "target"), languages, strict=True):
+        given = fields.pop(name, None)
+        if str(given).replace("_", "-").lower() != own.lower():
+            problem = f'"{name}" is {given!r:.60}' if given else f'"{name}" is missing'
+            raise HTTPException(400, f"{problem}. This model takes only {own!r} there.")
+    if (q := fields.pop("q", None)) is None:
+        raise HTTPException(400, f'"q" is missing. {_Q_FORM}')
+    for name, given in fields.items():
+        accepted, reason = _UNOBEYED.get(name, (None, "the protocol has no such field"))
+        if given not in (None, "") and str(given) != accepted:
+            raise HTTPException(400, f"Leave out {name!r:.60}: {reason}.")
+    return _checked(q if isinstance(q, list) else [q], MAX_TEXTS, _Q_FORM), isinstance(q, list)
+
+
+async def _fields(request: Request) -> dict[str, Any]:
+    """Those in the address, and those of a body that is JSON or a form."""
+    body, pairs = await _body(request), request.query_params.multi_items()
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise HTTPException(400, f"A multipart form is not read. {_Q_FORM}")
+    try:
+        if body.lstrip().startswith(b"{"):
+            pairs += json.loads(body).items()
+        else:
+            pairs += parse_qsl(body.decode(), True, strict_parsing=True, errors="strict")
+    except (ValueError, RecursionError):
+        raise HTTPException(400, f"The body cannot be read. {_Q_FORM}") from None
+    if len(dict(pairs)) < len(pairs):
+        raise HTTPException(400, 'A field is repeated. For several texts, send "q" as a JSON list.')
+    return dict(pairs)
+
+
+def _checked(texts: list[Any], most: int, form: str) -> list[str]:
     if len(texts) > most:
-        raise HTTPException(
-            413, f"Got {len(texts):,} instances; the limit is {most}. Send fewer at a time."
-        )
-    texts = [*map(_text_input, texts)]
+        message = f"Got {len(texts):,} texts; the limit is {most}."
+        raise HTTPException(413, f"{message} Send fewer at a time.")
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
-            raise HTTPException(400, f"Instance {number} is not a text. {_FORM}")
-        if len(text) > MAX_CHARACTERS:
-            message = (
-                f"Instance {number} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
-            )
+            raise HTTPException(400, f"Text {number} is not a string. {form}")
+        if (size := len(text)) > MAX_CHARACTERS:
+            message = f"Text {number} has {size:,} characters; the limit is {MAX_CHARACTERS:,}."
             raise HTTPException(413, f"{message} Send it in parts.")
-    return texts, is_columnar
+    return texts
 
 
 def _text_input(inputs: Any) -> Any:

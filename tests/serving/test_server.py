@@ -16,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
+from urllib.error import HTTPError
 
 import pytest
 import uvicorn
@@ -28,6 +29,7 @@ from kseq2seq.search.options import SearchOptions
 from kseq2seq.serving.batcher import Batcher
 from kseq2seq.serving.server import serve
 from kseq2seq.translator.batching import TooLong
+from kseq2seq.translator.parts import Tuning
 
 PREDICT = "/v1/models/trained:predict"
 
@@ -35,6 +37,7 @@ PREDICT = "/v1/models/trained:predict"
 @pytest.fixture(scope="module")
 def server(trained_file):
     command = [sys.executable, "-m", "kseq2seq", "serve", trained_file.parent, "--port", "0"]
+    command += ["--languages", "ko", "en"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             said = process.stderr.readline()
@@ -73,7 +76,7 @@ def test_the_routes_the_limits_and_concurrent_callers(server, trained):
         (PREDICT, b"\xff", 400, "not JSON"),
         (PREDICT, "[" * 100_000, 400, "not JSON"),
         (PREDICT, ["1"], 400, "no list"),
-        (PREDICT, {"instances": ["1", 2]}, 400, "Instance 2 is not a text"),
+        (PREDICT, {"instances": ["1", 2]}, 400, "Text 2 is not a string"),
         (PREDICT, {"instances": ["1"] * 65}, 413, "the limit is 64"),
         (PREDICT, {"instances": ["1" * 2001]}, 413, "the limit is 2,000"),
         (PREDICT, iter([b" " * 1_000_001]), 413, "over 1,000,000 bytes"),
@@ -93,7 +96,7 @@ class StandIn:
     """A model that echoes. Its search of a long text waits until the test lets it go on."""
 
     has_attention, source_tokenizer = False, SimpleNamespace(has_tags=False)
-    options = staticmethod(SearchOptions.of)
+    options, own_tuning = staticmethod(SearchOptions.of), Tuning(languages=["ko", "pt_BR"])
 
     def __init__(self):
         self.begun, self.may_end = queue.Queue(), threading.Semaphore(0)
@@ -183,6 +186,61 @@ def test_tensorflow_servings_forms_work_or_the_field_is_named(echo):
         assert (status, message in answer["error"]) == (expected, True), answer
 
 
+def test_libretranslates_forms_work_or_the_field_is_named(echo):
+    assert call(echo, "/languages")[1] == [
+        {"code": "pt-BR", "name": "pt-BR", "targets": []},
+        {"code": "ko", "name": "ko", "targets": ["pt-BR"]},
+    ]
+    asked, form = {"q": "a", "source": "ko", "target": "pt-BR"}, "source=ko&target=pt_br&q="
+    for path, body, expected in [
+        ("/translate", asked | {"format": "text", "alternatives": 0, "api_key": None}, "a"),
+        ("/translate", asked | {"q": ["a", "b"], "api_key": ""}, ["a", "b"]),  # As from Weblate.
+        ("/translate", f"{form}%C3%A9+%26&alternatives=0", "é &"),
+        (f"/translate?{form}a", "", "a"),
+    ]:
+        assert call(echo, path, body) == (200, {"translatedText": expected})
+    for body, expected, message in [
+        (asked | {"source": "auto"}, 400, "\"source\" is 'auto'. This model takes only 'ko'"),
+        (asked | {"target": "ko"}, 400, "\"target\" is 'ko'"),
+        ({"q": "a"}, 400, '"source" is missing'),
+        (asked | {"q": None}, 400, '"q" is missing'),
+        (asked | {"q": ["a", 1]}, 400, "Text 2 is not a string"),
+        (asked | {"format": "html"}, 400, "Leave out 'format'"),
+        (asked | {"alternatives": 2}, 400, "Leave out 'alternatives'"),
+        (asked | {"api_key": "key"}, 400, "Leave out 'api_key'"),
+        (asked | {"beam_size": 1}, 400, "Leave out 'beam_size'"),
+        (f"{form}a&q=b", 400, "repeated"),
+        *((body, 400, "cannot be read") for body in ("{", ["a"], f"{form}%FF", b"q=\xff")),
+        (asked | {"q": ["a"] * 65}, 413, "the limit is 64"),
+        (form + "a" * 2001, 413, "the limit is 2,000"),
+        (iter([b" " * 1_000_001]), 413, "over 1,000,000 bytes"),
+    ]:
+        status, answer = call(echo, "/translate", body)
+        assert (status, message in answer["error"]) == (expected, True), answer
+    multipart = {"Content-Type": "multipart/form-data; boundary=a"}
+    assert "multipart" in call(echo, "/translate", "--a--", headers=multipart)[1]["error"]
+
+    echo.model.own_tuning = Tuning()
+    for path, body in [("/languages", None), ("/translate", asked)]:
+        assert "--languages SOURCE TARGET" in call(echo, path, body)[1]["error"]
+        assert call(echo, path, body, headers={"Origin": "https://other.example"})[0] == 403
+
+
+@pytest.mark.slow
+def test_libretranslates_own_client(server, monkeypatch):
+    from libretranslatepy import LibreTranslateAPI
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    client = LibreTranslateAPI(f"http://127.0.0.1:{server.port}")
+    assert {each["code"]: each["targets"] for each in client.languages()} == {
+        "ko": ["en"],
+        "en": [],
+    }
+    assert client.translate("1 2 3\n4 5", "ko", "en") == "3 2 1\n5 4"
+    with pytest.raises(HTTPError, match="400"):
+        client.translate("1 2 3", "en", "ko")
+
+
 def test_other_sites_are_refused_unless_they_are_allowed(echo):
     friend, own = "https://friend.example", f"localhost:{echo.port}"
     for headers, expected in [
@@ -247,7 +305,7 @@ def test_a_client_is_told_of_a_fault_in_its_own_texts(echo):
 
     echo.model.search = search
     two_batches = ["a" * 1500, "b" * 1500, "long"]
-    for texts, said in [(two_batches, "Instance 3 has 2,000 tokens"), (["costly"], "would cost")]:
+    for texts, said in [(two_batches, "Text 3 has 2,000 tokens"), (["costly"], "would cost")]:
         status, answer = call(echo, PREDICT, {"instances": texts})
         assert (status, said in answer["error"]) == (400, True), answer
 
