@@ -1,4 +1,4 @@
-"""An example for an export's README. The pairs are private, so its source is made of tokens."""
+"""An example for the page and the README. The pairs are private, so it is made of tokens."""
 
 import re
 import unicodedata
@@ -19,20 +19,17 @@ _VOWEL = re.compile("[aeiouаеиоуαειο\u1161-\u1175]")
 _FINAL = re.compile("[\u11a8-\u11ff]")  # A Hangul consonant that cannot begin a syllable.
 
 
-def example_of(
-    model: Translator, exported: Pipeline, options: dict[str, Any]
-) -> tuple[str, str] | None:
+def example_of(model: Translator, options: dict[str, Any]) -> tuple[str, str] | None:
     """A source, and what the model writes for it under these options.
 
     It is none that the model has trained on or that the export's memory answers, and its output has
     no rare word. There is no example if none of the candidates is like that.
     """
-
-    def is_new(source: str) -> bool:
-        first = exported.segments(source)[0]
-        return not first.answer and not model.has_trained_on([first.text])[0]
-
-    sources = [*filter(is_new, _candidates(model, _commonest_tags(model)))]
+    exported = Pipeline(model.memory.exported_rules(model.options(options)))
+    read = {text: exported.segments(text)[0] for text in _candidates(model, _commonest_tags(model))}
+    are_old = model.has_trained_on([segment.text for segment in read.values()])
+    sources = [text for text, old in zip(read, are_old, strict=True) if not old]
+    sources = [text for text in sources if not read[text].answer]
     one_output = {name: value for name, value in options.items() if name != "n_best"}
     try:
         outputs = model.translate(sources, verbose=False, **one_output | {"memory": False})

@@ -1,13 +1,17 @@
 """The page for trying a model. The server shows it, and a web export holds it."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
-from kseq2seq.export.purpose import purpose_of, unit_of
+from kseq2seq.export.example import example_of
+from kseq2seq.export.purpose import purpose_of, quality_of, unit_of
 from kseq2seq.translator.flags import MEANINGS
 from kseq2seq.translator.translator import Translator
+
+MAX_CHARACTERS = 2_000
+"""The longest text, or row of a list, that the page and the server take."""
 
 
 class Site(NamedTuple):
@@ -21,25 +25,25 @@ class Site(NamedTuple):
 
 
 def render_page(
-    translator: Translator,
-    name: str,
-    split_sentences: bool | None,
-    limit: int,
-    site: Site | None = None,
+    translator: Translator, name: str, keywords: dict[str, Any], site: Site | None = None
 ) -> str:
-    """The page's HTML, for texts of up to `limit` characters.
+    """The page's HTML, for a search that has these `keywords` as its options.
 
     With a `site`, it loads the model from its folder and asks no server.
     """
+    options = translator.options(keywords)
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=name,
-        purpose=purpose_of(translator, split_sentences),
-        unit=unit_of(translator, split_sentences),
+        purpose=purpose_of(translator, options.split_sentences),
+        languages=translator.own_tuning.languages or [],
+        quality=quality_of(translator, options),
+        example=example_of(translator, keywords),
+        unit=unit_of(translator, options.split_sentences),
         tags=translator.codec.tags,
         has_attention=translator.has_attention,
         flags=MEANINGS,
-        limit=limit,
+        limit=MAX_CHARACTERS,
         site=site,
         download_script=(Path(__file__).parent / "browser" / "download.js").read_text("utf-8"),
     )

@@ -1,21 +1,28 @@
-"""What a model is for, as far as its vocabulary and its habits tell. They hold no training text."""
+"""What a model is for and how good it is, in words. They hold no training text."""
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.patterns import script_of
 from kseq2seq.translator.translator import Translator
+
+_SCORE_WORDINGS = {
+    "sequence_error_rate": ("it was exactly right {} of the time", "{:.1f}%"),
+    "token_error_rate": ("it got about {} of the letters or words right", "{:.1f}%"),
+    "bleu": ("its BLEU score was {} out of 100", "{:.1f}"),
+    "chrf": ("its chrF score was {} out of 100", "{:.1f}"),
+}
 
 
 def purpose_of(translator: Translator, split_sentences: bool | None) -> str:
     """One sentence on what the model reads and writes."""
-    (source_script, target_script), unit = (
-        _scripts(translator),
-        unit_of(translator, split_sentences),
-    )
+    source_script, target_script = _scripts(translator)
+    unit = unit_of(translator, split_sentences)
     sentence = "This model reads text"
     if source_script:
         sentence += f" in {source_script} script"
@@ -30,6 +37,21 @@ def purpose_of(translator: Translator, split_sentences: bool | None) -> str:
     elif unit == "word":
         sentence += ", and rewrites each word"
     return sentence + "."
+
+
+def quality_of(translator: Translator, options: SearchOptions) -> str | None:
+    """The validation score in words, if it was measured with these options. No memory was used."""
+    scores = translator.tuning.scores
+    if not scores or replace(options, memory=None, n_best=1) != translator.options({}):
+        return None
+    wording, number = _SCORE_WORDINGS[scores["metric"]]
+    values = [scores["model"], *(scores.get("interval") or ())]
+    if "error" in scores["metric"]:  # A token error rate may be over 100.
+        values = [max(0, 100 - value) for value in values]
+    said = wording.format(number.format(values[0]))
+    if interval := sorted(values[1:]):
+        said += f" (95% interval: {' to '.join(map(number.format, interval))})"
+    return f"On {scores['pairs']:,} pairs that the model was not trained on, {said}."
 
 
 def unit_of(translator: Translator, split_sentences: bool | None) -> str:
@@ -52,10 +74,7 @@ def source_tokens(translator: Translator) -> list[str]:
 
 def _scripts(translator: Translator) -> tuple[str, str]:
     """The main scripts of the sources and of the targets. One that cannot be told is blank."""
-    target, shortlist = (
-        translator.codec.target_tokenizer,
-        translator.members[0].statistics.shortlist,
-    )
+    target, shortlist = translator.target_tokenizer, translator.members[0].statistics.shortlist
     if not shortlist and translator.codec.source_tokenizers[0].untagged() is target:
         return _named(translator.codec.habits.scripts), ""
     target_ids = shortlist.common if shortlist else np.arange(target.vocabulary_size)

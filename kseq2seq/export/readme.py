@@ -1,6 +1,5 @@
 """The README of an export, for whoever is handed the folder. readme.md.jinja lays it out."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,7 @@ from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import OutputKind
 from kseq2seq.data.tokenizers import WordTokenizer
 from kseq2seq.export.example import example_of
-from kseq2seq.export.purpose import purpose_of
-from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.export.purpose import purpose_of, quality_of
 from kseq2seq.translator.baselines import NAMES
 from kseq2seq.translator.translator import Translator
 
@@ -22,8 +20,6 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[st
     """The text, for an export that was given these `keywords` as its options."""
     options, codec = translator.options(keywords), translator.codec
     rules = translator.memory.exported_rules(options)
-    # The scores were measured with the model's own options, and without any memory.
-    is_as_scored = replace(options, memory=None, n_best=1) == translator.options({})
     tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
     template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
     settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
@@ -32,9 +28,11 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[st
         format=format,
         int8=int8,
         purpose=purpose_of(translator, options.split_sentences),
+        languages=translator.own_tuning.languages,
         tags=codec.tags,
-        example=example_of(translator, Pipeline(rules), keywords),
-        scores=translator.tuning.scores if is_as_scored else None,
+        example=example_of(translator, keywords),
+        quality=quality_of(translator, options),
+        scores=translator.tuning.scores,
         baselines=NAMES,
         has_whole_words=any(isinstance(each.untagged(), WordTokenizer) for each in tokenizers),
         memory_size=len({key for table in rules.memory for key in table}),

@@ -25,7 +25,6 @@ from kseq2seq.search.options import SearchOptions
 from kseq2seq.translator.translator import Translator
 
 _SCRIPTS = sorted(Path(__file__).with_name("browser").glob("*.[jt]s"))
-_MOST_CHARACTERS = 2_000
 
 SITE_FILES = (
     *("text.json", "index.html", NOTICES_FILE),
@@ -66,7 +65,7 @@ def write_site(
     )
     size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])
     site = Site(export_id, [script.name for script in scripts], version, size)
-    page = render_page(translator, name, options.split_sentences, _MOST_CHARACTERS, site)
+    page = render_page(translator, name, vars(options), site)
     (folder / "index.html").write_text(page, encoding="utf-8", errors="replace")
     (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
 

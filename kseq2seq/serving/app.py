@@ -18,7 +18,7 @@ from kseq2seq.export.page import render_page
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.serving import page
 from kseq2seq.serving.batcher import Scheduler, Work
-from kseq2seq.serving.reading import MAX_CHARACTERS, MAX_TEXTS, read_q, read_texts, refuse_foreign
+from kseq2seq.serving.reading import MAX_TEXTS, read_q, read_texts, refuse_foreign
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.translator import Translator
 
@@ -45,7 +45,7 @@ def make_app(
     for work in (predicting, explaining):
         work([""])
     scheduler = Scheduler()
-    html = render_page(model, name, options.get("split_sentences"), MAX_CHARACTERS)
+    html = render_page(model, name, options)
 
     async def check_address(request: Request) -> None:
         if own_hosts:

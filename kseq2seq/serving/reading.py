@@ -9,9 +9,10 @@ from urllib.parse import parse_qsl
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
+from kseq2seq.export.page import MAX_CHARACTERS
+
 MAX_BYTES = 1_000_000
 MAX_TEXTS = 64
-MAX_CHARACTERS = 2_000
 
 _FORM = 'Send JSON such as {"instances": ["a text", "another"]}.'
 _Q_FORM = 'Send "q", "source" and "target", as JSON or as a URL-encoded form, in UTF-8.'

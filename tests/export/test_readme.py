@@ -44,14 +44,17 @@ def test_the_example_is_no_training_pair_and_shows_no_rare_word():
 
 def test_it_gives_the_scores_and_says_what_data_the_folder_holds(trained_file, inflector):
     readme = readme_of(inflector.translator, "web", False, {})
+    assert readme.startswith("# A model from kseq2seq\n\nThis model")
     assert "    PRS PST PTCP V\n" in readme
     assert readme.endswith("usual case.\n\nIt holds no training pairs.\n")
 
     model = ks.load(trained_file)
     assert "No score is recorded" in readme_of(model.translator, "onnx", False, {})
     scores = {"metric": "sequence_error_rate", "pairs": 1200, "model": 12.34, "copy": 0.0}
+    scores["interval"] = [10.0, 15.0]
     words = WordList({"1": 1.0, "2": 1.0, "3": 1.0}, {}, 0.0)
     changed(model, listing=Listing(words, Tuning(scores=scores)))
+    changed(model, own_tuning=Tuning(languages=["ko", "en"]))
     readme = readme_of(model.translator, "onnx", False, {"memory": {"1 2": "a", "3 4": "b"}})
     assert re.findall(r"(?m)^\| (.*) \|$", readme)[1:] == [
         "**The model** | **12.3**",
@@ -60,8 +63,10 @@ def test_it_gives_the_scores_and_says_what_data_the_folder_holds(trained_file, i
     assert "No score is recorded" in readme_of(
         model.translator, "tf_saved_model", False, {"beam_size": 1}
     )
-    for said in ("1,200 validation pairs", "Lower is", "however rare", "written: 2 ", "words: 3 "):
+    for said in ("1,200 pairs", "lower is", "however rare", "written: 2 ", "words: 3 "):
         assert said in readme
+    assert "right 87.7% of the time (95% interval: 85.0% to 90.0%)" in readme
+    assert readme.startswith("# A model from kseq2seq: `ko` to `en`\n\n")
 
 
 def test_a_readme_that_the_user_added_to_an_export_is_kept(subwords_export, trained, tmp_path):

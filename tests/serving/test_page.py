@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,22 +12,38 @@ from toys import animals, tiny_model
 import kseq2seq as ks
 from kseq2seq.export.page import render_page
 from kseq2seq.serving import page
+from kseq2seq.translator.parts import Tuning
 from kseq2seq.translator.shortlist import Shortlist
 from kseq2seq.translator.statistics import Statistics
 
 
-def purpose(model, split_sentences=None):
-    html = render_page(model.translator, "run", split_sentences, 2000)
+def purpose(model, **options):
+    html = render_page(model.translator, "run", options)
     return " ".join(re.search('(?s)id="purpose">(.*?)</p>', html)[1].split())
 
 
 def test_the_page_says_what_the_model_is_for_and_shows_no_training_text(namer, inflector):
     assert purpose(namer) == "This model reads text in Latin script, sentence by sentence."
     assert purpose(namer, split_sentences=False) == "This model reads text in Latin script."
-    assert purpose(inflector).endswith("script, and writes the form that your tags ask for.")
-    html = render_page(namer.translator, "<b>", None, 2000)
+    assert "script, and writes the form that your tags ask for." in purpose(inflector)
+    html = render_page(namer.translator, "<b>", {})
     assert "<b>" not in html
-    assert not any(target.split()[0] in html for target in animals(50).targets)
+    assert not any(source in html or target in html for source, target in animals(1200))
+    source, output = re.search("For example: <bdi>(.*)</bdi> → <bdi>(.*)</bdi>", html).groups()
+    assert output == namer.translate(source)
+
+
+def test_the_page_says_how_good_the_model_is_with_the_options_that_were_measured(trained):
+    for metric, said in {
+        "sequence_error_rate": "exactly right 87.7% of the time (95% interval: 85.0% to 90.0%).",
+        "token_error_rate": "about 87.7% of the letters or words right (95% interval: 85.0% to",
+        "bleu": "its BLEU score was 12.3 out of 100 (95% interval: 10.0 to 15.0).",
+        "chrf": "On 1,200 pairs that the model was not trained on, its chrF score was 12.3 out",
+    }.items():
+        scores = {"metric": metric, "pairs": 1200, "model": 12.34, "interval": [10, 15]}
+        scored = replace(trained.translator, own_tuning=Tuning(scores=scores))
+        assert said in render_page(scored, "run", {})
+    assert "12.3" not in render_page(scored, "run", {"max_length": 9})
 
 
 def test_the_shortlist_tells_the_sides_of_a_shared_vocabulary_apart():
@@ -72,7 +89,8 @@ def test_the_gaps_and_the_best_outputs_make_up_the_translation(namer):
 @pytest.fixture
 def mocked(phone, inflector):
     """The page of a model with tags, whose requests wait for the test to answer them."""
-    html, waiting = render_page(inflector.translator, "run", None, 2000), []
+    translator = inflector.translator.in_languages(["pt_BR", "sr@latin"])
+    html, waiting = render_page(translator, "run", {}), []
     phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
     phone.route("**/explain", lambda route: waiting.append(route))
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
@@ -96,6 +114,19 @@ def answer(text, tokens, source_tokens):
     output |= {"attention": attention, "confidence": 0.5, "flags": []}
     segments = [{"source": text, "before": "", "outputs": [output]}]
     return {"explanations": [{"outputs": [output], "segments": segments, "notices": []}]}
+
+
+@pytest.mark.slow
+def test_the_languages_are_named_and_the_example_can_be_tried(mocked):
+    from playwright.sync_api import expect
+
+    tab = mocked.tab
+    expect(tab.locator("h1")).to_have_text("Brazilian Portuguese → sr@latin run")
+    expect(tab).to_have_title("Brazilian Portuguese → sr@latin · run · kseq2seq")
+    tab.click("#example")
+    expect(tab.locator("#message")).to_have_text("Translating…")
+    typed = f"{tab.input_value('#source')} + {tab.input_value('#tags')}"
+    assert typed == tab.locator("bdi").first.inner_text()
 
 
 @pytest.mark.slow
