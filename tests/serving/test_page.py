@@ -79,7 +79,7 @@ def test_each_segment_has_its_own_outputs_and_no_alignment_is_huge(trained):
 
 def test_the_gaps_and_the_best_outputs_make_up_the_translation(namer):
     [found] = page.explanations(
-        namer, {}, ["🐱 the bara sees the dani.\n35,000\nthe dani sees. 🐱"]
+        namer.translator, {}, ["🐱 the bara sees the dani.\n35,000\nthe dani sees. 🐱"]
     )
     pieces = [each["before"] + each["outputs"][0]["text"] for each in found["segments"]]
     assert "35,000" in found["segments"][1]["before"]
