@@ -41,6 +41,7 @@ def render_page(
         example=example_of(translator, keywords),
         unit=unit_of(translator, options.split_sentences),
         tags=translator.codec.tags,
+        separate_tags=translator.codec.pipeline().rules.separate_tags,
         has_attention=translator.has_attention,
         flags=MEANINGS,
         limit=MAX_CHARACTERS,

@@ -95,9 +95,9 @@ def mocked(phone, inflector):
     phone.route("**/explain", lambda route: waiting.append(route))
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
 
-    def send(text):
+    def send(text, tags="V;PST"):
         phone.fill("#source", text)
-        phone.fill("#tags", "V;PST")
+        phone.fill("#tags", tags)
         phone.keyboard.press("Enter")
         for _ in range(1000):
             if waiting:
@@ -127,6 +127,19 @@ def test_the_languages_are_named_and_the_example_can_be_tried(mocked):
     expect(tab.locator("#message")).to_have_text("Translating…")
     typed = f"{tab.input_value('#source')} + {tab.input_value('#tags')}"
     assert typed == tab.locator("bdi").first.inner_text()
+
+
+@pytest.mark.slow
+def test_tags_are_typed_in_any_way_or_picked(mocked):
+    from playwright.sync_api import expect
+
+    for typed in ("v, pst", " v Pst ", "V.pst;"):
+        assert mocked.send("a", typed).request.post_data_json == {"instances": ["a\tV;PST"]}
+    mocked.tab.click("summary")
+    expect(mocked.tab.get_by_role("checkbox", name="PST")).to_be_checked()
+    mocked.tab.get_by_role("checkbox", name="PST").uncheck()
+    mocked.tab.get_by_role("checkbox", name="PTCP").check()
+    expect(mocked.tab.locator("#tags")).to_have_value("V;PTCP")
 
 
 @pytest.mark.slow
