@@ -46,5 +46,5 @@ def render_page(
         flags=MEANINGS,
         limit=MAX_CHARACTERS,
         site=site,
-        download_script=(Path(__file__).parent / "browser" / "download.js").read_text("utf-8"),
+        script=lambda file: (Path(__file__).with_name("browser") / file).read_text("utf-8"),
     )

@@ -1,5 +1,7 @@
 """What the server's page says of a model, what it is sent, and how a browser shows that."""
 
+import csv
+import io
 import json
 import re
 from dataclasses import replace
@@ -7,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from javascript import node
 from toys import animals, tiny_model
 
 import kseq2seq as ks
@@ -86,6 +89,16 @@ def test_the_gaps_and_the_best_outputs_make_up_the_translation(namer):
     assert "".join(pieces) + " 🐱" == found["outputs"][0]["text"]
 
 
+def test_rows_are_read_and_written_as_a_spreadsheet_does_and_hold_no_formula():
+    pasted = 'a\tV\n\n"two\n""lines"""\t\n"Hi," I said\n"=1"\n =1\t-s\t@a\t+1\ta=1\n\n'
+    both = "({ rowsIn, pasteable }, text) => [rowsIn(text), pasteable(rowsIn(text))]"
+    rows, written = node("rows.js", both, pasted)
+    texts = [["a", "V"], [""], ['two\n"lines"', ""], ['"Hi," I said'], ['"=1"']]
+    assert rows == [*texts, [" =1", "-s", "@a", "+1", "a=1"], [""]]
+    read = [cells or [""] for cells in csv.reader(io.StringIO(written), "excel-tab")]
+    assert read == [*texts, ["' =1", "'-s", "'@a", "'+1", "a=1"], [""]]
+
+
 @pytest.fixture
 def mocked(phone, inflector):
     """The page of a model with tags, whose requests wait for the test to answer them."""
@@ -93,19 +106,23 @@ def mocked(phone, inflector):
     html, waiting = render_page(translator, "run", {}), []
     phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
     phone.route("**/explain", lambda route: waiting.append(route))
+    phone.route("**/v1/models/run:predict", lambda route: waiting.append(route))
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
 
     def send(text, tags="V;PST"):
         phone.fill("#source", text)
         phone.fill("#tags", tags)
         phone.keyboard.press("Enter")
+        return sent()
+
+    def sent():
         for _ in range(1000):
             if waiting:
                 return waiting.pop()
             phone.wait_for_timeout(10)
         pytest.fail("The page sent no request.")
 
-    return SimpleNamespace(tab=phone, send=send)
+    return SimpleNamespace(tab=phone, send=send, sent=sent)
 
 
 def answer(text, tokens, source_tokens):
@@ -140,6 +157,37 @@ def test_tags_are_typed_in_any_way_or_picked(mocked):
     mocked.tab.get_by_role("checkbox", name="PST").uncheck()
     mocked.tab.get_by_role("checkbox", name="PTCP").check()
     expect(mocked.tab.locator("#tags")).to_have_value("V;PTCP")
+
+
+@pytest.mark.slow
+def test_a_list_comes_back_row_for_row_with_progress_and_a_bad_row_fails_alone(mocked):
+    from playwright.sync_api import expect
+
+    def echo(route):
+        texts = route.request.post_data_json["instances"]
+        outputs = [{"text": text.replace("\t", "/")} for text in texts]
+        route.fulfill(status=400 if "bad\tV;PST" in texts else 200, json={"predictions": outputs})
+
+    tab, word = mocked.tab, "w" * 40  # Together the rows are over the limit of one text.
+    echo(mocked.send(f"{word}\n" * 64 + "=a\tv\tprs\n\n<b>\tFUT\nbad\n"))
+    route = mocked.sent()
+    expect(tab.locator("#done")).to_have_js_property("position", 64 / 67)
+    echo(route)
+    echo(mocked.sent())
+    expect(tab.locator("#message")).to_contain_text("output: 65 of 68. Rows with a problem")
+    assert tab.evaluate("() => document.documentElement.scrollWidth") == 375
+    tab.click("#copy")
+    tab.fill("#source", "")
+    tab.keyboard.press("Control+V")
+    expect(tab.locator("#source")).not_to_be_empty()
+    *rows, bad = tab.input_value("#source").splitlines()
+    assert rows == [
+        *[f"{word}\t\t\t{word}/V;PST"] * 64,
+        "'=a\tv\tprs\t'=a/V;PRS",
+        "\t\t\t",
+        "<b>\tFUT\t\t\tThe model does not know the tag “FUT”.",
+    ]
+    assert bad.startswith("bad\t\t\t\tThe model cannot translate")
 
 
 @pytest.mark.slow

@@ -435,6 +435,9 @@ def test_the_page_in_a_browser_with_the_real_server(server, phone):
     phone.goto(home)
     phone.fill("#source", "1 2 3\n\n4 5")
     phone.keyboard.press("Enter")
+    expect(phone.locator("#translation td")).to_have_text(["1 2 3", "3 2 1", "", "", "4 5", "5 4"])
+    phone.uncheck("#list")
+    phone.press("#source", "Enter")
     rows = phone.locator("th[scope=row]")
     expect(rows).to_have_text(["3", "2", "1", "(end)"])
     assert phone.inner_text("#translation") == "3 2 1\n\n5 4"

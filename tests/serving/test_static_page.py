@@ -188,6 +188,12 @@ def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, nam
     assert phone.evaluate("() => document.documentElement.scrollWidth") == 375
 
     count = len(requests)
+    send("hello.\tkept\n\n" * 600 + f"{text}\n" + "q " * 600)
+    expect(message).to_contain_text(re.compile("601 of 1,202.* names: 1. The first 1,000"))
+    expect(phone.locator("#translation tr").first.locator("td")).to_have_text(
+        ["hello.", "kept", "<b>Hi</b>"]
+    )
+    phone.uncheck("#list")
     send("the bara sees the dani.\n" * 80)
     send("hello.")  # The page takes it while the worker is busy.
     expect(phone.locator("#translation")).to_have_text("<b>Hi</b>")

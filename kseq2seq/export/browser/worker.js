@@ -2,7 +2,8 @@
  * Runs the model for index.html, in a thread of its own, and answers as the server's /explain does.
  *
  * While it loads, it posts `{ bytes }`, and then `{ exportId }` or `{ error }`. Each message to it
- * is a text, and comes with a port for the reply, which is `{ explanation }` or `{ error }`.
+ * comes with a port for the reply. A text gets `{ explanation }`, a list of texts gets `{ outputs }`,
+ * and either may get `{ error }`.
  */
 
 import { cutOffTags, joined, withOriginals } from "./pipeline.js";
@@ -27,6 +28,9 @@ function serve(translator) {
     latest = event;
     const [port] = event.ports;
     try {
+      if (Array.isArray(event.data)) {
+        return port.postMessage({ outputs: await translator.translate(event.data) });
+      }
       const segments = translator.pipeline.segments(event.data);
       const translated = [];
       const best = [];
