@@ -454,7 +454,7 @@ def test_the_page_in_a_browser_with_the_real_server(server, phone):
     expect(phone.locator("#source")).to_have_value(f"3 2 1\n\n{chosen}")
 
     for text, place, said in [
-        ("1 <img/src=x>", "#warnings", "training never showed"),
+        ("1 <img/src=x>", "#warnings", "cannot read"),
         ("1 " * 900, "#key", "too long to show"),
         ("1" * 3000, "#message", "Send up to 2,000"),
         (" ", "#message", "Type a text"),
