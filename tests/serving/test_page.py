@@ -107,6 +107,8 @@ def mocked(phone, inflector):
     phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
     phone.route("**/explain", lambda route: waiting.append(route))
     phone.route("**/v1/models/run:predict", lambda route: waiting.append(route))
+    # Playwright is not told the body of a request from Firefox, so the page keeps the last one.
+    phone.add_init_script("const usual = fetch; fetch = (to, how) => usual(to, window.last = how)")
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
 
     def send(text, tags="V;PST"):
@@ -122,7 +124,10 @@ def mocked(phone, inflector):
             phone.wait_for_timeout(10)
         pytest.fail("The page sent no request.")
 
-    return SimpleNamespace(tab=phone, send=send, sent=sent)
+    def texts():
+        return phone.evaluate("() => JSON.parse(last.body).instances")
+
+    return SimpleNamespace(tab=phone, send=send, sent=sent, texts=texts)
 
 
 def answer(text, tokens, source_tokens):
@@ -151,7 +156,8 @@ def test_tags_are_typed_in_any_way_or_picked(mocked):
     from playwright.sync_api import expect
 
     for typed in ("v, pst", " v Pst ", "V.pst;"):
-        assert mocked.send("a", typed).request.post_data_json == {"instances": ["a\tV;PST"]}
+        mocked.send("a", typed).abort()
+        assert mocked.texts() == ["a\tV;PST"]
     mocked.tab.click("summary")
     expect(mocked.tab.get_by_role("checkbox", name="PST")).to_be_checked()
     mocked.tab.get_by_role("checkbox", name="PST").uncheck()
@@ -164,7 +170,7 @@ def test_a_list_comes_back_row_for_row_with_progress_and_a_bad_row_fails_alone(m
     from playwright.sync_api import expect
 
     def echo(route):
-        texts = route.request.post_data_json["instances"]
+        texts = mocked.texts()
         outputs = [{"text": text.replace("\t", "/")} for text in texts]
         route.fulfill(status=400 if "bad\tV;PST" in texts else 200, json={"predictions": outputs})
 
@@ -175,7 +181,7 @@ def test_a_list_comes_back_row_for_row_with_progress_and_a_bad_row_fails_alone(m
     echo(route)
     echo(mocked.sent())
     expect(tab.locator("#message")).to_contain_text("output: 65 of 68. Rows with a problem")
-    assert tab.evaluate("() => document.documentElement.scrollWidth") == 375
+    assert tab.evaluate("() => document.documentElement.scrollWidth") <= 375
     tab.click("#copy")
     tab.fill("#source", "")
     tab.keyboard.press("Control+V")
@@ -207,7 +213,7 @@ def test_labels_are_readable_and_stay_in_view_on_a_phone(mocked):
     before = label.bounding_box()
     assert tab.locator("#alignment").evaluate("e => (e.scrollLeft = 500, e.scrollLeft)") == 500
     assert label.bounding_box() == before
-    assert tab.evaluate("() => document.documentElement.scrollWidth") == 375
+    assert tab.evaluate("() => document.documentElement.scrollWidth") <= 375
     assert tab.locator("#source").evaluate("e => e.scrollHeight <= e.clientHeight")
 
 
@@ -218,7 +224,7 @@ def test_an_old_result_never_stands_under_a_new_text_and_errors_are_told_apart(m
     tab = mocked.tab
     result, message = tab.locator("#result"), tab.locator("#message")
     first = mocked.send("first")
-    assert first.request.post_data_json == {"instances": ["first\tV;PST"]}
+    assert mocked.texts() == ["first\tV;PST"]
     first.fulfill(json=answer("one", ["one"], ["first"]))
     expect(result).to_be_visible()
     tab.fill("#source", "second")

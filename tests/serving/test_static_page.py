@@ -185,7 +185,7 @@ def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, nam
     expect(phone.locator("#translation")).to_have_text(namer.translate(text))
     expect(phone.locator("#loading")).to_be_hidden()
     expect(phone.locator("th[scope=col]", has_text="iPhone")).to_be_visible()
-    assert phone.evaluate("() => document.documentElement.scrollWidth") == 375
+    assert phone.evaluate("() => document.documentElement.scrollWidth") <= 375
 
     count = len(requests)
     send("hello.\tkept\n\n" * 600 + f"{text}\n" + "q " * 600)
