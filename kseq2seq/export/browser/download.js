@@ -19,10 +19,11 @@ export function download(address, isRight, onProgress) {
     if (!response.ok) {
       throw Error(`the host gives error ${response.status}. Check that the whole folder is there.`);
     }
-    const bytes = await bodyOf(response, onProgress).catch(() => {
-      throw Error("its download was cut off. Check the connection.");
-    });
-    if (!isRight(bytes)) throw Error(whatIsWrongWith(bytes));
+    const cutOff = Error("its download was cut off. Check the connection.");
+    const bytes = await bodyOf(response, onProgress).catch(() => Promise.reject(cutOff));
+    // Firefox may end a body early without an error.
+    const isShort = bytes.length < Number(response.headers.get("Content-Length"));
+    if (!isRight(bytes)) throw isShort ? cutOff : Error(whatIsWrongWith(bytes));
     const type = response.headers.get("Content-Type") ?? "no type";
     if (address.pathname.endsWith(".js") && !/(java|ecma)script/i.test(type)) {
       throw Error(`the host sends it as ${type}. Make it send .js files as text/javascript.`);
