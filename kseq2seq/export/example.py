@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections import Counter
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any
 
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.export.purpose import source_tokens
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
@@ -26,7 +26,7 @@ def example_of(model: Translator, options: dict[str, Any]) -> tuple[str, str] | 
     no rare word. There is no example if none of the candidates is like that.
     """
     exported = Pipeline(model.memory.exported_rules(model.options(options)))
-    read = {text: exported.segments(text)[0] for text in _candidates(model, _commonest_tags(model))}
+    read = {text: exported.segments(text)[0] for text in _candidates(model)}
     are_old = model.has_trained_on([segment.text for segment in read.values()])
     sources = [text for text, old in zip(read, are_old, strict=True) if not old]
     sources = [text for text in sources if not read[text].answer]
@@ -38,10 +38,10 @@ def example_of(model: Translator, options: dict[str, Any]) -> tuple[str, str] | 
     rare = _rare_words(model.training_pairs)
     pairs = [pair for pair in zip(sources, outputs, strict=True) if not _words(pair[1]) & rare]
     # An output that only copies its source shows little.
-    return min(pairs, key=lambda pair: pair[0] == pair[1], default=None)
+    return min(pairs, key=lambda pair: text_of(pair[0]) == pair[1], default=None)
 
 
-def _candidates(translator: Translator, tags: str) -> list[str]:
+def _candidates(translator: Translator) -> list[str]:
     """Common words. For a model of letters, they are words invented from common letters."""
     tokenizer, habits = translator.codec.source_tokenizers[0].untagged(), translator.codec.habits
     tokens = source_tokens(translator)
@@ -55,7 +55,8 @@ def _candidates(translator: Translator, tags: str) -> list[str]:
         words = _invented_words(tokens)
     else:  # The longer a subword is, the likelier it is a whole word.
         words = sorted(tokens[:_COMMONEST_WORDS], key=len, reverse=True)
-    return [unicodedata.normalize("NFC", word) + habits.stop + tags for word in words[:_CANDIDATES]]
+    tagged = zip(words[:_CANDIDATES], cycle(_commonest_tags(translator)))
+    return [unicodedata.normalize("NFC", word) + habits.stop + tags for word, tags in tagged]
 
 
 def _invented_words(letters: list[str]) -> list[str]:
@@ -66,13 +67,13 @@ def _invented_words(letters: list[str]) -> list[str]:
     return ["".join(in_turns[start : start + 6]) for start in range(0, len(in_turns), 2)]
 
 
-def _commonest_tags(model: Translator) -> str:
-    """A tab and a set of tags that training often had. Without the pairs, it is one known tag."""
+def _commonest_tags(model: Translator) -> list[str]:
+    """Sets of tags that training often had, each after a tab. Without the pairs, one known tag."""
     if not (known := model.codec.tags):
-        return ""
+        return [""]
     counts = Counter(source.partition("\t")[2] for source in set(model.training_pairs.sources))
-    common = [tags for tags, count in counts.most_common(1) if count >= COMMON]
-    return "\t" + (common or known)[0]
+    common = [tags for tags, count in counts.most_common(_CANDIDATES) if count >= COMMON]
+    return ["\t" + tags for tags in common or known[:1]]
 
 
 def _rare_words(pairs: Corpus) -> set[str]:

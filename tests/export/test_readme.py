@@ -29,7 +29,7 @@ def test_the_example_is_what_the_model_writes_for_common_tokens(namer, inflector
 
     source, output = example(inflector)
     assert re.fullmatch("([^aeiou][aeiou]){3}\tV(;P[A-Z]+)?|.*\tP[A-Z]+", source)
-    assert output == inflector.translate(source)
+    assert output == inflector.translate(source) != source.partition("\t")[0]
 
 
 def test_the_example_is_no_training_pair_and_shows_no_rare_word():
