@@ -195,7 +195,7 @@ def test_libretranslates_forms_work_or_the_field_is_named(echo):
     for path, body, expected in [
         ("/translate", asked | {"format": "text", "alternatives": 0, "api_key": None}, "a"),
         ("/translate", asked | {"q": ["a", "b"], "api_key": ""}, ["a", "b"]),  # As from Weblate.
-        ("/translate", f"{form}%C3%A9+%26&alternatives=0", "é &"),
+        ("/translate", f"{form}%C3%A9+%26é&alternatives=0".encode(), "é &é"),
         (f"/translate?{form}a", "", "a"),
     ]:
         assert call(echo, path, body) == (200, {"translatedText": expected})
