@@ -88,3 +88,15 @@ def test_the_edit_distance_is_nltks(output, answer):
 
 def test_the_token_error_rate_takes_our_longest_output():
     assert metrics.token_error_rate(["a " * 4096], ["a " * 3072 + "b " * 1024]).score == 25
+
+
+def test_an_interval_is_wilsons_for_a_share_and_a_bootstraps_otherwise():
+    outputs, references = ["a b"] * 81 + ["a c"] * 182, ["a c"] * 263
+    # Wilson's bounds are the two p for which (81/263 − p)² = 1.96² · p(1 − p) / 263.
+    bounds = metrics.sequence_error_rate(outputs, references).interval
+    assert bounds[0] < 100 * 81 / 263 < bounds[1]
+    for p in (bound / 100 for bound in bounds):
+        assert (81 / 263 - p) ** 2 == pytest.approx(1.96**2 * p * (1 - p) / 263)
+    assert metrics.sequence_error_rate(references, references).interval[1] > 1
+    halves = metrics.token_error_rate(outputs, references).interval
+    assert halves == pytest.approx([bound / 2 for bound in bounds], abs=0.5)

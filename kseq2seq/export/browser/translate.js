@@ -17,6 +17,8 @@ import { WordList } from "./word_list.js";
 
 /** @import { Description, Hypothesis, Options, Segment } from "./types.js" */
 
+const LARGEST_LEAD = 20;
+
 /** An export writes the version of its scripts here, and into its text.json. */
 const SCRIPTS_VERSION = "{{ scripts_version }}";
 
@@ -127,7 +129,8 @@ export class Translator {
     /** @param {Engine} engine */
     const start = (engine) => engine.start([...source, model.eos], model.sos);
     const backward = beam_size > 1 && this.backward;
-    const n_best = wordList || backward ? beam_size : wanted; // They rank the whole beam.
+    const weights = beam_size > 1 && model.calibration; // A chance depends on the best rival.
+    const n_best = wordList || backward ? beam_size : Math.max(wanted, weights ? 2 : 1);
     const settings = { beam_size, length_penalty, n_best };
     const ended = await beamSearch(model, await start(this.engine), source, settings);
     const outputs = ended.map(({ ids }) => ids);
@@ -141,9 +144,11 @@ export class Translator {
       }
       score += added / ids.length ** length_penalty;
       const text = this.pipeline.restore(segment, spelled);
-      return { text, score, ids, logProb, attention, source };
+      return { text, score, ids, attention, source, confidence: Math.exp(logProb / ids.length) };
     });
-    return hypotheses.sort((a, b) => b.score - a.score).slice(0, wanted);
+    hypotheses.sort((a, b) => b.score - a.score);
+    if (weights) calibrate(hypotheses, weights, length_penalty);
+    return hypotheses.slice(0, wanted);
   }
 
   /**
@@ -162,6 +167,23 @@ export class Translator {
     if (ids.length <= limit) return ids;
     const start = [...segment.source].slice(0, 30).join("");
     throw RangeError(`“${start}…” has over ${limit} tokens. Split it into sentences.`);
+  }
+}
+
+/**
+ * Makes each confidence the chance of being right. It follows kseq2seq's translator/calibration.py.
+ * @type {(bestFirst: Hypothesis[], weights: number[], lengthPenalty: number) => void}
+ */
+function calibrate(bestFirst, [bias, ofLogProb, ofLead, ofLength], lengthPenalty) {
+  const logProbs = bestFirst.map(({ score, ids }) => score * ids.length ** lengthPenalty);
+  for (const [rank, each] of bestFirst.entries()) {
+    const lead = logProbs[rank] - (logProbs[rank ? 0 : 1] ?? -Infinity);
+    const logit =
+      bias +
+      ofLogProb * logProbs[rank] +
+      ofLead * Math.sign(lead) * Math.log1p(Math.min(Math.abs(lead), LARGEST_LEAD)) +
+      ofLength * each.ids.length;
+    each.confidence = Math.min(1 / (1 + Math.exp(-logit)), rank ? 1 - bestFirst[0].confidence : 1);
   }
 }
 

@@ -19,6 +19,7 @@ export interface Description {
   length_slack: number;
   /** The share of the models that search. The others are backward ones, which rank. */
   forward_share: number;
+  calibration: number[] | null;
   beam_size: number;
   length_penalty: number;
   source: Side;
@@ -107,7 +108,8 @@ export interface Prefix {
 }
 
 /** A segment's output. `source` holds the ids that the model read. */
-export interface Hypothesis extends Pick<Prefix, "ids" | "logProb" | "attention"> {
+export interface Hypothesis extends Pick<Prefix, "ids" | "attention"> {
+  confidence: number;
   text: string;
   score: number;
   source: number[];

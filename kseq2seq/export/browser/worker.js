@@ -71,7 +71,7 @@ async function outputsOf(translator, segment) {
   const sourceVocabulary = [...source.vocabulary, ...(tags ?? []).map((tag) => `[${tag}]`)];
   const hypotheses = await translator.search(segment, { n_best: SHOWN_OUTPUTS });
   return hypotheses.map((hypothesis) => {
-    const { text, ids, attention, logProb } = hypothesis;
+    const { text, ids, attention, confidence } = hypothesis;
     const read = [...hypothesis.source, eos].map((id) => sourceVocabulary[id]);
     const written = ids.map((id) => target.vocabulary[id]);
     const weights = attention.length * read.length;
@@ -80,7 +80,7 @@ async function outputsOf(translator, segment) {
       tokens: withOriginals(written, segment.originals, segment.isOrdered),
       source_tokens: attention.length ? withOriginals(read, segment.originals, true) : null,
       attention: weights && weights <= MOST_WEIGHTS ? attention.map((row) => [...row]) : null,
-      confidence: Math.exp(logProb / ids.length),
+      confidence,
       flags: flagsOf(translator, segment, hypothesis),
     };
   });
