@@ -14,6 +14,7 @@ from kseq2seq.translator.baselines import NAMES
 from kseq2seq.translator.translator import Translator
 
 README = OutputKind("an export's README", rb"\A# A model from kseq2seq")
+_CREDIT = Path(__file__).with_name("licenses") / "wikipron.txt"
 
 
 def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[str, Any]) -> str:
@@ -21,6 +22,7 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[st
     options, codec = translator.options(keywords), translator.codec
     rules = translator.memory.exported_rules(options)
     tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
+    is_derived = any(member.statistics.is_from_wikipron for member in translator.members)
     template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
     settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
     return jinja2.Template(template, undefined=jinja2.StrictUndefined, **settings).render(
@@ -38,5 +40,6 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[st
         memory_size=len({key for table in rules.memory for key in table}),
         glossary_size=len(options.glossary or ()),
         word_list_size=len(translator.word_list.words) if translator.word_list else 0,
+        credit=_CREDIT.read_text("utf-8") if is_derived else None,
         has_phrases=bool(options.constraints(None).given()),
     )

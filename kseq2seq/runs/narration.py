@@ -47,7 +47,10 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
             progress.say(f"One extra pair is {source!r:.70} → {target!r:.70}.")
     progress.say(f"The preset is {plan.preset}{plan.reason}.")
     if plan.settings.pretrained and not model.statistics.is_from_wikipron:
-        progress.say("It starts from a model of 280 languages' pronunciation; see --no-pretrained.")
+        progress.say(
+            "It starts from a model of other languages' pronunciation, which was trained on "
+            "Wiktionary (CC BY-SA). --no-pretrained starts from nothing."
+        )
     progress.say(
         f"The model has {model.count_params():,} weights and {' and '.join(sizes)} tokens. "
         f"It trains on {device}."

@@ -2,6 +2,7 @@
 
 `examples/pretrain_pronunciation.py` trained it on WikiPron. The user's model has only the user's
 letters and phones. Each of those starts from the pretrained vector of the same or a similar symbol.
+The weights' credit and terms are in export/licenses/wikipron.txt.
 """
 
 import json
