@@ -25,8 +25,8 @@ _ROW_TOKENS = 64
 _BUCKET_COST = 2_000
 """One more bucket is worth compiling if it saves this many padded tokens an epoch, or 1% of all."""
 
-_TOKENS_OF_COMPILING = 120_000
-"""Compiling for a shape takes about as long as training on this many padded tokens."""
+_TOKENS_OF_COMPILING = 480_000
+"""Compiling for a shape takes about as long as training a small model on this many tokens."""
 
 _SOURCE_WEIGHT = 0.85
 """A target token costs more than a source token, so the targets have more say in the buckets."""
@@ -77,7 +77,7 @@ class Batches:
         targets: The ids of each target, without sos or eos.
         batch_size: The most pairs in a batch.
         weights: How often each pair comes in an epoch, on average. By default each comes once.
-        steps: How many batches the whole run takes, if that is set. A short run gets few buckets.
+        steps: The whole run's work, in steps of a small model. A short run gets few buckets.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Batches:
         targets: Spool,
         batch_size: int,
         weights: np.ndarray | None = None,
-        steps: int | None = None,
+        steps: float | None = None,
     ) -> None:
         self.sources, self.targets, self._weights = sources, targets, weights
         self._seed: int | None = None

@@ -82,7 +82,7 @@ class Feeder:
         return DatasetBatches(data, self, training)
 
     def batches(
-        self, pairs: Pairs, batch_size: int | None, *, training: bool, steps: int | None = None
+        self, pairs: Pairs, batch_size: int | None, *, training: bool, steps: float | None = None
     ) -> Batches:
         """The batches of a corpus, a stream or a mixture, which is read once."""
         if not isinstance(pairs, Stream):

@@ -21,7 +21,7 @@ from kseq2seq.runs.planning import Plan
 from kseq2seq.runs.presets import SMALL_CORPUS, USUAL_EPOCHS
 from kseq2seq.runs.settings import Given
 from kseq2seq.training.counting import count_corpus
-from kseq2seq.training.precompile import choose_xla, precompile, variables_put_back
+from kseq2seq.training.precompile import choose_xla, in_small_steps, precompile, variables_put_back
 
 _EFFICIENCY = 0.3
 """A run does about this share of the arithmetic that large matrix products would do in its time."""
@@ -102,7 +102,8 @@ class Budget:
         chosen, started = plan.settings, time.monotonic()
         with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
             feeder = Feeder(*plan.tokenizers, model.max_training_length)
-            batches = feeder.batches(plan.train, chosen.batch_size, training=True, steps=plan.steps)
+            steps = in_small_steps(model, plan.steps)
+            batches = feeder.batches(plan.train, chosen.batch_size, training=True, steps=steps)
         batches.shuffle(chosen.seed)
         count_corpus(model, plan.train, batches)  # Its augmentations take time in each step.
         choose_xla(model, batches, steps=0)

@@ -27,6 +27,7 @@ from kseq2seq.training.distributed import Replicas, outside_strategy
 from kseq2seq.training.objective import TokenMeans
 from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.plan import FitPlan
+from kseq2seq.training.precompile import in_small_steps
 from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.sampled_softmax import CandidateSampler
 from kseq2seq.training.scheduled_sampling import ScheduledSampling
@@ -343,7 +344,9 @@ class Trainable(TextModel):
         self._build_optimizer()
 
     def _corpus_batches(self, pairs: Pairs, batch_size: int | None, steps: int) -> Batches:
-        batches = self._feeder.batches(pairs, batch_size, training=True, steps=steps)
+        # Without `steps_per_epoch` the buckets set an epoch's length, which resuming relies on.
+        work = in_small_steps(self, steps)
+        batches = self._feeder.batches(pairs, batch_size, training=True, steps=work)
         if pairs.has_tags and not self.source_tokenizer.has_tags:
             warnings.warn(_TAGS_AS_TEXT, stacklevel=3)
         with outside_strategy():

@@ -16,10 +16,14 @@ _COMPILERS = min(4, os.cpu_count() or 1)
 """How many shapes are compiled at a time. Each needs as much memory as a step."""
 
 _STEPS_TO_REPAY_A_SHAPE = 250
-"""Compiling for a shape takes about 9 CPU seconds, and then saves about 35 ms in each step."""
+"""Compiling for a shape takes about 9 CPU seconds, and saves a small model 35 ms in each step."""
 
 _SMALL_MODEL = 500_000
-"""That is for so many weights. A larger model saves more, up to about four times as much."""
+
+
+def in_small_steps(model: keras.Model, steps: float) -> float:
+    """The work of these steps, in steps of a small model. Compiling takes as long for any model."""
+    return steps * min(4, max(1, model.count_params() / _SMALL_MODEL))
 
 
 def choose_xla(model: keras.Model, batches: BatchSource, steps: float) -> None:
@@ -27,8 +31,7 @@ def choose_xla(model: keras.Model, batches: BatchSource, steps: float) -> None:
     # Without XLA, a CPU has no fast kernels for 16-bit floats.
     is_16_bit = model.compute_dtype != "float32" or model.precision == "mixed_bfloat16"
     # The optimizer's update is compiled too, and counts as one more shape.
-    saving = min(4, max(1, model.count_params() / _SMALL_MODEL))
-    is_long = saving * steps >= _STEPS_TO_REPAY_A_SHAPE * (batches.shape_count + 1)
+    is_long = in_small_steps(model, steps) >= _STEPS_TO_REPAY_A_SHAPE * (batches.shape_count + 1)
     repays = is_long or is_16_bit or not is_on_cpu()
     if repays != model.jit_compile:
         model.jit_compile, model.train_function = repays, None

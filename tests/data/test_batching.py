@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from toys import numbers, tiny_model
+from toys import digits, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.data.batching import Batches
+from kseq2seq.data.feeding import Feeder
 from kseq2seq.data.spool import Spool
 
 
@@ -59,3 +60,9 @@ def test_only_training_leaves_out_empty_and_overlong_pairs():
         model.dataset(corpus.select([1, 2]))
     with pytest.raises(ValueError, match="line 1: longer than the limit of 1024"):
         model.dataset(ks.Corpus(["1 " * 2000], ["1"]), training=False)
+
+
+def test_a_short_run_gets_fewer_shapes_than_a_long_one():
+    corpus, feeder = numbers(6000), Feeder(digits(), digits(), 256)
+    short, long = (feeder.batches(corpus, 32, training=True, steps=n) for n in (200, 200_000))
+    assert short.shape_count == 1 < long.shape_count
