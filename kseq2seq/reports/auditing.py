@@ -74,7 +74,8 @@ def audit(
     seed, by_target = planned.settings.seed, planned.preset.startswith("translation")
     folds = [*map(corpus.select, draw_folds(corpus, _FOLDS, seed, by_target=by_target))]
 
-    arguments = {"preset": planned.preset, **given, "keep_last": True, "metric": "loss"}
+    arguments: dict[str, Any] = {"preset": planned.preset, **given}
+    arguments |= {"keep_last": True, "metric": "loss"}
     if target_text is not None:
         arguments["target_text"] = read_target_text(target_text)
     job = {"arguments": arguments, "reading": corpus.reading, "has_words": planned.has_words}
@@ -142,7 +143,8 @@ def _run(waiting: list[Path], progress: Progress) -> None:
     try:
         while waiting or running:
             if waiting and len(running) < at_once:
-                command = [sys.executable, "-m", "kseq2seq.reports.fold", folder := waiting.pop(0)]
+                folder = waiting.pop(0)
+                command = [sys.executable, "-m", "kseq2seq.reports.fold", str(folder)]
                 with (folder / "log.txt").open("wb") as log:
                     running[folder] = subprocess.Popen(
                         command, stderr=log, env=threads | os.environ
@@ -155,10 +157,8 @@ def _run(waiting: list[Path], progress: Progress) -> None:
             time.sleep(0.2)
             for folder in [x for x, process in running.items() if process.poll() is not None]:
                 if running.pop(folder).returncode:
-                    *_, reason = (
-                        "",
-                        *(folder / "log.txt").read_text("utf-8", "replace").splitlines(),
-                    )
+                    log_text = (folder / "log.txt").read_text("utf-8", "replace")
+                    reason = log_text.strip().rpartition("\n")[2]
                     raise ValueError(f"The audit's {folder.name} has failed: {reason}")
     finally:
         for process in running.values():

@@ -44,7 +44,7 @@ def listed_rows(
     counts = Counter(symbol for own in symbols for symbol in own)
     least = 0 if plan.has_words else _LEAST_DOUBT_OF_A_SENTENCE
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for line, (source, target), own in zip(corpus.lines, corpus, symbols, strict=True):
         (suggestion, doubt), targets = verdicts[source, target], targets_of[canonical(source)]
         evidence = [
@@ -74,17 +74,24 @@ def _symbols(source: str, target: str, has_tags: bool, has_phones: bool) -> Iter
     yield from (f"the tag {tag}" for tag in (tags_of(source) if has_tags else ()))
 
 
-def _support(row: dict[str, Any], corpus: Corpus) -> Iterator[str]:
+def _support(row: dict[str, Any], corpus: Corpus) -> list[str]:
     """The two nearest rows with the same tags that read as the suggestion does where it differs."""
-    target, suggestion = f"^{row['target']}$", f"^{row['suggestion']}$"
+    cut = str.split if " " in row["suggestion"] else list  # Into phones, or letters.
+    glue = " " if cut is str.split else ""
+    target, suggestion = (["^", *cut(row[name]), "$"] for name in ("target", "suggestion"))
     start = len(commonprefix([target, suggestion]))
     end = len(suggestion) - len(commonprefix([target[start:][::-1], suggestion[start:][::-1]]))
-    reach = 2 if " " in suggestion else 1  # One letter or phone on each side.
-    stretch = suggestion[max(0, start - reach) : end + reach]
-    others = {
-        index: text_of(source)
-        for index, (source, other) in enumerate(corpus)
-        if stretch in f"^{other}$" and source.partition("\t")[2] == row["tags"]
-    }
-    for text, _, index in process.extract(row["source"], others, scorer=fuzz.ratio, limit=2):
-        yield f"line {corpus.lines[index]}: {text} → {corpus.targets[index]}"
+    # The stretch has a neighbour on each side, or failing that on one.
+    for first, last in ((start - 1, end + 1), (start - 1, end), (start, end + 1)):
+        stretch = glue.join(["", *suggestion[max(0, first) : last], ""])
+        others = {
+            index: text_of(source)
+            for index, (source, other) in enumerate(corpus)
+            if stretch in glue.join(["", "^", other, "$", ""])
+            and source.partition("\t")[2] == row["tags"]
+            and corpus.lines[index] != row["line"]
+        }
+        if others:
+            break
+    nearest = process.extract(row["source"], others, scorer=fuzz.ratio, limit=2)
+    return [f"line {corpus.lines[i]}: {text} → {corpus.targets[i]}" for text, _, i in nearest]

@@ -2,6 +2,7 @@
 
 import csv
 import random
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -32,7 +33,7 @@ def test_a_typo_is_disputed_and_a_second_pronunciation_is_not():
     typo, *others = listed_rows(corpus, suggestions, doubts, plan(corpus, "g2p", None, {}))
     assert [*typo.values()][:4] == [5, "bim", "b u m", "b i m"]
     assert typo["reason"] == "disputed"
-    assert typo["evidence"].startswith("line ")
+    assert typo["evidence"] == "line 4: bil → b i l; line 6: bin → b i n; only here: the phone u"
     assert [(row["line"], row["reason"], row["evidence"]) for row in others] == [
         (37, "conflict", "line 1: b a l; only here: the phone ɫ"),
         (1, "conflict", "line 37: b a ɫ"),
@@ -52,7 +53,7 @@ def test_what_cannot_be_audited_is_refused(write, tmp_path):
 
 def in_process(command, **_):
     """Stands in for a fold's process, which would import TensorFlow anew."""
-    fold.main(command[-1])
+    fold.main(Path(command[-1]))
     return SimpleNamespace(poll=lambda: 0, returncode=0)
 
 
@@ -60,7 +61,7 @@ def test_the_command_resumes_and_then_leaves_only_its_table(run, write, tmp_path
     pairs, out, begun = write("pairs.tsv", tsv(animals(45))), tmp_path / "doubtful.csv", []
 
     def stopping(command, **options):
-        begun.append(command[-1].name)
+        begun.append(Path(command[-1]).name)
         if begun == ["fold-1", "fold-2"]:
             raise KeyboardInterrupt
         return in_process(command)
