@@ -11,8 +11,9 @@ import sacrebleu
 from toys import FEW, NUMBERS, favour, numbers, tsv
 
 import kseq2seq as ks
-from kseq2seq.reports.outputs import _as_text
-from kseq2seq.translator.flags import _seems_dropped
+from kseq2seq.reports.outputs import write_rows
+from kseq2seq.text.pipeline import Segment
+from kseq2seq.translator.flags import flags_of
 
 HOSTILE = ["=1+2", "<script>alert(1)</script>", "007", "@a", "-x", "1 2"]
 
@@ -42,12 +43,12 @@ def test_translate_adds_confidence_and_flags(run, write, trained, trained_file):
     assert rows[0][:2] == ["2 1", f"{math.exp(np.mean(log_probs)):.3f}"]
 
 
-def test_a_stretch_without_attention_seems_dropped():
-    def seems_dropped(attended):
-        return _seems_dropped(np.eye(11)[attended].sum(axis=0)[:10])
+def test_a_stretch_without_attention_seems_dropped(namer):
+    def flags(attended):
+        coverage = np.eye(11)[attended].sum(axis=0)[:10]
+        return flags_of(namer.translator.codec, Segment("", ""), "", True, coverage)
 
-    assert seems_dropped([0, 1, 2, 3, 10])
-    assert not seems_dropped([0, 1, 2, 4, 5, 6, 8, 9])
+    assert (flags([0, 1, 2, 3, 10]), flags([0, 1, 2, 4, 5, 6, 8, 9])) == (["dropped"], [])
 
 
 def test_outputs_hold_each_pair_with_its_scores(trained, tmp_path):
@@ -73,10 +74,11 @@ def test_text_stays_text_in_a_spreadsheet(name, dialect, trained, tmp_path):
     assert [row["source"] for row in rows] == [row["reference"] for row in rows] == expected
 
 
-def test_what_a_spreadsheet_would_convert_is_guarded():
+def test_what_a_spreadsheet_would_convert_is_guarded(tmp_path):
     converted = ["Mar 1", "3-Jan", "SEPT2", "#N/A", "1 May 2024", "March 1, 2024", "3월 1일", "5 €"]
     kept = ["March", "Mary", "May I?", "3 cats", "Decide 2 things", "C#", "3월에 가요"]
-    assert [text for text in converted + kept if _as_text(text) != text] == converted
+    write_rows(file := tmp_path / "a.tsv", ["text"], [{"text": x} for x in converted + kept])
+    assert file.read_text("utf-8").splitlines()[1:] == [f"'{x}" for x in converted] + kept
 
 
 def test_the_page_marks_differences_and_is_only_text(trained, tmp_path):

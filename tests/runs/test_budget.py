@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import keras
 import pytest
-from toys import FEW, NUMBERS, PLAINEST, compiled, numbers, tiny_model
+from toys import FEW, NUMBERS, PLAINEST, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.runs import budget, planning
+from kseq2seq.runs.building import new_model
 from kseq2seq.training import run
 
 TINY = {"units": 8, "embedding_dim": 8, "cell": "rnn", "attention": "none", "metric": "loss"}
@@ -45,14 +46,18 @@ def test_the_steps_fill_the_budget_and_the_plan_is_stored(tmp_path, monkeypatch)
         ks.train(FEW, tmp_path, minutes=2, verbose=0, **TINY)
 
 
-def test_timing_steps_leaves_the_model_as_it_was(monkeypatch):
+@pytest.mark.parametrize(("minutes", "models"), [(0.5, 1), (60, 8)])
+def test_timing_changes_no_variable_and_spare_minutes_buy_models(minutes, models, monkeypatch):
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=itertools.count().__next__))
-    model = compiled(keras.optimizers.Adam(), dropout=0.2)
-    batches = model._feeder.batches(FEW, 8, training=True)
+    planned = planning.plan(FEW, "auto", None, TINY | {"minutes": minutes})
+    model = new_model(planned)
+    model.compile(keras.optimizers.Adam(), jit_compile=False)
     model.make_train_function()
     variables = [*model.variables, *model.optimizer.variables]
     before = [variable.numpy().tolist() for variable in variables]
-    assert budget._seconds_per_step(model, batches, seconds=2.5) == pytest.approx(1)
+    monkeypatch.setattr(budget, "choose_xla", lambda *_, **__: None)
+    timed = budget.Budget(planned, False, began=0).timed(planned, model, 1, may_add_models=True)
+    assert timed.settings.models == models
     assert [variable.numpy().tolist() for variable in variables] == before
 
 

@@ -35,6 +35,7 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
     draw = plots.history
     monkeypatch.setattr(plots, "history", lambda h, **o: marked.append(o) or draw(h, **o))
     monkeypatch.setattr(narration, "_SECONDS_BEFORE_ESTIMATE", 0)
+    monkeypatch.setattr("kseq2seq.runs.recording._SECONDS_BETWEEN_PLOTS", 0)
     monkeypatch.setattr(progress, "_SECONDS_IN_A_LOG", 0.05)
     corpus = ks.read_table(pairs).swap()
     corpus.notes = ("A doubt.",)
@@ -149,7 +150,7 @@ def test_a_signal_is_acknowledged_while_the_step_still_compiles(tmp_path, capfd)
         may_end.wait(30)
         has_ended.set()
 
-    model.train_function.step = SimpleNamespace(get_concrete_function=lambda: compile_slowly)
+    model.train_function.graph = SimpleNamespace(get_concrete_function=lambda: compile_slowly)
     with pytest.raises(SystemExit, match="143"):
         model.fit(FEW, callbacks=[ks.Checkpoint(tmp_path)], verbose=0)
     assert not has_ended.is_set()

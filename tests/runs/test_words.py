@@ -4,7 +4,16 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from toys import FEW, PLAINEST, assert_same_weights, stop_after, tiny_model, tsv, verbs
+from toys import (
+    FEW,
+    PLAINEST,
+    PLAINEST_SETTINGS,
+    assert_same_weights,
+    stop_after,
+    tiny_model,
+    tsv,
+    verbs,
+)
 
 import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
@@ -173,3 +182,12 @@ def test_tags_serve_sentences_too(write):
     rows = "".join(f"{line}\tformal\n" for line in tsv(FEW).splitlines())
     report = ks.inspect(ks.read_table(write("pairs.tsv", rows), features=2))
     assert report["tags"] == 1
+
+
+def test_running_text_trains_on_each_pair_once_and_answers_with_the_commonest(tmp_path):
+    words = verbs(60).targets
+    tokens = ks.Corpus([*words, *["een"] * 31], [*words, "rare", *["usual"] * 30])
+    options = {"epochs": 1, "metric": "loss", "batch_size": 4, "verbose": 0, **PLAINEST_SETTINGS}
+    model = ks.train(tokens, tmp_path, valid=tokens[:3], **options)
+    assert int(model.optimizer.iterations) == 16
+    assert ks.load(tmp_path).search("een")[0].confidence == pytest.approx(30 / 31)

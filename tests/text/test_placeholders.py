@@ -13,6 +13,7 @@ import kseq2seq as ks
 from kseq2seq.cli.reading import read_glossary
 from kseq2seq.data.alignment import learn_lexicon
 from kseq2seq.data.batching import to_ids
+from kseq2seq.data.feeding import Feeder
 from kseq2seq.data.made_up import HiddenNumbers, WrappedWords
 from kseq2seq.runs.building import with_new_tokens
 from kseq2seq.runs.presets import resolve
@@ -86,7 +87,9 @@ def test_pairs_of_one_length_leave_room_for_their_longer_variants():
     tokenizer = ks.SubwordTokenizer.train(corpus.sources + corpus.targets, placeholders=True)
     names = ks.Placeholders.for_names(corpus)
     model = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=1.0)
-    batches = model._feeder.batches(corpus, 32, training=True)
+    batches = Feeder(model.source_tokenizer, model.target_tokenizer, 256).batches(
+        corpus, 32, training=True
+    )
     count_corpus(model, corpus, batches)
     labels = [row for _, batch in batches.take(0, None) for row in batch]
     assert np.mean([np.isin(row, tokenizer.placeholder_ids).any() for row in labels]) > 0.5

@@ -174,6 +174,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
     def fill_disk():
         before.update(snapshot(tmp_path))
+        del before[".training.lock"]
         monkeypatch.setattr(np, "savez", write_half)
 
     with pytest.raises(OSError, match="checkpoint.npz: No space left"):
