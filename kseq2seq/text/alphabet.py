@@ -10,6 +10,9 @@ from kseq2seq.text.pipeline import Rewrites
 STOPS_AND_QUOTES = '.,!?:;"()„“”«»…'
 """In running text these stand beside words. Yet some spellings have them as letters."""
 
+_ATTACHED = 0.1
+"""Fewer of a dictionary's words end in a mark, and more of a text's do."""
+
 _DOTLESS_LOWER = [("I", "ı"), ("İ", "i")]
 _DOTLESS_UPPER = [("i", "İ")]
 
@@ -27,6 +30,9 @@ class Marks(NamedTuple):
     def learn(cls, pairs: Sequence[tuple[str, str]]) -> "Marks":
         """Inside a word, a mark is a letter. At an end of one, it is if the targets show it.
 
+        It is too if the sources are a text's words as they stand, with their punctuation, and the
+        targets leave that out, as glosses do.
+
         >>> words = [("!ka", "ǃ k a"), ("!ti", "ǃ t i"), ("!u", "ǃ u"), ("ku:ti", "k uː t i")]
         >>> Marks.learn([*words, ("dr.", "d r"), ("mr.", "m r"), ("st.", "s t"), ("&", "and")])
         Marks(first='!', inside=':', last='', alone='&')
@@ -35,8 +41,12 @@ class Marks(NamedTuple):
         text = "\n".join(source for source, _ in words)
         inside = set(re.findall(rf"[^\W\d]([{STOPS_AND_QUOTES}])(?=[^\W\d])", text))
         first, last = (
-            [mark for mark in STOPS_AND_QUOTES if _is_shown(mark, end, words)] for end in (0, -1)
+            {mark for mark in STOPS_AND_QUOTES if _is_shown(mark, end, words)} for end in (0, -1)
         )
+        dropped = [s for s, target in words if s[-1] in STOPS_AND_QUOTES and s[-1] != target[-1]]
+        if len(dropped) > _ATTACHED * len(words):
+            first |= {source[0] for source, _ in words} & {*STOPS_AND_QUOTES}
+            last |= {source[-1] for source in dropped}
         lone = {source for source, target in pairs if len(source) == 1 and source != target}
         alone = [symbol for symbol in lone if not symbol.isalpha()]
         return cls(*("".join(sorted(marks)) for marks in (first, inside, last, alone)))

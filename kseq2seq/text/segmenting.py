@@ -65,7 +65,7 @@ def words(letters: str, marks: Marks, phrase_words: int, alone: str) -> Rewrites
     """
     first, inside, last = (f"[{letter_class(each) or END}]" for each in marks[:3])
     run = f"(?:\\$?[0-9](?:[.,:/][0-9])*%?|[{letters}])+"
-    word = f"{first}?{run}(?:{inside}{run})*{last}?"
+    word = f"{first}{{0,3}}{run}(?:{inside}{run})*{last}{{0,3}}"
     phrase = f"^{word}(?: {word}){{1,{phrase_words - 1}}}$|" if phrase_words > 1 else ""
     return [
         (f"[{START}{END}]", ""),

@@ -47,6 +47,7 @@ CORPORA = {
     "dotless": table("dotted_i.tsv"),
     "greek": ks.Corpus(["δρόμοσ", "καλό", "νερό"], ["ð r o m o s", "k a l o", "n e r o"]),
     "marks": table("marks_as_letters.tsv"),
+    "attached": ks.Corpus(["oq,", '"ža', "rodis.", "nesi”"], ["become", "he", "do-PST", "his"]),
     "texting": table("digits_as_spelling.tsv"),
     "lemmas": ks.Corpus(["1999-ben"], ["1999"])
     + copied(["dr.", "stb.", "pl.", "én", "te", "ő", "mi", "ti", "ők", "a", "az", "egy"]),
