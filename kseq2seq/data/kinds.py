@@ -1,5 +1,6 @@
 """What kind of pairs a corpus holds, as far as counting can tell."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -100,6 +101,13 @@ def shares_stems(corpus: Corpus) -> bool:
         [unicodedata.normalize("NFD", text_of(text))[:200] for text in pair] for pair in sample
     )
     return 4 * sum(shared_stretch(*pair)[2] >= 3 for pair in pairs) > len(sample)
+
+
+def are_glosses(corpus: Corpus) -> bool:
+    """Whether the targets join translated stems to labels in capitals, as `say-PST` does."""
+    parts = [re.split(r"[-.=]", target) for target in corpus.filled().sample(500).targets]
+    are_mixed = [any(map(str.islower, own)) and any(map(str.isupper, own)) for own in parts]
+    return 5 * sum(are_mixed) > len(parts) and not shares_stems(corpus)
 
 
 def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:

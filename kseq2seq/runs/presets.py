@@ -13,7 +13,13 @@ import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.data.kinds import are_spaced_phonemes, are_words_and_sounds, is_unspaced, shares_stems
+from kseq2seq.data.kinds import (
+    are_glosses,
+    are_spaced_phonemes,
+    are_words_and_sounds,
+    is_unspaced,
+    shares_stems,
+)
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
 from kseq2seq.documents.corpus import Corpus
 from kseq2seq.runs import pronunciation
@@ -65,7 +71,8 @@ def resolve(
     if "precision" not in given and settings.batch_size >= 32:
         settings = replace(settings, precision="auto")
     if "epochs" not in given:
-        settings = _with_epochs_regrouped(settings, (size + added) / settings.batch_size)
+        batches = (size + added) / settings.batch_size
+        settings = _with_epochs_regrouped(settings, batches, has_words=preset in WORD_PRESETS)
     has_subwords = "subword" in (settings.source_tokenizer, settings.target_tokenizer)
     if has_subwords and "vocabulary_size" not in chosen:
         settings = replace(settings, vocabulary_size=_subwords(corpus, settings.normalization))
@@ -167,8 +174,13 @@ def _translation_best(corpus: Corpus, size: int, given: Given) -> Chosen:
 
 
 def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
-    """Single words, in characters. Where their stems are kept, made-up pairs teach copying."""
-    has_one_alphabet = _both_use("character", given)
+    """Single words, in characters. Where their stems are kept, made-up pairs teach copying.
+
+    Glosses are learned by heart, which is much quicker in subwords than letter by letter.
+    """
+    usual_tokens = "subword" if are_glosses(corpus) else "character"
+    target_tokens = given.get("target_tokenizer", usual_tokens)
+    has_one_alphabet = given.get("source_tokenizer", "character") == target_tokens == "character"
     makes_up = has_one_alphabet and given.get("made_up") != 0
     makes_up = makes_up and bool(given.get("placeholders") or shares_stems(corpus))
     return (_shape(96, 96) if size < 5_000 else _shape(128, 128)) | {
@@ -176,7 +188,7 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
         "batch_size": 32 if size < 5_000 else 64,
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
-        "target_tokenizer": "character",
+        "target_tokenizer": target_tokens,
         "normalization": "NFD",
         "tags": corpus.has_tags or 2 * sum("\t" in text for text in corpus.sources) > len(corpus),
         "attention": "monotonic",
@@ -191,7 +203,7 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Pronunciation. A small dictionary needs monotonic attention and strong regularisation."""
     if _starts_pretrained(corpus, size, given):
         by_size = pronunciation.header()["shape"] | {"pretrained": True, "attention": "monotonic"}
-        by_size |= {"dropout": 0.25, "learning_rate": 2e-3, "batch_size": 32}
+        by_size |= {"dropout": 0.25, "learning_rate": 5e-3, "batch_size": 32}
         by_size["epochs"] = _epochs(size, 18, at=800, power=0.35)
     elif size < 3_000:
         by_size = _shape(96, 96, dropout=0.45) | {"batch_size": 32, "weight_decay": 0.3}
@@ -265,15 +277,15 @@ def _subwords(corpus: Corpus, normalization: Value, factor: float = 1.0) -> int:
     return 100 * math.ceil((smallest_subword_vocabulary(texts) + merges) / 100)
 
 
-def _with_epochs_regrouped(settings: Settings, batches: float) -> Settings:
+def _with_epochs_regrouped(settings: Settings, batches: float, has_words: bool) -> Settings:
     """The preset counts passes of `batches` steps. This turns them into as many steps of epochs."""
     if settings.steps_per_epoch:
         epochs = math.ceil(settings.epochs * batches / settings.steps_per_epoch)
         return replace(settings, epochs=epochs)
-    # With so many passes, validating after each would take most of the time.
-    if settings.epochs > 3 * USUAL_EPOCHS or settings.pretrained:
+    # With so many or such quick passes, validating after each would take most of the time.
+    if settings.epochs > 3 * USUAL_EPOCHS or has_words:
         steps = settings.epochs * math.ceil(batches)
-        epochs = min(USUAL_EPOCHS, math.ceil(steps / 250)) if settings.pretrained else USUAL_EPOCHS
+        epochs = min(USUAL_EPOCHS, math.ceil(steps / 250)) if has_words else USUAL_EPOCHS
         return replace(settings, epochs=epochs, steps_per_epoch=steps // epochs)
     return settings
 

@@ -19,6 +19,7 @@ import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.made_up import NewStems
 from kseq2seq.runs.building import with_new_tokens
+from kseq2seq.runs.planning import plan
 
 TEST = verbs(30, seed=7)
 ROWS = "sagen\tsagte\tV;PST\nsagen\tsagt\tV;PRS\ngehen\tging\tV;PST\n"
@@ -191,3 +192,13 @@ def test_running_text_trains_on_each_pair_once_and_answers_with_the_commonest(tm
     model = ks.train(tokens, tmp_path, valid=tokens[:3], **options)
     assert int(model.optimizer.iterations) == 16
     assert ks.load(tmp_path).search("een")[0].confidence == pytest.approx(30 / 31)
+
+
+def test_glosses_are_written_in_subwords_and_other_words_in_characters():
+    def tokens(targets):
+        corpus = ks.Corpus(verbs(60).targets, targets)
+        return plan(corpus, "words", None, {}).settings.target_tokenizer
+
+    assert tokens(["say-PST", "II-go-PFV.CVB", "he"] * 20) == "subword"
+    assert tokens(["Kim Min-su", "Pak Chi-u", "I"] * 20) == "character"
+    assert tokens([f"{word}-PST" for word in verbs(60).targets]) == "character"
