@@ -29,7 +29,7 @@ from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.notices import cut_notice
 from kseq2seq.translator.translator import Translator
 
-LIKELY_VARIANT = 0.3
+LIKELY_VARIANT = 0.25
 """The least confidence at which a dictionary gets a further pronunciation of a word."""
 
 _CHUNK = 2000

@@ -101,16 +101,25 @@ class Finisher:
 
     def _calibration(self, translator: Translator, found: list[list[Hypothesis]]) -> list[float]:
         """From the sources that are one segment, and that the model has not trained on."""
-        penalty, texts = translator.options({}).length_penalty, [best.text for best, *_ in found]
-        errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
-        are_known = translator.has_trained_on(self._sources)
+        penalty, are_known = (
+            translator.options({}).length_penalty,
+            translator.has_trained_on(self._sources),
+        )
         rows = [i for i, own in enumerate(found) if len(own[0].segments) == 1 and own[0].tokens]
         rows = [row for row in rows if not are_known[row]]
         features = [
-            calibration.features([x.score for x in own], [len(x.tokens) for x in own], penalty)[0]
+            calibration.features([x.score for x in own], [len(x.tokens) for x in own], penalty)
             for own in (found[row] for row in rows)
         ]
-        return calibration.fitted_weights(np.reshape(features, [-1, 4]), np.equal(errors, 0)[rows])
+
+        def are_right(rank: int) -> np.ndarray:
+            texts = [own[rank].text for own in found]
+            errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
+            return np.equal(errors, 0)[rows]
+
+        return calibration.fitted_weights(
+            np.reshape(features, [-1, 4]), are_right(0), are_right(-1)
+        )
 
     def _best_length_penalty(
         self, translator: Translator, chosen: dict[str, float]

@@ -518,10 +518,8 @@ def _with_chances(
     if not len(outputs[0].ids):  # There was nothing to translate.
         return outputs
     lengths = [len(output.ids) for output in outputs]
-    rows = calibration.features(
-        [output.score for output in outputs], lengths, options.length_penalty
-    )
-    chances = calibration.chances(weights, rows)
+    row = calibration.features([each.score for each in outputs], lengths, options.length_penalty)
+    chances = calibration.chances(weights, row, len(outputs))
     return [each._replace(chance=chance) for each, chance in zip(outputs, chances, strict=True)]
 
 

@@ -137,7 +137,7 @@ def test_several_models_with_tags_corrections_and_a_word_list(
     model, search = ks.Ensemble([model, judge, model]), {"beam_size": 7, "length_penalty": 0.5}
     last = model.search(texts[-1], n_best=7, **search)[-1].text
     changed(model, listing=listing(WordList({last: 100.0}, {"e\n": 0.5}, 0.1), **search))
-    tuning = replace(model.translator.tuning, calibration=[0.1, 0.2, 0.9, -0.05])
+    tuning = replace(model.translator.tuning, calibration=[0.1, 0.2, 0.3, -0.05, 0.4])
     changed(model, listing=replace(model.translator.listing, tuning=tuning))
     model.export(tmp_path / "site", "web")
     expected = ["Ging", *model.translate(texts[1:-1], verbose=False), last]

@@ -12,7 +12,9 @@ def test_the_fit_finds_the_chances_that_made_the_data():
     columns = np.ones(size), -draw.exponential(2, size), draw.uniform(0, 3, size)
     rows = np.column_stack([*columns, draw.integers(3, 15, size)])
     true = 1 / (1 + np.exp(-rows @ [0.7, 0.8, 0.9, -0.1]))
-    weights = calibration.fitted_weights(rows, draw.random(size) < true)
+    are_right = draw.random(size) < true, draw.random(size) < 0.6
+    *weights, share = calibration.fitted_weights(rows, *are_right)
+    assert share == pytest.approx(0.6, abs=0.02)
     assert np.abs(1 / (1 + np.exp(-rows @ weights)) - true).mean() < 0.01
 
 
@@ -21,7 +23,7 @@ def test_a_chance_does_not_depend_on_how_many_outputs_are_asked_for(inflector):
     alone = [best.confidence for [best] in inflector.search(sources)]
     several = [[each.confidence for each in own] for own in inflector.search(sources, n_best=4)]
     assert [own[0] for own in several] == pytest.approx(alone, abs=1e-4)
-    assert all(0 < own[0] + own[1] <= 1 + 1e-9 for own in several)
+    assert all(0 < sum(own) <= 1 + 1e-9 for own in several)
     assert inflector.search("\n".join(sources[:2]))[0].confidence == pytest.approx(
         alone[0] * alone[1], abs=1e-4
     )

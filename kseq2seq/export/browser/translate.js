@@ -17,7 +17,7 @@ import { WordList } from "./word_list.js";
 
 /** @import { Description, Hypothesis, Options, Segment } from "./types.js" */
 
-const LARGEST_LEAD = 20;
+const [LEAST_LEAD, LARGEST_LEAD] = [2, 8];
 
 /** An export writes the version of its scripts here, and into its text.json. */
 const SCRIPTS_VERSION = "{{ scripts_version }}";
@@ -174,16 +174,16 @@ export class Translator {
  * Makes each confidence the chance of being right. It follows kseq2seq's translator/calibration.py.
  * @type {(bestFirst: Hypothesis[], weights: number[], lengthPenalty: number) => void}
  */
-function calibrate(bestFirst, [bias, ofLogProb, ofLead, ofLength], lengthPenalty) {
-  const logProbs = bestFirst.map(({ score, ids }) => score * ids.length ** lengthPenalty);
+function calibrate(bestFirst, [bias, ofLogProb, ofLead, ofLength, share], lengthPenalty) {
+  const [best, second = -Infinity] = bestFirst.map(
+    ({ score, ids }) => score * ids.length ** lengthPenalty,
+  );
+  const lead = Math.min(Math.max(best - second, LEAST_LEAD), LARGEST_LEAD);
+  const logit = bias + ofLogProb * best + ofLead * lead + ofLength * bestFirst[0].ids.length;
+  let left = 1;
   for (const [rank, each] of bestFirst.entries()) {
-    const lead = logProbs[rank] - (logProbs[rank ? 0 : 1] ?? -Infinity);
-    const logit =
-      bias +
-      ofLogProb * logProbs[rank] +
-      ofLead * Math.sign(lead) * Math.log1p(Math.min(Math.abs(lead), LARGEST_LEAD)) +
-      ofLength * each.ids.length;
-    each.confidence = Math.min(1 / (1 + Math.exp(-logit)), rank ? 1 - bestFirst[0].confidence : 1);
+    each.confidence = rank ? share * left : 1 / (1 + Math.exp(-logit));
+    left -= each.confidence;
   }
 }
 
