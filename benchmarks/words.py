@@ -51,13 +51,18 @@ parser.add_argument("data", type=Path, help="a folder with conll2017/ and sigmor
 parser.add_argument("--out", type=Path, default=Path("runs/words"))
 parser.add_argument("--only", nargs="+", choices=[*TASKS, *RIVALRIES], default=[*TASKS, *RIVALRIES])
 parser.add_argument("--models", type=int, default=1, help="give each number its own --out")
+parser.add_argument("--words", type=int, help="train on so many, and score all others; likewise")
 args = parser.parse_args()
 args.out.mkdir(parents=True, exist_ok=True)
 
 
 def read(task):
     features = 2 if "-" in task else None
-    return [ks.read_table(args.data / name, features=features) for name in TASKS[task]]
+    train, valid, test = (ks.read_table(args.data / x, features=features) for x in TASKS[task])
+    if args.words:  # `train` then splits its validation words off those few.
+        few = train.sample(args.words)
+        return few, None, (train + valid + test).without(few)
+    return train, valid, test
 
 
 def ours(task):

@@ -35,7 +35,6 @@ SMALL_CORPUS = 10_000
 
 Chosen = dict[str, Value]
 
-_MOST_WORDS_TO_PRETRAIN = 30_000
 _PRETRAINED_PARTS: Chosen = {
     **{"cell": "lstm", "decoder_layers": 1, "bidirectional": True, "reverse_source": False},
     **{"attention": "monotonic", "copy": False, "vectors": None, "made_up": 0.0},
@@ -183,9 +182,13 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
     has_one_alphabet = given.get("source_tokenizer", "character") == target_tokens == "character"
     makes_up = has_one_alphabet and given.get("made_up") != 0
     makes_up = makes_up and bool(given.get("placeholders") or shares_stems(corpus))
-    return (_shape(96, 96) if size < 5_000 else _shape(128, 128)) | {
-        "epochs": _epochs(size, 100, at=1_000, power=0.7, most=1_000),
-        "batch_size": 32 if size < 5_000 else 64,
+    if size < 5_000:
+        by_size = _shape(96, 96) | {"batch_size": 32}
+        by_size["epochs"] = _epochs(size, 100, at=1_000, power=0.7, most=1_000)
+    else:
+        by_size = _shape(128, 128, 2, dropout=0.2) | {"batch_size": 64}
+        by_size["epochs"] = _epochs(size, 24, at=8_000, power=0.4)
+    return by_size | {
         "metric": "sequence_error_rate",
         "source_tokenizer": "character",
         "target_tokenizer": target_tokens,
@@ -204,7 +207,7 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
     if _starts_pretrained(corpus, size, given):
         by_size = pronunciation.header()["shape"] | {"pretrained": True, "attention": "monotonic"}
         by_size |= {"dropout": 0.25, "learning_rate": 5e-3, "batch_size": 32}
-        by_size["epochs"] = _epochs(size, 18, at=800, power=0.35)
+        by_size["epochs"] = max(16, _epochs(size, 18, at=800, power=0.35))
     elif size < 3_000:
         by_size = _shape(96, 96, dropout=0.45) | {"batch_size": 32, "weight_decay": 0.3}
         by_size |= {"attention": "monotonic", "learning_rate": 6e-3}
@@ -225,15 +228,14 @@ def _g2p(corpus: Corpus, size: int, given: Given) -> Chosen:
 
 
 def _starts_pretrained(corpus: Corpus, size: int, given: Given) -> bool:
-    """By default it does for IPA, unless the dictionary is large or the user shapes the model."""
+    """By default it does, unless the dictionary is large or the user shapes the model."""
     fixed = pronunciation.header()["shape"] | _PRETRAINED_PARTS
     conflicts = {name: given[name] for name in fixed if given.get(name, fixed[name]) != fixed[name]}
     if given.get("pretrained"):
         checks.reject_if_given("the pretrained model has fixed it.", **conflicts)
     if "pretrained" in given or conflicts:
         return bool(given.get("pretrained"))
-    is_ipa = are_spaced_phonemes(corpus) and pronunciation.share_of_known_phones(corpus) > 0.9
-    return is_ipa and are_words_and_sounds(corpus) and size < _MOST_WORDS_TO_PRETRAIN
+    return are_words_and_sounds(corpus) and size < SMALL_CORPUS
 
 
 def _dialogue(corpus: Corpus, size: int, given: Given) -> Chosen:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, UNK
-from kseq2seq.documents.corpus import Corpus
 from kseq2seq.model import Seq2Seq
 
 _FILE = Path(__file__).with_suffix(".npz")
@@ -28,12 +27,6 @@ def header() -> dict[str, Any]:
     """The model's `shape`, as settings; and its `letters`, `phones` and `languages`."""
     with np.load(_FILE) as arrays:
         return json.loads(str(arrays["header"]))
-
-
-def share_of_known_phones(corpus: Corpus) -> float:
-    """How many of the targets' spaced phones the pretrained model has, or has a plainer form of."""
-    phones = unicodedata.normalize("NFD", " ".join(corpus.sample(1000).targets)).split()
-    return float(np.mean([bool(_similar_phones(phone)) for phone in phones]))
 
 
 def start_from_pretrained(model: Seq2Seq) -> None:
@@ -77,9 +70,8 @@ def _rows_for(
     return rows
 
 
-@cache
 def _similar_phones(phone: str) -> list[int]:
-    """The id of its longest known beginning, so that a rare `aːː` starts as `aː`."""
+    """The id of its longest known beginning: a rare `aːː` starts as `aː`."""
     known = header()["phones"]
     starts = (phone[:length] for length in range(len(phone), 0, -1))
     return [_FIRST_ID + known.index(start) for start in starts if start in known][:1]

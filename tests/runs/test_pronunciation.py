@@ -20,7 +20,7 @@ IPA = ks.Corpus(WORDS, map(" ".join, WORDS))
 ARPABET = ks.Corpus(WORDS, [" ".join(word.upper()) for word in WORDS])
 
 
-def test_it_is_used_for_ipa_unless_the_user_shapes_the_model():
+def test_it_is_used_for_a_small_dictionary_unless_the_user_shapes_the_model():
     def starts_pretrained(corpus, **given):
         return plan(corpus, "auto", None, given).settings.pretrained
 
@@ -28,10 +28,8 @@ def test_it_is_used_for_ipa_unless_the_user_shapes_the_model():
     assert not starts_pretrained(IPA, pretrained=False)
     assert not starts_pretrained(IPA, units=8)
     assert not starts_pretrained(IPA.swap())
-    assert (starts_pretrained(ARPABET), starts_pretrained(ARPABET, pretrained=True)) == (
-        False,
-        True,
-    )
+    assert starts_pretrained(ARPABET)
+    assert not starts_pretrained(ks.Corpus(IPA.sources * 200, IPA.targets * 200), distinct=False)
     with pytest.raises(ValueError, match="`units` does not apply: the pretrained model has fixed"):
         starts_pretrained(IPA, pretrained=True, units=8)
     with pytest.raises(ValueError, match="`pretrained` does not apply: it needs the preset g2p"):
