@@ -55,7 +55,7 @@ def train(args: Namespace) -> None:
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), _training_arguments(args)
         if isinstance(pairs, Corpus) and len(pairs) < 30_000 and are_words(pairs):
-            process.use_one_thread_for_each_model()
+            process.use_one_thread_for_each(max(args.models or 1, 2 if args.target_text else 1))
         arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
         training.train(pairs, args.out, **arguments)
     print(Path(args.out, "model.keras"))

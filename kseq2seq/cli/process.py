@@ -27,6 +27,9 @@ def prepare(command: str) -> None:
             signal.signal(stop, lambda number, _: os._exit(128 + number))
 
 
-def use_one_thread_for_each_model() -> None:
-    """A small model's products are too small to share out. This must precede TensorFlow's start."""
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+def use_one_thread_for_each(models: int) -> None:
+    """A small model's products are too small to share out. This must precede TensorFlow's start.
+
+    All models compute in one pool of threads, so with fewer threads they would take turns.
+    """
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(min(models, os.cpu_count() or 1)))
