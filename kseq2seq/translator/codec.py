@@ -114,7 +114,8 @@ class TextCodec:
 
     def to_texts(self, rows: list[np.ndarray]) -> list[str]:
         """The text of each row of target ids."""
-        chunks = (pad_with_eos(rows[start : start + 1000]) for start in range(0, len(rows), 1000))
+        starts = range(0, len(rows), 1000)
+        chunks = (tf.constant(pad_with_eos(rows[start : start + 1000])) for start in starts)
         return [text.decode() for ids in chunks for text in self._detokenize(ids).numpy()]
 
     def _new_pipeline(self, split: bool | None, entries: tuple[tuple[str, str], ...]) -> Pipeline:
@@ -139,10 +140,12 @@ class TextCodec:
         return [[unicodedata.normalize("NFC", text.decode()) for text in row] for row in rows]
 
     @cached_property
-    def _detokenize(self) -> Callable[[np.ndarray], tf.Tensor]:
+    def _detokenize(self) -> Callable[[tf.Tensor], tf.Tensor]:
         """As a graph, since eagerly each call takes milliseconds."""
         ids = tf.TensorSpec([None, None], tf.int32)
-        return tf.function(self.target_tokenizer.detokenize, [ids], autograph=False)
+        return tf.function(self.target_tokenizer.detokenize, autograph=False).get_concrete_function(
+            ids
+        )
 
 
 def as_tensor(table: np.ndarray) -> tf.Tensor:
