@@ -28,6 +28,7 @@ from kseq2seq.text.placeholders import Names
 from kseq2seq.translator.baselines import leading_metric
 
 USUAL_EPOCHS = 12
+_EPOCHS_OF_WORDS = 6
 WORD_PRESETS = ("words", "g2p")
 
 SMALL_CORPUS = 10_000
@@ -287,7 +288,7 @@ def _with_epochs_regrouped(settings: Settings, batches: float, has_words: bool) 
     # With so many or such quick passes, validating after each would take most of the time.
     if settings.epochs > 3 * USUAL_EPOCHS or has_words:
         steps = settings.epochs * math.ceil(batches)
-        epochs = min(USUAL_EPOCHS, math.ceil(steps / 250)) if has_words else USUAL_EPOCHS
+        epochs = min(_EPOCHS_OF_WORDS, math.ceil(steps / 250)) if has_words else USUAL_EPOCHS
         return replace(settings, epochs=epochs, steps_per_epoch=steps // epochs)
     return settings
 
