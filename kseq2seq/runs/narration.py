@@ -150,7 +150,12 @@ def say_result(
     if model.listing or model.tuning.takes_proposals:
         needed = "word list" if model.listing else "training pairs, which propose answers"
         progress.say(f"That score needs the whole folder: model.keras alone lacks the {needed}.")
-    progress.say(f"Next, type sources into: kseq2seq translate {shlex.quote(str(out))}")
+    files = plan.sample.reading.get("files", [])
+    if len(files) == 1 and any(source and not target for source, target in plan.sample):
+        arguments = [str(out), files[0], "--out", f"filled-{Path(files[0]).name}"]
+        progress.say(f"Next, fill the blanks with: kseq2seq fill {shlex.join(arguments)}")
+    else:
+        progress.say(f"Next, type sources into: kseq2seq translate {shlex.quote(str(out))}")
 
 
 class Narrator(keras.callbacks.Callback):

@@ -185,13 +185,17 @@ def test_tags_serve_sentences_too(write):
     assert report["tags"] == 1
 
 
-def test_running_text_trains_on_each_pair_once_and_answers_with_the_commonest(tmp_path):
-    words = verbs(60).targets
+def test_running_text_trains_on_each_pair_once_and_answers_with_the_commonest(
+    write, tmp_path, capsys
+):
+    words, out = verbs(60).targets, tmp_path / "run"
     tokens = ks.Corpus([*words, *["een"] * 31], [*words, "rare", *["usual"] * 30])
-    options = {"epochs": 1, "metric": "loss", "batch_size": 4, "verbose": 0, **PLAINEST_SETTINGS}
-    model = ks.train(tokens, tmp_path, valid=tokens[:3], **options)
+    file = write("a.tsv", tsv(tokens) + "blank\t\n")
+    options = {"epochs": 1, "metric": "loss", "batch_size": 4, **PLAINEST_SETTINGS}
+    model = ks.train(file, out, valid=tokens[:3], **options)
+    assert f"kseq2seq fill {out} {file} --out filled-a.tsv" in capsys.readouterr().out
     assert int(model.optimizer.iterations) == 16
-    assert ks.load(tmp_path).search("een")[0].confidence == pytest.approx(30 / 31)
+    assert ks.load(out).search("een")[0].confidence == pytest.approx(30 / 31)
 
 
 def test_glosses_are_written_in_subwords_and_other_words_in_characters():
