@@ -160,7 +160,8 @@ def test_translate_answers_each_line_at_once_and_is_quiet_when_its_pipe_closes(t
 
 
 @pytest.mark.slow
-def test_twenty_kills_change_nothing(write, tmp_path):
+def test_twenty_kills_change_nothing(write, tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS")  # They change the rounding, and `python` runs without them.
     pairs = write("pairs.tsv", tsv(numbers(6000)))
     train = ["train", pairs, "--epochs", "12", "--every-minutes", "0", *PLAINEST_FLAGS, "--out"]
     python(*COMMAND[1:], *train, tmp_path / "alone")

@@ -62,7 +62,12 @@ def tempted(kind, form, seed):
 @given(st.integers(0, 999), st.lists(st.sampled_from(PHRASES), min_size=1, max_size=2))
 def test_bans_hold_and_characters_are_whole(kind, form, seed, banned):
     model = tempted(kind, form, seed)
-    for text in model.sample(["가"] * 60, banned=banned, max_length=9, seed=seed):
+    try:
+        texts = model.sample(["가"] * 60, banned=banned, max_length=9, seed=seed)
+    except ValueError:  # An e may begin an accented letter, and this alphabet has only é.
+        assert set(banned) == {"e", "é"}
+        return
+    for text in texts:
         assert "\ufffd" not in text
         assert not any(phrase in text for phrase in banned)
 
