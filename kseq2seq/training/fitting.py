@@ -248,14 +248,14 @@ class Trainable(TextModel):
             verbose=verbose,
         )
         # What was written down or measured for the old weights does not hold for the new ones.
-        before, steps = (self.statistics, self.translator), int(self.optimizer.iterations)
+        before, steps = (self.statistics, self.translator), self.optimizer.iterations.numpy()
         self.statistics = statistics
         self.translator = Translator((), before[1].own_tuning.for_other_weights(), (pairs,))
         try:
             with outside_strategy():
                 return run.Run(self, plan).train()
         except Exception:
-            if int(self.optimizer.iterations) == steps:  # It was refused, so nothing changes.
+            if self.optimizer.iterations.numpy() == steps:  # It was refused, so nothing changes.
                 self.statistics, self.translator = before
             raise
 
