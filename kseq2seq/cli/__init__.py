@@ -4,7 +4,9 @@ import os
 import signal
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -26,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, args)
             getattr(module, args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -40,5 +42,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"kseq2seq: note: {message}", file=sys.stderr)
+def _show_warning(args: Namespace, message: Any, *_: Any, **__: Any) -> None:
+    print(f"kseq2seq: note: {with_flags(str(message), args)}", file=sys.stderr)
