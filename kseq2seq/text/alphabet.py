@@ -34,7 +34,8 @@ class Marks(NamedTuple):
         targets leave that out, as glosses do.
 
         >>> words = [("!ka", "ǃ k a"), ("!ti", "ǃ t i"), ("!u", "ǃ u"), ("ku:ti", "k uː t i")]
-        >>> Marks.learn([*words, ("dr.", "d r"), ("mr.", "m r"), ("st.", "s t"), ("&", "and")])
+        >>> others = [("dr.", "d r"), ("mr.", "m r"), ("st.", "s t"), ("&", "and")]
+        >>> Marks.learn(10 * words + others)
         Marks(first='!', inside=':', last='', alone='&')
         """
         words = [(source, target) for source, target in pairs if any(map(str.isalpha, source))]
