@@ -151,9 +151,7 @@ def _run(waiting: list[Path], progress: Progress) -> None:
                     )
             histories = (file for x in folders for file in x.rglob(RunFolder(x).history.name))
             epochs = sum(file.read_bytes().count(b"\n") - 1 for file in histories)
-            progress.status = (
-                f"Training {len(folders)} models, which have done {epochs} epochs in all"
-            )
+            progress.status = f"Training {len(folders)} models. Epochs done in all: {epochs}"
             time.sleep(0.2)
             for folder in [x for x, process in running.items() if process.poll() is not None]:
                 if running.pop(folder).returncode:
