@@ -60,7 +60,7 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
     epochs, steps = plan.settings.epochs, plan.settings.steps_per_epoch
-    kind = "different pairs" if plan.tokens else "pairs"
+    kind = "pairs, with most repeats left out," if plan.tokens else "pairs"
     length = f"{epochs} epoch{'s' if epochs > 1 else ''}" + (
         f" of {steps:,} steps" if steps else ""
     )

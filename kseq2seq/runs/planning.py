@@ -3,6 +3,7 @@
 import math
 import os
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ class Plan(NamedTuple):
     """The primary corpus's training pairs; or, if that is a stream, a sample of them."""
 
     tokens: Corpus | None = None
-    """With `distinct`, those pairs with their repeats. The memory counts them."""
+    """With `thin`, those pairs with all their repeats. The memory counts them."""
 
     @property
     def has_words(self) -> bool:
@@ -171,11 +172,11 @@ def plan(
 
     # 3. Resolve the settings, and learn the vocabularies.
     is_text = primary is corpus and preset in WORD_PRESETS and is_running_text(filled)
-    given = {"distinct": is_text, **given}
-    if given["distinct"] and primary is not corpus:
-        raise ValueError("`distinct` does not apply: a stream's pairs are never all in memory.")
-    tokens = filled if given["distinct"] else None
-    sample, filled = (sample.distinct(), filled.distinct()) if tokens else (sample, filled)
+    given = {"thin": is_text, **given}
+    if given["thin"] and primary is not corpus:
+        raise ValueError("`thin` does not apply: a stream's pairs are never all in memory.")
+    tokens = filled if given["thin"] else None
+    sample, filled = (_thinned(sample), _thinned(filled)) if tokens else (sample, filled)
     size = len(primary) - len(corpus) + len(filled)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
     settings = resolve(given, preset, filled, size, added, text_lines)
@@ -195,9 +196,29 @@ def plan(
     settings = resolve_for_validation(settings, given, preset, len(held_out.filled()))
     if tokens:
         corpora, weights = zip(*parts_of(pairs), strict=True)
-        first, *rest = corpora[0].distinct(), *corpora[1:]
+        first, *rest = _thinned(corpora[0]), *corpora[1:]
         pairs = Mixture(first, *rest, weights=weights) if rest else first
     return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample, tokens)
+
+
+def _thinned(corpus: Corpus) -> Corpus:
+    """Keeps 1 + log₂ n of a source's n pairs, among which its targets keep their shares.
+
+    Further repeats waste the steps. But if each different pair counted once, the model could not
+    tell a frequent word's usual target from a slip, and an export has no memory to tell it.
+
+    >>> _thinned(Corpus(["das"] * 40, ["dass"] * 9 + ["das"] * 30 + ["slip"])).targets
+    ['dass', 'das', 'das', 'das', 'das', 'das']
+    """
+    pairs = [*corpus]
+    counts, rows_of = Counter(pairs), defaultdict(list)
+    for row in sorted(range(len(pairs)), key=lambda row: (-counts[pairs[row]], pairs[row])):
+        rows_of[pairs[row][0]].append(row)
+    kept = []
+    for rows in rows_of.values():
+        size = len(rows).bit_length()
+        kept += [rows[place * len(rows) // size] for place in range(size)]
+    return corpus.select(sorted(kept))
 
 
 def _draw_validation(corpus: Corpus, preset: str, seed: int) -> Corpus:

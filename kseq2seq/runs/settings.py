@@ -46,7 +46,7 @@ class _TrainingSettings:
     tokenize: str = flag("13a", BLEU_TOKENIZERS, "how BLEU splits text")
     proposals: bool = flag(False, bool, "let similar training sources propose the answers")
     replay: bool = flag(False, bool, "with --init-from a folder, train on its pairs again too")
-    distinct: bool = flag(False, bool, "train on each different pair once, however often it occurs")
+    thin: bool = flag(False, bool, "train on only a few repeats of a frequent source")
     keep_last: bool = flag(False, bool, "keep the last epoch's model, and not the best's")
     tune_search: bool = flag(False, bool, "choose the length penalty on the validation pairs")
     patience: int | None = flag(None, int, "stop after this many epochs without a new best")

@@ -29,7 +29,7 @@ def test_it_is_used_for_a_small_dictionary_unless_the_user_shapes_the_model():
     assert not starts_pretrained(IPA, units=8)
     assert not starts_pretrained(IPA.swap())
     assert starts_pretrained(ARPABET)
-    assert not starts_pretrained(ks.Corpus(IPA.sources * 200, IPA.targets * 200), distinct=False)
+    assert not starts_pretrained(ks.Corpus(IPA.sources * 200, IPA.targets * 200), thin=False)
     with pytest.raises(ValueError, match="`units` does not apply: the pretrained model has fixed"):
         starts_pretrained(IPA, pretrained=True, units=8)
     with pytest.raises(ValueError, match="`pretrained` does not apply: it needs the preset g2p"):

@@ -185,16 +185,15 @@ def test_tags_serve_sentences_too(write):
     assert report["tags"] == 1
 
 
-def test_running_text_trains_on_each_pair_once_and_answers_with_the_commonest(
-    write, tmp_path, capsys
-):
+def test_running_text_is_thinned_and_is_answered_with_the_commonest_target(write, tmp_path, capsys):
     words, out = verbs(60).targets, tmp_path / "run"
     tokens = ks.Corpus([*words, *["een"] * 31], [*words, "rare", *["usual"] * 30])
     file = write("a.tsv", tsv(tokens) + "blank\t\n")
     options = {"epochs": 1, "metric": "loss", "batch_size": 4, **PLAINEST_SETTINGS}
     model = ks.train(file, out, valid=tokens[:3], **options)
     assert f"kseq2seq fill {out} {file} --out filled-a.tsv" in capsys.readouterr().out
-    assert int(model.optimizer.iterations) == 16
+    assert int(model.optimizer.iterations) == 17  # 60 words, and 5 of the 31 repeats.
+    assert plan(tokens, "words", tokens[:3], {}).train.targets[60:] == ["usual"] * 5
     assert ks.load(out).search("een")[0].confidence == pytest.approx(30 / 31)
 
 
