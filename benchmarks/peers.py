@@ -1,6 +1,13 @@
 """Times kseq2seq against OpenNMT-py, OpenNMT-tf and JoeyNMT, in alternation, on Multi30k.
 
-Each peer is installed into an environment of its own. docs/speed.md explains the method.
+Each peer is installed into an environment of its own, and all take turns at the same work.
+
+- The model is a bidirectional LSTM encoder of 128 units and a decoder of 256, with Luong's general
+  attention and input feeding. It uses float32, the full softmax and exact search.
+- The data is Multi30k, in the same 6,000 subwords and in batches of 64 pairs. The peers get ids, in
+  batches with the least padding. kseq2seq is timed on text, through `fit` and `translate`.
+- All start with kseq2seq's malloc settings, and in search all write equally many tokens.
+- A peer's first epoch is a timed warm-up, plus the remaining steps at its steady rate.
 """
 
 import argparse

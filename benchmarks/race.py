@@ -1,6 +1,10 @@
 """Minutes to a validation BLEU on Multi30k, for kseq2seq, OpenNMT-py and JoeyNMT.
 
-Each result is kept in a file, so the benchmark can be run in parts. docs/speed.md has the method.
+Each result is kept in a file, so the benchmark can be run in parts.
+
+Each of kseq2seq's points is a whole run of `train`. A peer trains the model of peers.py for seven
+epochs, at the rate that gives the best first epoch, and only its steps are timed. Its early points
+come from the middle of that run, so a run that was planned to end there would score more.
 """
 
 import argparse
