@@ -15,6 +15,8 @@ def prepare(command: str) -> None:
         return
     if command == "serve":  # With one core's single thread, a long search would block a short one.
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
+        # oneDNN's kernels keep data for each shape of batch, so a server's memory would grow.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     from kseq2seq.common.startup import start_tensorflow
 
     keep_freed_memory()
