@@ -1,6 +1,6 @@
 """Rebuilds the package's model of pronunciation, from WikiPron's dictionaries.
 
-    python examples/pretrain_pronunciation.py --out kseq2seq/runs/pronunciation.npz
+    python examples/pretrain_pronunciation.py --out kseq2seq/tool/runs/pronunciation.npz
 
 One network learns all the languages, forwards and backwards. It is told which by two vectors that
 are added to that of each letter: one for the language, and one for the direction. A user's model

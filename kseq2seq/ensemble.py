@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any, NoReturn
 
+import kseq2seq.common.startup  # noqa: F401  # It imports Keras quietly, and checks the backend.
+
 import keras
 
 from kseq2seq.base import TextModel

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import make_folder, write_json
-from kseq2seq.documents.corpus import Corpus
-from kseq2seq.documents.training_pairs import TrainingPairs, read_kept_pairs
+from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.training_pairs import TrainingPairs, read_kept_pairs
 
 
 class RunFolder:

@@ -8,12 +8,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from kseq2seq.common.startup import start_tensorflow
+
 import keras
 import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.common.version import FORMAT_VERSION, check_format
 from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import as_texts

@@ -12,7 +12,7 @@ from tensorflow.python.framework import ops
 from toys import EXPORT_OPTIONS, NUMBERS, animals, in_one_thread, tiny_model, verbs
 
 import kseq2seq as ks
-from kseq2seq.cli import main
+from kseq2seq.tool.cli import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For any test or library that imports onnxruntime.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

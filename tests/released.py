@@ -11,6 +11,7 @@ import kseq2seq as ks
 FORMAT_1 = ROOT / "tests" / "format_1"
 FORMAT_2 = ROOT / "tests" / "format_2"
 FORMAT_3 = ROOT / "tests" / "format_3"
+FORMAT_4 = ROOT / "tests" / "format_4"
 TRAIN_FLAGS = ["--units=8", "--embedding-dim=8", "--epochs=3", "--every-minutes=0"]
 
 

@@ -1,6 +1,6 @@
 """What a release promised: its files open, its runs resume, and its names still exist.
 
-The files in format_1, format_2 and format_3 were written by the releases of those formats. Never
+The files in format_1 to format_4 were written by the releases of those formats. Never
 write them again.
 """
 
@@ -17,6 +17,7 @@ from released import (
     FORMAT_1,
     FORMAT_2,
     FORMAT_3,
+    FORMAT_4,
     TRAIN_FLAGS,
     flags,
     script,
@@ -25,12 +26,13 @@ from released import (
 )
 
 import kseq2seq as ks
-from kseq2seq.cli import main
+from kseq2seq.tool.cli import main
 from kseq2seq.training.migrations import subwords_of_format_2
 
 RESULTS = json.loads((FORMAT_1 / "results.json").read_text())
 RESULTS_2 = json.loads((FORMAT_2 / "results.json").read_text("utf-8"))
 RESULTS_3 = json.loads((FORMAT_3 / "results.json").read_text("utf-8"))
+RESULTS_4 = json.loads((FORMAT_4 / "results.json").read_text("utf-8"))
 SURFACE = json.loads((FORMAT_1 / "surface.json").read_text())
 
 
@@ -123,6 +125,34 @@ def test_a_run_of_format_3_resumes_in_a_later_stage(tmp_path, capsys, monkeypatc
     assert losses == pytest.approx(RESULTS_3["stopped_in_stage"], rel=1e-3)
     finished = RESULTS_3["models"]["several_models"]
     assert ks.load(out).translate(finished["sources"], memory=False) == finished["own"]
+
+
+@pytest.mark.parametrize("name", RESULTS_4["models"])
+def test_a_model_of_format_4_opens_whole(name):
+    """The folder has a backward model, a calibration and a correction."""
+    model, saved = ks.load(FORMAT_4 / name), RESULTS_4["models"][name]
+    assert model.translate(saved["sources"], verbose=False) == saved["outputs"]
+    own = [best for [best] in model.search(saved["sources"], memory=False)]
+    assert [best.text for best in own] == saved["own"]
+    assert [best.score for best in own] == pytest.approx(saved["scores"], abs=1e-3)
+    assert [best.confidence for best in own] == pytest.approx(saved["confidences"], abs=1e-3)
+    assert model.has_trained_on(saved["sources"]) == saved["trained_on"]
+
+
+def test_a_run_of_format_4_resumes(tmp_path, capsys, monkeypatch):
+    out = shutil.copytree(FORMAT_4 / "stopped_words", tmp_path / "run")
+    monkeypatch.chdir(FORMAT_4)
+    assert main(["train", "verbs.tsv", "--out", str(out)]) == 0
+    assert "at epoch 2, step 3" in capsys.readouterr().err
+    with open(out / "history.csv") as file:
+        losses = [float(row["loss"]) for row in csv.DictReader(file)]
+    assert losses == pytest.approx(RESULTS_4["stopped_words"], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["filled.csv", "filled.xlsx"])
+def test_the_marks_of_format_4_are_still_marks(name):
+    """Of the seven rows, a person wrote the first three."""
+    assert ks.read_table(FORMAT_4 / name).lines == [2, 3, 4]
 
 
 def test_every_documented_name_exists():

@@ -14,7 +14,7 @@ from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.alignment import IdPair
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.pairs.corpus import Corpus
 
 Shape = tuple[int, int, int]
 """A batch's rows, source length and target length."""

@@ -16,8 +16,8 @@ from kseq2seq.data import batching
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.documents.corpus import Corpus
-from kseq2seq.documents.stream import Mixture, Pairs, Stream, chunks_of, parts_of
+from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.stream import Mixture, Pairs, Stream, chunks_of, parts_of
 
 BATCH_SIZE = 64
 

@@ -16,8 +16,8 @@ from itertools import accumulate, chain
 import numpy as np
 
 from kseq2seq.data.alignment import IdPair, Lexicon
-from kseq2seq.data.kinds import shared_stretch
 from kseq2seq.data.tokenizers import PAD, SubwordTokenizer, Tokenizer
+from kseq2seq.pairs.kinds import shared_stretch
 
 _KEPT_LETTERS = 2
 """A stem's last letters decide much of its ending, so they stay."""

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
-from kseq2seq.documents.corpus import text_of
+from kseq2seq.pairs.corpus import text_of
 from kseq2seq.text.patterns import canonical
 
 MAX_TAGS = 10_000

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
+from kseq2seq.common.startup import start_tensorflow
+
 import keras
 import numpy as np
 import sentencepiece
@@ -13,7 +15,6 @@ import tensorflow as tf
 import tensorflow_text
 
 from kseq2seq.common import checks
-from kseq2seq.common.startup import start_tensorflow
 from kseq2seq.data.privacy import without_rare_pieces
 from kseq2seq.data.sentencepiece_op import graph_tokenizer
 from kseq2seq.text.pipeline import PLACEHOLDERS

@@ -8,7 +8,7 @@ import numpy as np
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.tokenizers import UNK, Tokenizer
-from kseq2seq.documents.lines import read_lines
+from kseq2seq.tool.documents.lines import read_lines
 
 
 def read_vectors(

@@ -7,8 +7,8 @@ from itertools import chain, cycle
 from typing import Any
 
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
-from kseq2seq.documents.corpus import Corpus, text_of
 from kseq2seq.export.purpose import source_tokens
+from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
 from kseq2seq.translator.translator import Translator

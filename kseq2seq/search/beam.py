@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import kseq2seq.common.startup  # noqa: F401  # It imports Keras quietly, and checks the backend.
+
 import tensorflow as tf
 
 from kseq2seq.common import checks

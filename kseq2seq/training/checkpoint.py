@@ -16,8 +16,8 @@ import keras
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import local_path, replacing
-from kseq2seq.documents.corpus import write_json_lines
 from kseq2seq.folder import RunFolder, stored_config
+from kseq2seq.pairs.corpus import write_json_lines
 from kseq2seq.training.signals import DeferredSignals
 from kseq2seq.training.validation import MetricCallback, is_finite
 

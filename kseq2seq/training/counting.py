@@ -17,7 +17,7 @@ from kseq2seq.data.made_up import (
 )
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
-from kseq2seq.documents.stream import Pairs, parts_of
+from kseq2seq.pairs.stream import Pairs, parts_of
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.translator.graphs import LENGTH_SLACK
 from kseq2seq.translator.shortlist import SMALLEST_VOCABULARY, Shortlist

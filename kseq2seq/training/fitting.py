@@ -13,11 +13,11 @@ from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH, PRECISIONS
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
-from kseq2seq.data.kinds import are_words
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.data.twins import draw_validation
-from kseq2seq.documents.corpus import Corpus
-from kseq2seq.documents.stream import Pairs, parts_of
+from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.kinds import are_words
+from kseq2seq.pairs.stream import Pairs, parts_of
+from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.training import run
 from kseq2seq.training.checkpoint import Checkpoint

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from kseq2seq.documents.stream import Mixture, Pairs
+from kseq2seq.pairs.stream import Mixture, Pairs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.optimizer import cosine_optimizers

@@ -13,7 +13,7 @@ from kseq2seq import metrics
 from kseq2seq.common import checks
 from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.feeding import as_pairs
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.search.options import SearchOptions
 
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.data.kinds import are_words, is_running_text, is_unspaced
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
-from kseq2seq.data.twins import have_twins
-from kseq2seq.documents.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.kinds import are_words, is_running_text, is_unspaced
+from kseq2seq.pairs.twins import have_twins
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import Pipeline, Segment, joined
 from kseq2seq.translator.similarity import SimilarTexts

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq.common import checks
-from kseq2seq.documents.corpus import Corpus, check_tags
-from kseq2seq.documents.corrections import on_one_line, read_corrections
-from kseq2seq.documents.table import read_entries
-from kseq2seq.documents.training_pairs import TrainingPairs
+from kseq2seq.pairs.corpus import Corpus, check_tags
+from kseq2seq.pairs.corrections import on_one_line, read_corrections
+from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.pipeline import Answers, Pipeline, Rules, Segment, key
+from kseq2seq.tool.documents.table import read_entries
 from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.similarity import SimilarTexts
 

@@ -6,7 +6,7 @@ from itertools import chain, compress, islice
 from kseq2seq.data.batching import first_lines
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.documents.corpus import Corpus
+from kseq2seq.pairs.corpus import Corpus
 
 
 def unseen_notice(

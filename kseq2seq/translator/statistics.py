@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.data.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
-from kseq2seq.documents.corpus import text_of
-from kseq2seq.documents.stream import Pairs
+from kseq2seq.pairs.corpus import text_of
+from kseq2seq.pairs.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
+from kseq2seq.pairs.stream import Pairs
 from kseq2seq.text.habits import FEW, Habits
 from kseq2seq.translator.shortlist import Shortlist
 

@@ -17,8 +17,8 @@ from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, Translated, combined
 from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
 from kseq2seq.data.tokenizers import EOS, UNK, SubwordTokenizer, Tokenizer
-from kseq2seq.documents.corpus import Corpus
-from kseq2seq.documents.training_pairs import TrainingPairs
+from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.search.exhaustive import exhaustive_search
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ranking
 from kseq2seq.search.sampling import Sampler

@@ -11,9 +11,9 @@ import pytest
 from toys import FEW, PLAINEST_FLAGS, assert_same_weights, numbers, python, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import main
 from kseq2seq.common import native_log
 from kseq2seq.common.native_log import without_idle_lines
+from kseq2seq.tool.cli import main
 
 COMMAND = [sys.executable, "-m", "kseq2seq"]
 
@@ -97,7 +97,7 @@ def test_translate_evaluate_score_and_plot(
 ):
     texts = write("texts", "1 2 3\n\n4\r5\n")
     assert run("translate", trained_file.parent, "--beam-size", "2", texts) == "3 2 1\n\n5 4\n"
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)  # It keeps its graphs.
+    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)  # It keeps its graphs.
     lines = run("translate", trained_file, texts, "--n-best", "2").splitlines()
     assert [len(json.loads(line)["hypotheses"]) for line in lines] == [2, 1, 2]
 
@@ -183,7 +183,7 @@ def test_twenty_kills_change_nothing(write, tmp_path, monkeypatch):
 
 
 def test_translate_names_the_lines_with_unseen_tokens(write, trained, capsys, monkeypatch):
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
     assert main(["translate", "model.keras", str(write("texts", "1\n2 x\n"))]) == 0
     assert "never seen 'x' (line 2)" in capsys.readouterr().err
 
@@ -202,7 +202,7 @@ with runpy.run_path({native_log.__file__!r})["without_idle_lines"]():
 def test_ctrl_c_ends_the_command_without_waiting_for_xla(write, tmp_path):
     """The stand-in for XLA never returns, so an orderly exit would never end."""
     script = """
-import os, signal, threading, kseq2seq.cli, kseq2seq.training.precompile as module
+import os, signal, threading, kseq2seq.tool.cli, kseq2seq.training.precompile as module
 def compile_for_ever(*_):
     os.kill(os.getpid(), signal.SIGINT)
     threading.Event().wait()
@@ -210,7 +210,7 @@ class Pool(module.ThreadPoolExecutor):
     def submit(self, *_):
         return super().submit(compile_for_ever)
 module.ThreadPoolExecutor = Pool
-kseq2seq.cli.main()
+kseq2seq.tool.cli.main()
 """
     train = ["train", write("a.tsv", tsv(FEW)), "--out", tmp_path / "run", *PLAINEST_FLAGS]
     done = python(

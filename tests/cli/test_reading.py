@@ -3,8 +3,8 @@
 import pytest
 from toys import ROOT, tiny_model
 
-from kseq2seq.cli.arguments import parse
-from kseq2seq.cli.commands import _search_options
+from kseq2seq.tool.cli.arguments import parse
+from kseq2seq.tool.cli.options import search_options
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -25,7 +25,7 @@ def test_a_wrong_output_is_not_stored_as_its_correction(run, tmp_path):
 
 
 def options_of(*arguments):
-    return _search_options(parse([*map(str, arguments)]))
+    return search_options(parse([*map(str, arguments)]))
 
 
 @pytest.mark.parametrize(
@@ -59,5 +59,5 @@ def test_advice_on_a_memory_names_the_memorys_flags(run):
 
 @pytest.mark.parametrize("name", ["half.po", "new.conllu", "blanks.csv"])
 def test_translate_refuses_a_document(run, monkeypatch, name):
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: tiny_model())
+    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: tiny_model())
     assert "line by line would ruin" in run("translate", "m", INPUTS / name, status=1)

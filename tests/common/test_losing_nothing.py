@@ -10,9 +10,9 @@ from released import FORMAT_1
 from toys import FEW, PLAINEST, PLAINEST_FLAGS, compiled, tiny_model, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import main
 from kseq2seq.common.writing import OutputKind, replacing
 from kseq2seq.export.exporter import FORMATS
+from kseq2seq.tool.cli import main
 
 
 def contents(folder):
@@ -154,7 +154,7 @@ def test_evaluate_replaces_only_its_own_earlier_output(name, trained, write):
 
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_plot_replaces_only_its_own_earlier_picture(name, run, trained, write, monkeypatch):
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
     command = "plot", "model.keras", "1", "--out", (mine := write(name, "mine"))
     assert "would replace it" in run(*command, status=1)
     mine.unlink()

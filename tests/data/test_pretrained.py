@@ -14,7 +14,8 @@ from toys import FEW, PLAINEST, PLAINEST_FLAGS, animals, python, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq.data.pretrained import _pieces_of_tokens, pretrained_vectors
-from kseq2seq.runs.presets import resolve
+from kseq2seq.tool.cli import main
+from kseq2seq.tool.runs.presets import resolve
 
 PIECES = ["[UNK]", "cat", "dog", "##s", "고양이", "1", "2", "3", "c", "a", "t", "##a", "##t", "##c"]
 TABLE = np.random.default_rng(0).normal(size=(len(PIECES), 12)).astype(np.float32)
@@ -161,7 +162,7 @@ def test_train_reports_the_share_and_needs_the_vectors_only_once(folder, run, wr
         "--vectors",
         folder,
     ]
-    assert ks.cli.main([*map(str, command), *flags, *PLAINEST_FLAGS]) == 0
+    assert main([*map(str, command), *flags, *PLAINEST_FLAGS]) == 0
     assert (
         "has vectors for 30% of the source tokens and 30% of the target" in capsys.readouterr().err
     )

@@ -16,14 +16,13 @@ from toys import (
 )
 
 import kseq2seq as ks
-from kseq2seq.cli import main
 from kseq2seq.data import spool
-from kseq2seq.documents import stream
+from kseq2seq.tool.cli import main
 
 
 @pytest.fixture(autouse=True)
 def _small_chunks_on_disk(monkeypatch):
-    monkeypatch.setattr(stream, "_CHUNK_SIZE", 7)
+    monkeypatch.setattr("kseq2seq.tool.documents.shards._CHUNK_SIZE", 7)
     monkeypatch.setattr(spool, "_MEMORY", 16)
 
 
@@ -81,7 +80,7 @@ def test_training_on_a_stream_stopped_and_resumed_equals_training_from_memory(sh
 
 
 def test_a_file_sorted_by_length_is_shuffled_and_stays_out_of_memory(write, monkeypatch):
-    monkeypatch.setattr(stream, "_CHUNK_SIZE", 500)
+    monkeypatch.setattr("kseq2seq.tool.documents.shards._CHUNK_SIZE", 500)
     path = write("sorted.tsv", tsv(sorted(numbers(20_000), key=lambda pair: len(pair[0]))))
     model = tiny_model()
     model.dataset(FEW)
@@ -98,7 +97,7 @@ def test_a_file_sorted_by_length_is_shuffled_and_stays_out_of_memory(write, monk
 def test_the_train_command_streams_and_validates_every_few_steps(write, tmp_path, monkeypatch):
     pairs = write("pairs.tsv", tsv(numbers(60)))
     assert ks.inspect(ks.read_table(pairs), steps_per_epoch=180)["training"].startswith("3 epochs")
-    monkeypatch.setattr("kseq2seq.cli.reading.read_table", None)
+    monkeypatch.setattr("kseq2seq.tool.cli.reading.read_table", None)
     flags = "--stream --epochs=2 --steps-per-epoch=3 --metric=loss"
     assert main(["train", str(pairs), f"--out={tmp_path}", *flags.split(), *PLAINEST_FLAGS]) == 0
     assert int(ks.load(tmp_path).optimizer.iterations) == 6

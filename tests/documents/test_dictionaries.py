@@ -7,8 +7,8 @@ from stand_in import StandIn, filled, filled_text
 from toys import ROOT
 
 import kseq2seq as ks
-from kseq2seq.documents.new_words import missing_words
-from kseq2seq.reports.filling import LIKELY_VARIANT
+from kseq2seq.tool.documents.new_words import missing_words
+from kseq2seq.tool.reports.filling import LIKELY_VARIANT
 
 INPUTS = ROOT / "tests" / "inputs"
 LIKELY, UNLIKELY = LIKELY_VARIANT * 1.01, LIKELY_VARIANT * 0.99
@@ -26,7 +26,7 @@ LIKELY, UNLIKELY = LIKELY_VARIANT * 1.01, LIKELY_VARIANT * 0.99
     ],
 )
 def test_a_new_word_is_written_as_the_others_are(write, monkeypatch, name, phones, added):
-    monkeypatch.setattr("kseq2seq.reports.filling.LIKELY_VARIANT", 0.3)
+    monkeypatch.setattr("kseq2seq.tool.reports.filling.LIKELY_VARIANT", 0.3)
     path, model = (
         write(name, (INPUTS / name).read_bytes()),
         StandIn({"zed": [*zip(phones, [0.62, 0.31], strict=False)]}),

@@ -10,8 +10,8 @@ import shutil
 import pytest
 
 import kseq2seq as ks
-from kseq2seq.cli.reading import add_pairs, read_pairs
-from kseq2seq.cli.streams import chunks_of_lines
+from kseq2seq.tool.cli.reading import add_pairs, read_pairs
+from kseq2seq.tool.cli.streams import chunks_of_lines
 
 TSV = b"Hi.\tSalut.\nGo.\tVa.\n"
 PAIRS = [("Hi.", "Salut."), ("Go.", "Va.")]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from toys import ROOT
 
 import kseq2seq as ks
-from kseq2seq.documents import json_records
+from kseq2seq.tool.documents import json_records
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,8 +7,8 @@ import pytest
 from toys import ROOT
 
 import kseq2seq as ks
-from kseq2seq.documents.table import read_entries
-from kseq2seq.reports.outputs import write_outputs
+from kseq2seq.tool.documents.table import read_entries
+from kseq2seq.tool.reports.outputs import write_outputs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -3,7 +3,7 @@
 import pytest
 from toys import ROOT
 
-from kseq2seq.documents.plain_text import read_sources, words_of_table
+from kseq2seq.tool.documents.plain_text import read_sources, words_of_table
 
 INPUTS = ROOT / "tests" / "inputs"
 

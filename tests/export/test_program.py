@@ -27,11 +27,11 @@ from toys import (
 )
 
 import kseq2seq as ks
-from kseq2seq.cli import main
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
 from kseq2seq.text.word_list import WordList
+from kseq2seq.tool.cli import main
 
 BOTH = ["litert", "onnx"]
 

@@ -8,8 +8,8 @@ import pytest
 from toys import PLAINEST, changed, favour, python, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export.readme import readme_of
+from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.parts import Listing, Tuning
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from toys import EXPORT_OPTIONS, FEW, ROOT, assert_same_weights, compiled, python
 
 import kseq2seq as ks
-from kseq2seq.cli import main
+from kseq2seq.tool.cli import main
 
 GUARD = ROOT / "tests" / "format_1"
 

@@ -11,9 +11,9 @@ from text.test_pipeline import CASES, HIDDEN, PIECES, SHOWN, codec, pipeline_of,
 from toys import ROOT, animals
 
 import kseq2seq as ks
-from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export.description import _described
 from kseq2seq.export.program import _as_one_file
+from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.pipeline import joined, rewrite
 from kseq2seq.text.word_list import WordList
 from kseq2seq.training.migrations import subwords_of_format_2

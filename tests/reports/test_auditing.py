@@ -9,10 +9,10 @@ import pytest
 from toys import PLAINEST_FLAGS, animals, tsv, verbs
 
 import kseq2seq as ks
-from kseq2seq.data.twins import draw_folds
-from kseq2seq.reports import fold
-from kseq2seq.reports.findings import listed_rows
-from kseq2seq.runs.planning import plan
+from kseq2seq.pairs.twins import draw_folds
+from kseq2seq.tool.reports import fold
+from kseq2seq.tool.reports.findings import listed_rows
+from kseq2seq.tool.runs.planning import plan
 
 
 def test_folds_are_equal_and_keep_twins_together():
@@ -66,7 +66,9 @@ def test_the_command_resumes_and_then_leaves_only_its_table(run, write, tmp_path
             raise KeyboardInterrupt
         return in_process(command)
 
-    monkeypatch.setattr("kseq2seq.reports.auditing.subprocess", SimpleNamespace(Popen=stopping))
+    monkeypatch.setattr(
+        "kseq2seq.tool.reports.auditing.subprocess", SimpleNamespace(Popen=stopping)
+    )
     arguments = "audit", pairs, "--out", out, "--epochs=1", *PLAINEST_FLAGS
     run(*arguments, status=130)
     said = run(*arguments)

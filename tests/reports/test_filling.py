@@ -10,7 +10,7 @@ from stand_in import StandIn, filled, filled_text
 from toys import verbs
 
 import kseq2seq as ks
-from kseq2seq.documents.table import read_entries
+from kseq2seq.tool.documents.table import read_entries
 from kseq2seq.translator.batching import TooLong
 
 TABLE = "source,target\na,\n"
@@ -108,7 +108,7 @@ def test_a_failure_leaves_no_file(write, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     path = write("a.csv", TABLE)
-    monkeypatch.setattr("kseq2seq.reports.filling.write_rows", fail)
+    monkeypatch.setattr("kseq2seq.tool.reports.filling.write_rows", fail)
     with pytest.raises(OSError, match="No space left"):
         filled(path, review=tmp_path / "review.csv")
     assert [*tmp_path.iterdir()] == [path]

@@ -22,9 +22,10 @@ from toys import (
 )
 
 import kseq2seq as ks
-from kseq2seq.data.twins import draw_validation
-from kseq2seq.runs.planning import plan
-from kseq2seq.runs.start import Request, fine_tuned_run
+from kseq2seq.pairs.twins import draw_validation
+from kseq2seq.tool.cli import main
+from kseq2seq.tool.runs.planning import plan
+from kseq2seq.tool.runs.start import Request, fine_tuned_run
 from kseq2seq.translator import baselines
 
 SCORERS = baselines.metrics_for("13a")
@@ -220,9 +221,7 @@ def test_a_cut_output_is_named_by_default(trained, trained_file, write, capsys):
         trained.translate(texts, max_length=3)
     report = ks.evaluate(trained, ks.Corpus(texts, texts, lines=[4, 7, 9]), max_length=3)
     assert any("cut the output (line 7)" in notice for notice in report["notices"])
-    ks.cli.main(
-        ["translate", str(trained_file), str(write("a", "\n".join(texts))), "--max-length=3"]
-    )
+    main(["translate", str(trained_file), str(write("a", "\n".join(texts))), "--max-length=3"])
     assert (
         "(line 2). If it is not just repeating itself, raise --max-length"
         in capsys.readouterr().err

@@ -11,8 +11,8 @@ import sacrebleu
 from toys import FEW, NUMBERS, favour, numbers, tsv
 
 import kseq2seq as ks
-from kseq2seq.reports.outputs import write_rows
 from kseq2seq.text.pipeline import Segment
+from kseq2seq.tool.reports.outputs import write_rows
 from kseq2seq.translator.flags import flags_of
 
 HOSTILE = ["=1+2", "<script>alert(1)</script>", "007", "@a", "-x", "1 2"]

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import kseq2seq as ks
-from kseq2seq.reports.page import _stretches, _words_and_marks
-from kseq2seq.reports.scoring import Scored
+from kseq2seq.tool.reports.page import _stretches, _words_and_marks
+from kseq2seq.tool.reports.scoring import Scored
 
 
 @pytest.mark.parametrize(

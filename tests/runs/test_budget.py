@@ -9,8 +9,8 @@ import pytest
 from toys import FEW, NUMBERS, PLAINEST, numbers, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.runs import budget, planning
-from kseq2seq.runs.building import new_model
+from kseq2seq.tool.runs import budget, planning
+from kseq2seq.tool.runs.building import new_model
 from kseq2seq.training import run
 
 TINY = {"units": 8, "embedding_dim": 8, "cell": "rnn", "attention": "none", "metric": "loss"}
@@ -31,7 +31,7 @@ def test_auto_compiles_only_a_run_that_repays_it(epochs, expected, monkeypatch):
 
 def test_the_steps_fill_the_budget_and_the_plan_is_stored(tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 0.0))
-    monkeypatch.setattr("kseq2seq.runs.training.time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr("kseq2seq.tool.runs.training.time", SimpleNamespace(monotonic=lambda: 0.0))
     monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e9)
     monkeypatch.setattr(budget, "_seconds_per_step", lambda *_, **__: 2.0)
     model = ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)

@@ -8,8 +8,8 @@ import pytest
 from toys import FEW, PLAINEST_SETTINGS, animals, assert_same_weights, compiled
 
 import kseq2seq as ks
-from kseq2seq.runs import stages
-from kseq2seq.runs.lanes import side_by_side
+from kseq2seq.tool.runs import stages
+from kseq2seq.tool.runs.lanes import side_by_side
 from kseq2seq.training.step_function import SharedSteps
 
 TINY = PLAINEST_SETTINGS | {"epochs": 2, "steps_per_epoch": 3, "metric": "loss", "verbose": 0}

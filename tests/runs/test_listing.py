@@ -6,7 +6,7 @@ import random
 import pytest
 from toys import NOUNS
 
-from kseq2seq.runs.listing import letter_model, weighted_list
+from kseq2seq.tool.runs.listing import letter_model, weighted_list
 
 WORDS = [*NOUNS[::3], *(f"{noun}{noun}" for noun in NOUNS[::7]), "banana", "bandana"]
 MARKED = [f"\t{word}\n" for word in WORDS]

@@ -11,9 +11,9 @@ from toys import NOUNS, ROOT
 import kseq2seq as ks
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.export.readme import readme_of
-from kseq2seq.runs import pronunciation
-from kseq2seq.runs.building import another_model, new_model
-from kseq2seq.runs.planning import plan
+from kseq2seq.tool.runs import pronunciation
+from kseq2seq.tool.runs.building import another_model, new_model
+from kseq2seq.tool.runs.planning import plan
 
 WORDS = [noun for noun in NOUNS[::7] if "g" not in noun]
 IPA = ks.Corpus(WORDS, map(" ".join, WORDS))
@@ -76,6 +76,9 @@ def test_the_script_writes_weights_of_the_same_form(tmp_path, monkeypatch):
     arguments = [f"--words={file}", f"--out={tmp_path / 'new.npz'}", "--steps=1"]
     monkeypatch.setattr(sys, "argv", ["script", *arguments])
     runpy.run_path(str(ROOT / "examples" / "pretrain_pronunciation.py"), run_name="__main__")
-    new, shipped = np.load(tmp_path / "new.npz"), np.load(ROOT / "kseq2seq/runs/pronunciation.npz")
+    new, shipped = (
+        np.load(tmp_path / "new.npz"),
+        np.load(ROOT / "kseq2seq/tool/runs/pronunciation.npz"),
+    )
     assert new.files == shipped.files
     assert new["weight_5"].shape == shipped["weight_5"].shape

@@ -13,10 +13,10 @@ from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, compiled, numbers, tiny
 
 import kseq2seq as ks
 from kseq2seq import plots
-from kseq2seq.cli import main
 from kseq2seq.common import progress
 from kseq2seq.folder import RunFolder
-from kseq2seq.runs import narration, presets
+from kseq2seq.tool.cli import main
+from kseq2seq.tool.runs import narration, presets
 from kseq2seq.training.run_state import stopped_run
 
 INPUTS = ROOT / "tests" / "inputs"
@@ -35,7 +35,7 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
     draw = plots.history
     monkeypatch.setattr(plots, "history", lambda h, **o: marked.append(o) or draw(h, **o))
     monkeypatch.setattr(narration, "_SECONDS_BEFORE_ESTIMATE", 0)
-    monkeypatch.setattr("kseq2seq.runs.recording._SECONDS_BETWEEN_PLOTS", 0)
+    monkeypatch.setattr("kseq2seq.tool.runs.recording._SECONDS_BETWEEN_PLOTS", 0)
     monkeypatch.setattr(progress, "_SECONDS_IN_A_LOG", 0.05)
     corpus = ks.read_table(pairs).swap()
     corpus.notes = ("A doubt.",)

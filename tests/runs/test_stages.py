@@ -22,7 +22,7 @@ import kseq2seq as ks
 from kseq2seq.common.progress import Progress
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.folder import RunFolder
-from kseq2seq.runs import budget, finishing, planning, stages, target_text, training
+from kseq2seq.tool.runs import budget, finishing, planning, stages, target_text, training
 from kseq2seq.translator.parts import Tuning
 
 SPELLINGS = ks.Corpus([noun.replace("a", "e") for noun in NOUNS[::5]], NOUNS[::5])
@@ -134,7 +134,7 @@ def test_the_stages_share_the_budget(tmp_path, monkeypatch):
         clock.now += 2.0 * int(model.optimizer.iterations)
 
     monkeypatch.setattr(budget, "time", fake_time)
-    monkeypatch.setattr("kseq2seq.runs.training.time", fake_time)
+    monkeypatch.setattr("kseq2seq.tool.runs.training.time", fake_time)
     monkeypatch.setattr(budget, "_seconds_per_step", lambda *_: 2.0)
     monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e6)
     monkeypatch.setattr(ks.Seq2Seq, "fit", timed_fit)

@@ -18,8 +18,8 @@ from toys import (
 import kseq2seq as ks
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.made_up import NewStems
-from kseq2seq.runs.building import with_new_tokens
-from kseq2seq.runs.planning import plan
+from kseq2seq.tool.runs.building import with_new_tokens
+from kseq2seq.tool.runs.planning import plan
 
 TEST = verbs(30, seed=7)
 ROWS = "sagen\tsagte\tV;PST\nsagen\tsagt\tV;PRS\ngehen\tging\tV;PST\n"
@@ -80,7 +80,9 @@ def test_unseen_and_missing_tags_get_a_notice(inflector):
 
 
 def test_tags_through_the_command(inflector, inflector_folder, run, write, monkeypatch):
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: inflector)  # It keeps its graphs.
+    monkeypatch.setattr(
+        "kseq2seq.tool.cli.options.load", lambda _: inflector
+    )  # It keeps its graphs.
     assert run("translate", inflector_folder, write("texts", "laben\tV;PST\n")) == "labte\n"
     pairs = write("pairs.tsv", "laben\tlabte\tV;PST\n")
     assert "sequence_error_rate  0.00" in run("evaluate", inflector_folder, pairs, "--features", 2)

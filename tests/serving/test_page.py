@@ -14,7 +14,7 @@ from toys import animals, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.export.page import render_page
-from kseq2seq.serving import page
+from kseq2seq.tool.serving import page
 from kseq2seq.translator.parts import Tuning
 from kseq2seq.translator.shortlist import Shortlist
 from kseq2seq.translator.statistics import Statistics

@@ -26,8 +26,8 @@ import kseq2seq as ks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.serving.batcher import Batcher
-from kseq2seq.serving.server import serve
+from kseq2seq.tool.serving.batcher import Batcher
+from kseq2seq.tool.serving.server import serve
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.parts import Tuning
 
@@ -123,8 +123,8 @@ def echo(monkeypatch):
             started.put((self, sockets[0].getsockname()[1]))
 
     monkeypatch.setattr(uvicorn, "Server", Server)
-    monkeypatch.setattr("kseq2seq.serving.app.render_page", lambda *_: "")
-    monkeypatch.setattr("kseq2seq.serving.server.STOPPING_SECONDS", 0.01)
+    monkeypatch.setattr("kseq2seq.tool.serving.app.render_page", lambda *_: "")
+    monkeypatch.setattr("kseq2seq.tool.serving.server.STOPPING_SECONDS", 0.01)
     arguments = (lambda: model, "trained", "127.0.0.1", 0)
     allowed = {"allow_origin": ["https://Friend.example:443/", "http://a:80", "http://[::1]:443"]}
     thread = threading.Thread(target=serve, args=arguments, kwargs=allowed, daemon=True)
@@ -341,7 +341,7 @@ HALF_A_BODY = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\
 
 
 def test_a_client_that_stalls_is_dropped_but_not_one_that_waits_for_its_answer(echo, monkeypatch):
-    monkeypatch.setattr("kseq2seq.serving.connections.READING_SECONDS", 0.3)
+    monkeypatch.setattr("kseq2seq.tool.serving.connections.READING_SECONDS", 0.3)
     whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
     with send(echo, PREDICT, {"instances": ["a" * 1990]}) as waiting:
         clients = [socket.create_connection(("127.0.0.1", echo.port), 60) for _ in range(4)]

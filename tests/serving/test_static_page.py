@@ -17,8 +17,8 @@ from toys import FEW, PLAINEST, animals, changed, favour, listing, tiny_model, v
 import kseq2seq as ks
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.export import web
-from kseq2seq.serving import page
 from kseq2seq.text.word_list import WordList
+from kseq2seq.tool.serving import page
 from kseq2seq.translator.statistics import Statistics
 
 pytestmark = pytest.mark.slow

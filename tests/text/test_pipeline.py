@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from toys import NUMBERS, ROOT, python, verbs
 
 import kseq2seq as ks
-from kseq2seq.data.kinds import classify
-from kseq2seq.documents.corpus import text_of
-from kseq2seq.documents.training_pairs import TrainingPairs
 from kseq2seq.export import graph_text
+from kseq2seq.pairs.corpus import text_of
+from kseq2seq.pairs.kinds import classify
+from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.pipeline import PLACEHOLDERS, joined
 from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.memory import Memory

@@ -10,16 +10,16 @@ import tensorflow as tf
 from toys import ROOT, animals, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.cli.reading import read_glossary
 from kseq2seq.data.alignment import learn_lexicon
 from kseq2seq.data.batching import to_ids
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.data.made_up import HiddenNumbers, WrappedWords
-from kseq2seq.runs.building import with_new_tokens
-from kseq2seq.runs.presets import resolve
 from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for
+from kseq2seq.tool.cli.reading import read_glossary
+from kseq2seq.tool.runs.building import with_new_tokens
+from kseq2seq.tool.runs.presets import resolve
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.migrations import subwords_of_format_2
 

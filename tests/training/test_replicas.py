@@ -14,7 +14,7 @@ from replicated import train
 from toys import PLAINEST_FLAGS, ROOT, assert_same_weights, numbers, python, tiny_model, tsv
 
 import kseq2seq as ks
-from kseq2seq.cli import main
+from kseq2seq.tool.cli import main
 
 SCRIPT = ROOT / "tests" / "training" / "replicated.py"
 

@@ -9,8 +9,8 @@ import pytest
 from toys import NUMBERS, ROOT, animals, changed
 
 import kseq2seq as ks
-from kseq2seq.documents import corrections
-from kseq2seq.documents.corpus import from_json_lines, write_json_lines
+from kseq2seq.pairs import corrections
+from kseq2seq.pairs.corpus import from_json_lines, write_json_lines
 from kseq2seq.translator import memory
 from kseq2seq.translator.parts import Tuning
 
@@ -82,7 +82,7 @@ def test_an_unreadable_memory_is_named_and_can_be_done_without(folder, run, writ
     def refuse(_):
         raise PermissionError
 
-    monkeypatch.setattr("kseq2seq.documents.training_pairs.from_json_lines", refuse)
+    monkeypatch.setattr("kseq2seq.pairs.training_pairs.from_json_lines", refuse)
     monkeypatch.setattr("os.access", lambda *_: False)
     pairs = write("pairs.tsv", "1 2\t2 1\n")
     assert re.search("trained_on.jsonl.*--no-memory", run("evaluate", folder, pairs, status=1))
@@ -102,7 +102,7 @@ def test_a_refused_fit_changes_nothing(folder, tmp_path):
 
 
 def test_the_command_flags_an_answer(folder, run, write, trained, monkeypatch):
-    monkeypatch.setattr("kseq2seq.cli.commands.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
     table = write("memory.tsv", "1 2\t하나\n", "cp949")
     arguments = "translate", folder, write("in.txt", "1 2\n"), "--confidence", "--encoding=cp949"
     assert run(*arguments, "--memory", table) == "하나\t1.000\tmemory\n"

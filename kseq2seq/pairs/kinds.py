@@ -1,0 +1,129 @@
+"""What kind of pairs a corpus holds, as far as counting can tell."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.text.patterns import canonical
+
+_UNSPACED_SCRIPTS = (
+    *("HANGUL", "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH", "BOPOMOFO", "YI "),
+    *("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "TAI ", "NEW TAI", "JAVANESE", "BALINESE"),
+)
+"""How the Unicode names of their characters begin."""
+
+_IPA = frozenset(map(chr, range(0x250, 0x300)))
+
+
+def classify(corpus: Corpus) -> tuple[str, str]:
+    """The preset that suits the pairs, and what they are, as the reason for it."""
+    sample = corpus.filled().sample(500)
+    sources, targets = [text_of(source) for source in sample.sources], sample.targets
+    if are_words_and_sounds(corpus):
+        return "g2p", "words and their sounds"
+    if are_single_words(targets) and _are_sounds(sources, targets):
+        return "g2p", "sounds and their spellings"
+    # A word's form may be several words, such as the German "quatschtet fest".
+    for words, forms in ((sources, targets), (targets, sources)):
+        if are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
+            return "words", "single words"
+    return "translation", "sentences or phrases"
+
+
+def are_words_and_sounds(corpus: Corpus) -> bool:
+    """Whether this is a pronouncing dictionary. Its entries may be phrases, as in Vietnamese."""
+    sample = corpus.filled().sample(500)
+    sources, targets = [text_of(source) for source in sample.sources], sample.targets
+    if are_single_words(sources):
+        return _are_sounds(targets, sources)
+    words, parts = (" ".join(side).split() for side in (sources, targets))
+    are_entries = len(words) <= 4 * len(sources) and are_single_words(
+        [source.replace(" ", "") for source in sources]
+    )
+    is_spelled_out = 2 * len(words) <= len(parts) or not _IPA.isdisjoint("".join(targets))
+    return are_entries and is_spelled_out and _are_sounds(targets, sources)
+
+
+def are_words(corpus: Corpus) -> bool:
+    """Whether these are pairs of words or pronunciations, and not of sentences."""
+    return classify(corpus)[0] != "translation"
+
+
+def is_running_text(corpus: Corpus) -> bool:
+    """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
+    is_text = corpus.reading.get("format") in ("conllu", "interlinear")
+    return (is_text or len(set(corpus)) < 0.9 * len(corpus)) and are_words(corpus)
+
+
+def are_single_words(texts: list[str]) -> bool:
+    """Whether three quarters are. Lists of words hold some phrases too."""
+    longest = 12 if is_unspaced(texts) else 40
+
+    def is_word(text: str) -> bool:
+        ends_a_sentence = len(text) > 1 and text.endswith(tuple(".!?。！？"))
+        # A Chinese character counts twice.
+        length = len(text) + sum("一" <= character <= "鿿" for character in text)
+        return " " not in text and length <= longest and not ends_a_sentence
+
+    return 4 * sum(is_word(canonical(text)) for text in texts) >= 3 * len(texts) > 0
+
+
+def _are_sounds(texts: list[str], words: list[str]) -> bool:
+    """Whether the texts are short symbols between spaces, or have IPA's letters that words lack."""
+    symbols = [
+        [c for c in part if not unicodedata.combining(c)] for part in " ".join(texts).split()
+    ]
+    if len(symbols) >= 2.5 * len(texts) and sum(map(len, symbols)) <= 3 * len(symbols):
+        # Korean or Chinese words are short too, but sounds in those scripts are one sign each.
+        return not is_unspaced(texts) or all(len(symbol) == 1 for symbol in symbols)
+    letters = set("".join(words))
+    return 2 * sum(bool(_IPA.intersection(text) - letters) for text in texts) > len(texts)
+
+
+def has_phonetic_letters(tokens: list[str]) -> bool:
+    """Whether a vocabulary holds several of IPA's letters, of which a spelling has one or two."""
+    return len(_IPA.intersection("".join(tokens))) > 3
+
+
+def is_unspaced(texts: list[str]) -> bool:
+    """Whether much of the text is in a script whose spaces, if it has any, do not mark words."""
+    sample = unicodedata.normalize("NFC", "".join(texts[:: 1 + len(texts) // 2000]))
+    names = (unicodedata.name(character, "") for character in sample)
+    return 3 * sum(name.startswith(_UNSPACED_SCRIPTS) for name in names) > len(sample)
+
+
+def shares_stems(corpus: Corpus) -> bool:
+    """Whether most targets hold a stretch of their source, as a word's forms hold its stem."""
+    sample = corpus.filled().sample(500)
+    pairs = (
+        [unicodedata.normalize("NFD", text_of(text))[:200] for text in pair] for pair in sample
+    )
+    return 4 * sum(shared_stretch(*pair)[2] >= 3 for pair in pairs) > len(sample)
+
+
+def are_glosses(corpus: Corpus) -> bool:
+    """Whether the targets join translated stems to labels in capitals, as `say-PST` does."""
+    parts = [re.split(r"[-.=]", target) for target in corpus.filled().sample(500).targets]
+    are_mixed = [any(map(str.islower, own)) and any(map(str.isupper, own)) for own in parts]
+    return 5 * sum(are_mixed) > len(parts) and not shares_stems(corpus)
+
+
+def shared_stretch(source: Sequence[object], target: Sequence[object]) -> tuple[int, int, int]:
+    """Where the longest stretch that both hold begins in each, and how long it is.
+
+    >>> tuple(shared_stretch("sagen", "gesagt"))
+    (0, 2, 3)
+    """
+    return SequenceMatcher(None, source, target, autojunk=False).find_longest_match()
+
+
+def are_spaced_phonemes(corpus: Corpus) -> bool:
+    """Whether the targets are sounds with spaces between them, not spellings of several words."""
+    corpus = corpus.filled()
+    if 2 * sum(" " in target for target in corpus.targets) <= len(corpus):
+        return False
+    parts = unicodedata.normalize("NFD", " ".join(corpus.targets)).split()
+    outnumber_words = len(parts) > 1.5 * sum(len(source.split()) for source in corpus.sources)
+    return outnumber_words or sum(map(len, parts)) <= 3 * len(parts)

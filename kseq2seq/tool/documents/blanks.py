@@ -1,0 +1,189 @@
+"""A document that is opened to be filled: its blanks, and a copy of it with answers in them."""
+
+import gzip
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kseq2seq.common.checks import FilePath
+from kseq2seq.pairs.corpus import Corpus, check_tags
+from kseq2seq.tool.documents.files import SAMPLE_SIZE, TextFile
+from kseq2seq.tool.documents.header import key_of, with_header
+from kseq2seq.tool.documents.lexicon import are_transcriptions
+from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary, missing_words
+from kseq2seq.tool.documents.reader import Answer, Row, Table, column
+from kseq2seq.tool.documents.table import Layout, checked_features, lay_out, open_format
+
+_ONE_WAY_FORMATS = ("gettext", "interlinear", "subtitles", "lexicon")
+_SAME_FORMAT = {".pot": ".po", ".xliff": ".xlf", ".ndjson": ".jsonl"}
+_FORMAT_SUFFIXES = ".tsv .csv .xlsx .xlsm .ods .jsonl .json .po .xlf .tmx .conllu .srt .vtt"
+
+
+class Blank(NamedTuple):
+    """A row that has no approved target, and its source, with any tags after a tab."""
+
+    row: Row
+    source: str
+
+
+class Document:
+    """A file with blanks.
+
+    Args:
+        path: The file.
+        given: The options of `read_table`, and `swap`. Those that were not given are None.
+        training: The `reading` of the model's training pairs, which supplies the other options.
+        texts: Each word of these that the document lacks becomes a blank.
+        has_variants: Whether a blank may get several answers, as only a dictionary allows.
+
+    Attributes:
+        blanks: The rows to fill, in their order.
+        notes: Sentences that say what was chosen where the file was ambiguous.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        given: dict[str, Any],
+        training: dict[str, Any],
+        texts: list[str] | None = None,
+        has_variants: bool = False,
+    ) -> None:
+        # How training's file was laid out says nothing about a file of another kind.
+        is_alike = any(_suffix(file) == _suffix(path) for file in training.get("files", ()))
+        usual = training if is_alike else {}
+        encoding = given["encoding"] or usual.get("encoding", "utf-8")
+        self.file = TextFile(path, encoding, reread=True)
+        layout, is_swapped = _lay_out(self.file, given, training, usual)
+        self.table, chosen = layout.table, layout.columns
+        self.sides = chosen.sides[::-1] if is_swapped else chosen.sides
+        self._tags, self.notes = chosen.tags, self.table.notes + chosen.notes
+        if self.table.write is None and self.table.format != "lexicon":
+            raise ValueError(
+                f"{self.file.name} ({self.table.description}) is in a format that can be read, but "
+                "not written. Save it as TSV, CSV, .xlsx, JSON Lines or XLIFF, and fill that."
+            )
+        if self.sides[1] != 1 and self.table.format in _ONE_WAY_FORMATS:
+            raise ValueError(
+                f"In {self.file.name}, only column {self.table.label(1)} can be filled. Use a "
+                "model that writes it, with swap=False (--no-swap) and no `columns`."
+            )
+
+        self.blanks: list[Blank] = []
+        known, reversed_blanks = [], 0
+        for row, sources, targets in layout.entries():
+            source, tab, tags = sources[0].partition("\t") if chosen.tags else (sources[0], "", "")
+            source, target = (targets[0], source) if is_swapped else (source, targets[0])
+            if source and (row.is_marked or not target):
+                self.blanks.append(Blank(row, source + tab + tags))
+            known += [source] if source else []
+            reversed_blanks += bool(target and not source)
+        if reversed_blanks and not self.blanks:
+            self.notes += (
+                f"In {self.file.name}, the blanks are in column {self.table.label(self.sides[0])}, "
+                f"which was read as the source. Add --{'no-' if is_swapped else ''}swap.",
+            )
+
+        if texts is not None or has_variants or self.table.format == "lexicon":
+            self._prepare_for_words(has_variants)
+        if texts is not None:
+            self.blanks += [Blank(Row(0, []), word) for word in missing_words(texts, known)]
+
+    def _prepare_for_words(self, has_variants: bool) -> None:
+        """A dictionary gets new entries without marks, and a table gets new rows with them."""
+        rows = list(self.table.rows())
+        if self.sides == [0, 1] and is_dictionary(self.table, rows):
+            own = Dictionary(self.file, rows)
+            self.table = self.table._replace(format="lexicon", write=own.write, fits=own.fits)
+        elif has_variants:
+            raise ValueError(
+                f"`variants` is for a pronouncing dictionary, and {self.file.name} is not one "
+                f"({self.table.description}). Leave it out."
+            )
+        elif self._tags or self.table.format not in ("delimited", "workbook"):
+            raise ValueError(
+                f"`words` adds rows only to a dictionary, or to TSV, CSV or .xlsx without tags. "
+                f"Leave it out, and put the words into {self.file.name} with blank targets."
+            )
+
+    def check_tags(self, model_has_tags: bool) -> None:
+        """Refuses blanks without tags for a model that was trained with them, and the reverse."""
+        for _, source in self.blanks[:1]:
+            sample = Corpus([source], [""], origin=self.file.name)
+            sample.reading |= {"features": self._tags} if self._tags else {}
+            check_tags(sample, model_has_tags)
+
+    def check_name(self, out: Path) -> None:
+        """Refuses a name for the copy that promises another format than the document's own."""
+        own, new = _suffix(self.file.path), _suffix(out)
+        if own != new and {own, new} <= {*_FORMAT_SUFFIXES.split()}:
+            raise ValueError(
+                f"`out` is {out}, but it will be in the format of {self.file.name}. Give it a name "
+                f"that ends in {own}."
+            )
+
+    def fits(self, row: Row, text: str) -> bool:
+        """Whether the text can be written into the row without harm to the document."""
+        return self.table.fits is None or self.table.fits(row, self.sides[1], text)
+
+    def filled(self, answers: list[Answer], is_zipped: bool) -> bytes:
+        """The document with these answers. Without any, it is the same byte for byte."""
+        sample = list(islice(self.table.rows(), SAMPLE_SIZE))
+        if are_transcriptions([*filter(None, column(sample, self.sides[1]))]):
+            answers = [answer._replace(text=f"/{answer.text}/") for answer in answers]
+        if answers and self.table.write:
+            content = self.table.write(self.table, self.sides, answers)
+        else:
+            with self.file.open_bytes() as stored:
+                content = stored.read()
+        return gzip.compress(content, mtime=0) if is_zipped else content
+
+
+def _lay_out(
+    file: TextFile, given: dict[str, Any], training: dict[str, Any], usual: dict[str, Any]
+) -> tuple[Layout, bool]:
+    """The document's layout, and whether its sides are swapped.
+
+    `usual` is `training` if the document is a file of the same kind, and otherwise empty.
+    """
+    columns, features, delimiter, header, quoting = (
+        given[name] for name in ("columns", "features", "delimiter", "header", "quoting")
+    )
+    features = checked_features(columns, features, delimiter, header, quoting)
+    # A tab, and the quoting that usually goes with a separator, are found without help. Left to
+    # that, a file is still read after a spreadsheet has saved it in its own way.
+    if (separator := usual.get("delimiter")) and separator in file.first_line:
+        delimiter = delimiter or (None if separator == "\t" else separator)
+        if quoting is None and usual.get("quoting") == (separator == "\t"):
+            quoting = usual["quoting"]
+    table = open_format(file, columns, features, delimiter, quoting)
+
+    # Training's columns are known by their names in any file, and by their positions in a file of
+    # the same kind that has no header.
+    trained: Any = None
+    if _has_names(table, training.get("column_names")) and header is not False:
+        trained = training["column_names"], training.get("feature_names", usual.get("features"))
+    elif (
+        usual
+        and table.is_grid
+        and not with_header(table, (), header, not usual.get("header")).names
+    ):
+        trained, header = (usual.get("columns"), usual.get("features")), False
+    is_swapped = not columns and (training if trained else usual).get("swapped", False)
+    if trained:
+        columns = columns or trained[0]
+        features = features or checked_features(None, trained[1], None, None, None)
+    layout = lay_out(table, columns, features, header)
+    return layout, is_swapped if given["swap"] is None else given["swap"]
+
+
+def _has_names(table: Table, names: Sequence[str] | None) -> bool:
+    """Whether the table's format, or one of its first rows, has these names for its columns."""
+    rows = [table.names] if table.names else [row.cells for row in islice(table.rows(), 10)]
+    return bool(names) and any({*map(key_of, names or ())} <= {*map(key_of, row)} for row in rows)
+
+
+def _suffix(path: FilePath) -> str:
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    return _SAME_FORMAT.get(suffix, suffix)

@@ -1,0 +1,322 @@
+"""A table of pairs as a corpus: its format, its header, its columns, and then each row."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice, product
+from statistics import mode
+from typing import Any, NamedTuple
+
+from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
+from kseq2seq.pairs.corpus import SURROGATE, Corpus, NumberedPair
+from kseq2seq.tool.documents import (
+    anki,
+    catalogue,
+    conllu,
+    interlinear,
+    json_records,
+    lexicon,
+    subtitles,
+    translation_memory,
+)
+from kseq2seq.tool.documents.columns import Columns, choose_columns
+from kseq2seq.tool.documents.delimited import one_column_error, open_delimited, share_of_equal_rows
+from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
+from kseq2seq.tool.documents.header import with_header
+from kseq2seq.tool.documents.marks import is_review, with_marks
+from kseq2seq.tool.documents.morphology import are_tags, separated
+from kseq2seq.tool.documents.reader import Reader, Row, Table, column
+from kseq2seq.tool.documents.workbook import open_workbook
+
+_LARGE_SAMPLE_SIZE = 5000
+"""How many rows are searched for equal sources, which lie far apart in a shuffled file."""
+
+Features = str | int | Sequence[str | int] | None
+"""The name or position of a column of tags, or a list of several."""
+
+Entry = tuple[Row, list[str], list[str]]
+"""A row, its sources with their tags, and its targets. A dictionary's cell may hold several."""
+
+
+class Layout(NamedTuple):
+    """A table below its header, and the columns that are read of it."""
+
+    table: Table
+    columns: Columns
+    entries: Callable[[], Iterator[Entry]]
+    """Each call starts a pass over the rows, marked or not."""
+
+
+def read_table(
+    path: FilePath,
+    *,
+    columns: Sequence[str] | Sequence[int] | None = None,
+    features: Features = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    quoting: bool | None = None,
+    encoding: str = "utf-8",
+) -> Corpus:
+    """Reads a file of pairs, plain or `.gz`.
+
+    It may be TSV, CSV, a workbook, JSON or JSON Lines of records or chats, TMX, XLIFF, a gettext
+    catalogue, CoNLL-U, interlinear text, Anki's notes or a pronouncing dictionary.
+
+    `corpus.origin` says what was chosen, and `corpus.notes` which choices were uncertain.
+
+    Args:
+        path: The file, or `"-"` for standard input.
+        columns: Two names or two 0-based positions, source first. By default the first two; in
+            JSON objects, keys with usual names such as `source` and `target` come first. In TMX
+            and XLIFF the names are languages.
+        features: The name or position of a column of tags, which `;` separates, or a list of such
+            columns. Each source then is its text, a tab, and its tags. Unless `columns` is given,
+            UniMorph's tags or Leipzig's glosses in column 1 or 2 are found without it.
+        delimiter: One or more characters. By default a tab or `|||` if half of the first lines
+            have it, and otherwise the comma, semicolon or bar that gives most rows of equal width.
+        header: Whether the first row names the columns. By default it does if it holds usual
+            names, such as `source` or `Q`, or a word above a column of numbers. Titles above a
+            header are skipped.
+        quoting: Whether quotes wrap cells, as a spreadsheet writes them, or are part of the text.
+            By default they wrap cells in CSV, and in a TSV that shows a spreadsheet's quoting.
+        encoding: The file's encoding, which is never guessed. XML and workbooks name their own.
+    """
+    reader = open_table(path, columns, features, delimiter, header, quoting, encoding)
+    return reader.gather(reader.pairs())
+
+
+def read_entries(
+    path: FilePath, encoding: str = "utf-8", most: int | None = None, **layout: Any
+) -> Corpus:
+    """A table in which every pair counts: a glossary, a memory or corrections.
+
+    A first row that may be a pair is kept as one. A further column of text may be the corrected
+    target, so `columns` must then choose.
+
+    Reading stops after `most` pairs. The `layout` is that of `read_table`.
+    """
+    layout = dict.fromkeys(("columns", "features", "delimiter", "header", "quoting")) | layout
+    reader = open_table(path, encoding=encoding, are_entries=True, **layout)
+    return reader.gather(islice(reader.pairs(), most))
+
+
+def open_table(
+    path: FilePath,
+    columns: Sequence[Any] | None,
+    features: Features,
+    delimiter: str | None,
+    header: bool | None,
+    quoting: bool | None,
+    encoding: str,
+    are_entries: bool = False,
+) -> Reader:
+    """Decides how to read the table, and returns the reader that does so.
+
+    `are_entries` asks for the stricter rules of `read_entries`.
+    """
+    tags = checked_features(columns, features, delimiter, header, quoting)
+    file = TextFile(path, encoding, reread=True)
+    table = open_format(file, columns, tags, delimiter, quoting)
+    table, (sides, tags, notes), entries = lay_out(table, columns, tags, header, are_entries)
+
+    names, shown = table.names, " and ".join(map(table.label, sides))
+    if tags:
+        shown += f", tags in {' and '.join(map(table.label, tags))}"
+    layout = f"{table.description}, {'with a' if names else 'no'} header, columns {shown}"
+    reading = {
+        "files": [str(path)],
+        "format": table.format,
+        "delimiter": table.delimiter or delimiter,
+        "header": bool(names),
+        "columns": sides,
+        "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
+        **({"features": tags[0] if len(tags) == 1 else tags} if tags else {}),
+        "quoting": table.quoting,
+        "encoding": encoding,
+        "swapped": False,
+    }
+    if tags and max(tags) < len(names):
+        reading["feature_names"] = [names[index] for index in tags]
+    with suppress(ValueError, IndexError):  # Most formats name no languages.
+        reading["languages"] = checks.languages([table.languages[index] for index in sides])
+    left_out: tuple[str, ...] = ()
+
+    def pairs() -> Iterator[NumberedPair]:
+        nonlocal left_out
+        marked = total = 0
+        for row, sources, targets in entries():
+            marked, total = marked + row.is_marked, total + 1
+            if not row.is_marked:
+                yield from ((row.line, *pair) for pair in product(sources, targets))
+        if marked:
+            left_out = (
+                f"In {file.name}, rows that are untranslated or still marked for review were left "
+                f"out: {marked:,}. Clearing a row's mark approves it.",
+            )
+        if marked == total and not are_entries:
+            raise ValueError(f"{file.name} holds no pairs. {left_out[0]}")
+
+    return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes, lambda: left_out)
+
+
+def lay_out(
+    table: Table,
+    columns: Sequence[Any] | None,
+    features: Sequence[str | int],
+    header: bool | None,
+    are_entries: bool = False,
+) -> Layout:
+    """Finds the table's header, its marks and its columns."""
+    table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
+    if table.is_grid:
+        table = with_marks(table)
+    if is_review(table.names) and not columns:
+        columns, features = ["source", "target"], features or [*{"tags"} & {*table.names}]
+    top = _first_rows(table)
+    chosen = choose_columns(table, top, columns, features, are_entries)
+    # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
+    check_width = bool(table.delimiter) or columns is None
+    return Layout(table, chosen, partial(_entries, table, chosen, top[:SAMPLE_SIZE], check_width))
+
+
+def _entries(
+    table: Table, chosen: Columns, sample: list[Row], check_width: bool
+) -> Iterator[Entry]:
+    """One pass over the table."""
+    width = len(table.names) or mode(len(row.cells) for row in sample)
+    sources, targets = (column(sample, index) for index in chosen.sides)
+    read_source = lexicon.find_entry_reader(sources, targets)
+    read_target = lexicon.find_entry_reader(targets, sources)
+    source_column, target_column = chosen.sides
+    for row in table.rows():
+        if check_width and len(row.cells) != width:
+            _check_width(table, row, width)
+        sources = read_source(_text(table, row, source_column))
+        targets = read_target(_text(table, row, target_column))
+        if chosen.tags:
+            cells = (separated(_text(table, row, index)) for index in chosen.tags)
+            tags = ";".join(filter(None, cells))
+            tags = tags.replace("|", ";") if table.format == "conllu" else tags
+            sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
+        yield row, sources, targets
+
+
+def checked_features(
+    columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any
+) -> Sequence[Any]:
+    """Checks the options of `read_table`, and returns `features` as a list."""
+    if isinstance(features, str) or not isinstance(features, Sequence):
+        features = [] if features is None else [features]
+    if wrong := [column for column in features if type(column) not in (str, int)]:
+        raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
+    checks.choice("header", header, (None, True, False))
+    checks.choice("quoting", quoting, (None, True, False))
+    if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
+        raise ValueError(f"`delimiter` must be one or more characters; got {delimiter!r}.")
+    if quoting and delimiter and len(delimiter) > 1:
+        raise ValueError(f"`quoting` needs a `delimiter` of one character; got {delimiter!r}.")
+    if columns is None:
+        return features
+    is_pair = isinstance(columns, list | tuple) and len(columns) == 2
+    if not (is_pair and {type(column) for column in columns} in ({str}, {int})):
+        raise ValueError(f"`columns` must be two names or two 0-based positions; got {columns!r}.")
+    if isinstance(columns[0], str) and header is False:
+        raise ValueError(
+            "`columns` holds names, which needs a header. Give positions, or leave out "
+            "header=False (--no-header)."
+        )
+    return features
+
+
+def open_format(
+    file: TextFile,
+    columns: Sequence[Any] | None,
+    features: Sequence[str | int],
+    delimiter: str | None,
+    quoting: bool | None,
+) -> Table:
+    """The file as rows, in the format that its name or its first lines show."""
+    if delimiter is None:
+        if file.is_workbook():
+            return open_workbook(file)
+        if translation_memory.is_xml(file):
+            return translation_memory.open_xml(file)
+        if json_records.is_json(file):
+            return json_records.open_json(file, columns)
+        if catalogue.is_catalogue(file):
+            return catalogue.open_catalogue(file)
+        if conllu.is_treebank(file):
+            return conllu.open_treebank(file)
+        if anki.is_anki(file):
+            return anki.open_anki(file, quoting)
+        if interlinear.is_interlinear(file):
+            return interlinear.open_interlinear(file)
+        if subtitles.is_subtitles(file):
+            return subtitles.open_subtitles(file)
+    if not (delimiter or "").strip(" ") and not quoting:
+        # Whoever names further columns means the cells between the tabs, as they stand.
+        allow_tabs = not features and {*(columns or ())} <= {0, 1}
+        # Where spaces give rows of many widths, all that follows the first word is its target.
+        is_ragged = delimiter == " " and 0 < share_of_equal_rows(file.sample, " ") < 0.9
+        if dictionary := lexicon.open_lexicon(file, allow_tabs, is_ragged and allow_tabs):
+            return dictionary
+    return open_delimited(file, delimiter, quoting)
+
+
+def _first_rows(table: Table) -> list[Row]:
+    """The rows that show what the columns hold. A file that is no table of pairs is refused."""
+    top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
+    name, sample = table.name, top[:SAMPLE_SIZE]
+    if not sample:
+        remedy = " ".join(table.notes) or "Each row needs a source and a target."
+        raise ValueError(f"{name} holds no pairs. {remedy}")
+    if table.format in ("json", "jsonl") and len(table.names) == 1:
+        raise one_column_error(name, f"the record on line {sample[0].line:,} has only one key")
+    lone = [row.line for row in sample if len(row.cells) < 2]
+    # Many lines of plain text have a comma, so few may lack it. A tab is better evidence, and in
+    # a file that is named as TSV one is enough, since editors strip the tab before a blank target.
+    share = 0.1 if table.delimiter in (",", ";", "|") else 0.5
+    is_tsv = table.delimiter == "\t" and name.lower().endswith((".tsv", ".tsv.gz"))
+    if len(lone) > (len(sample) - 1 if is_tsv else len(sample) * share):
+        evidence = f"{len(lone)} of its first {len(sample)} rows, such as line {lone[0]:,}, have"
+        raise one_column_error(name, f"{evidence} no second cell ({table.description})")
+    # A title, or a source without its target, says nothing about what the columns hold.
+    top = [row for row in top if row.may_be_pair or table.sides] or top
+    # Nor does one with only its tags or a note, so the rows that have their target go first.
+    needed = 3 if are_tags([*filter(None, column(top[:SAMPLE_SIZE], 1))]) else 2
+    return sorted(top, key=lambda row: not all(row.cells[:needed]))
+
+
+def _check_width(table: Table, row: Row, width: int) -> None:
+    """Refuses a row whose cells may have moved to other columns."""
+    if any(row.cells[width:]):
+        raise ValueError(
+            f"{table.name}, line {row.line:,}: {len(row.cells)} cells where the table has {width} "
+            f"({table.description}). Take out a stray separator, or in CSV quote its text. If "
+            "only some rows have a further column, name every column in a header."
+        )
+    if table.delimiter == "\t" and not table.quoting and re.fullmatch('"[^"]*', row.cells[-1]):
+        raise ValueError(
+            f"{table.name}, line {row.line:,}: a quoted cell goes on in the next line. Take the "
+            "line break out, or if a spreadsheet saved the file, pass quoting=True (--quoting)."
+        )
+
+
+def _text(table: Table, row: Row, index: int) -> str:
+    """The text in one of the row's chosen columns."""
+    absent = "" if table.delimiter else ...  # Editors strip the tab before an empty last cell.
+    cell = row.cells[index] if index < len(row.cells) else absent
+    remedy = "Mend or delete the line"
+    if not isinstance(cell, str):
+        fault = "is missing" if cell is ... else f"holds {cell!r:.40}, not text"
+        remedy += ", or choose with `columns`"
+    elif len(cell) > MAX_LINE_LENGTH:
+        fault = f"is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+    elif not table.delimiter and (half := SURROGATE.search(cell)):  # Only an escape can spell one.
+        fault = f"holds {half[0]!a}, which is half of a character, as when an emoji is cut in two"
+    else:
+        return cell
+    place = f"{table.name}, line {row.line:,}: column {table.label(index)}"
+    raise ValueError(f"{place} {fault} ({table.description}). {remedy}.")

@@ -1,0 +1,1 @@
+"""What `inspect`, `evaluate`, `compare` and `audit` report, and what `fill` writes."""

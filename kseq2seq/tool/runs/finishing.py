@@ -1,0 +1,161 @@
+"""The last stage of a run: the search's settings are chosen, and the model is scored."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kseq2seq import metrics
+from kseq2seq.base import TextModel
+from kseq2seq.common.hypotheses import Hypothesis
+from kseq2seq.common.progress import Progress
+from kseq2seq.ensemble import Ensemble
+from kseq2seq.model import Seq2Seq
+from kseq2seq.text.patterns import canonical
+from kseq2seq.tool.runs import narration
+from kseq2seq.tool.runs.listing import Candidates, weighted_list
+from kseq2seq.tool.runs.planning import Plan
+from kseq2seq.tool.runs.target_text import TargetText
+from kseq2seq.translator import baselines, calibration
+from kseq2seq.translator.parts import Listing, Tuning
+from kseq2seq.translator.translator import Translator
+
+_LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
+
+
+class Tuned(NamedTuple):
+    """A translator with its search settings and its scores, and its validation outputs."""
+
+    translator: Translator
+    outputs: list[str]
+
+
+class Finisher:
+    """Works on the validation pairs, with the model alone and without any memory."""
+
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self._plan, self._progress = plan, progress
+        self._sources, self._references = plan.valid.references()
+        self._scorer = plan.scorers[plan.metric]
+        self._sign = -1 if "error" in plan.metric else 1
+
+    def finished(
+        self, models: list[Seq2Seq], first: Seq2Seq, text: TargetText | None, kept: Listing | None
+    ) -> tuple[TextModel, list[str]]:
+        """The models as one, with its search settings and its scores; and its outputs.
+
+        If there is a `text`, the result is compared with the `first` model, which had none.
+        Otherwise a fine-tuned model has the word list that it has `kept`.
+        """
+        self._progress.status = "Choosing the search's settings"
+        model: TextModel = models[0] if len(models) == 1 else Ensemble(models)
+        model.translator = replace(model.translator, own_tuning=first.translator.own_tuning)
+        rivals = self._baselines(first.translator)
+        best = plain = self._tuned(model.translator, rivals)
+        if self._plan.has_words and (text or kept):
+            best = self._with_list(plain.translator, text, kept, rivals)
+        if text:
+            alone = plain if model is first else self._tuned(first.translator, rivals)
+            with_text, references = baselines.counted(best.outputs, self._plan.valid)
+            without, _ = baselines.counted(alone.outputs, self._plan.valid)
+            found = metrics.paired_bootstrap(with_text, without, references, metric=self._scorer)
+            is_worse = max(self._sign * end for end in found.interval) < 0
+            narration.say_gain(self._progress, self._plan, found, is_worse)
+            model, best = (first, alone) if is_worse else (model, best)
+        model.translator = best.translator
+        return model, best.outputs
+
+    def _baselines(self, translator: Translator) -> dict[str, Any]:
+        """What stands beside a score. Only the first model knows just the user's own pairs."""
+        rivals = baselines.rival_outputs(self._plan.valid, translator)
+        scores = {name: self._score(outputs) for name, outputs in rivals.items()}
+        return {"metric": self._plan.metric, "pairs": len(self._plan.valid.filled()), **scores}
+
+    def _tuned(self, translator: Translator, rivals: dict[str, Any]) -> Tuned:
+        chosen = dict(translator.own_tuning.search_defaults)
+        if any(member.is_backward for member in translator.members):
+            # A sentence has many more good wordings than a word has, and so more are ranked.
+            chosen["beam_size"] = 8 if self._plan.has_words else 16
+        outputs = None
+        if self._plan.settings.tune_search and not self._plan.has_words:
+            chosen["length_penalty"], outputs = self._best_length_penalty(translator, chosen)
+        tuning = replace(translator.own_tuning.for_other_weights(), search_defaults=chosen)
+        tuning, outputs = self._measured(replace(translator, own_tuning=tuning), rivals, outputs)
+        return Tuned(replace(translator, own_tuning=tuning), outputs)
+
+    def _measured(
+        self, translator: Translator, rivals: dict[str, Any], outputs: list[str] | None = None
+    ) -> tuple[Tuning, list[str]]:
+        """Its tuning, with its scores and for words its calibration; and its outputs."""
+        weights = None
+        if self._plan.has_words:
+            found = translator.search(self._sources, n_best=2, verbose=False)
+            outputs, weights = (
+                [best.text for best, *_ in found],
+                self._calibration(translator, found),
+            )
+        outputs = outputs or translator.translate(self._sources, verbose=False)
+        result = self._scorer(*baselines.counted(outputs, self._plan.valid))
+        scores = rivals | {"model": result.score, "interval": [*result.interval]}
+        return replace(translator.tuning, scores=scores, calibration=weights), outputs
+
+    def _calibration(self, translator: Translator, found: list[list[Hypothesis]]) -> list[float]:
+        """From the sources that are one segment, and that the model has not trained on."""
+        penalty, are_known = (
+            translator.options({}).length_penalty,
+            translator.has_trained_on(self._sources),
+        )
+        rows = [i for i, own in enumerate(found) if len(own[0].segments) == 1 and own[0].tokens]
+        rows = [row for row in rows if not are_known[row]]
+        features = [
+            calibration.features([x.score for x in own], [len(x.tokens) for x in own], penalty)
+            for own in (found[row] for row in rows)
+        ]
+
+        def are_right(rank: int) -> np.ndarray:
+            texts = [own[rank].text for own in found]
+            errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
+            return np.equal(errors, 0)[rows]
+
+        return calibration.fitted_weights(
+            np.reshape(features, [-1, 4]), are_right(0), are_right(-1)
+        )
+
+    def _best_length_penalty(
+        self, translator: Translator, chosen: dict[str, float]
+    ) -> tuple[float, list[str]]:
+        """A higher penalty favours longer outputs. It is raised as long as they are short."""
+        wanted = sum(sum(map(len, targets)) / len(targets) for targets in self._references)
+        tried = []
+        for penalty in _LENGTH_PENALTIES:
+            options = chosen | {"length_penalty": penalty}
+            outputs = translator.translate(self._sources, verbose=False, **options)
+            tried.append((penalty, outputs))
+            if sum(map(len, outputs)) >= wanted:
+                break
+        return max(tried, key=lambda each: self._sign * self._score(each[1]))
+
+    def _with_list(
+        self, plain: Translator, text: TargetText | None, kept: Any, rivals: dict[str, Any]
+    ) -> Tuned:
+        words = (
+            weighted_list(text.entries, self._candidates(plain), text.may_ship) if text else None
+        )
+        listing = Listing(words or kept.words)
+        tuning, outputs = self._measured(replace(plain, listing=listing), rivals)
+        return Tuned(replace(plain, listing=replace(listing, tuning=tuning)), outputs)
+
+    def _candidates(self, translator: Translator) -> list[Candidates]:
+        """The best outputs of each source. Those that it has trained on would flatter the model."""
+        are_known = translator.has_trained_on(self._sources)
+        rows = [row for row, is_known in enumerate(are_known) if not is_known or all(are_known)]
+        options = Listing.tuning.search_defaults | {"n_best": 16}
+        found = translator.search([self._sources[row] for row in rows], verbose=False, **options)
+        right = [{canonical(text).lower() for text in self._references[row]} for row in rows]
+        return [
+            [(each.text, each.score, each.text.lower() in targets) for each in hypotheses]
+            for hypotheses, targets in zip(found, right, strict=True)
+        ]
+
+    def _score(self, outputs: list[str]) -> float:
+        return self._scorer(*baselines.counted(outputs, self._plan.valid)).score
