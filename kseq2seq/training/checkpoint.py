@@ -93,7 +93,7 @@ class Checkpoint(keras.callbacks.Callback):
         self.state, self.diverged = Scoreboard(), False
         self.is_stage = False  # Whether `train` goes on with other stages afterwards.
         self.signals: DeferredSignals | None = None  # Those of stages that train side by side.
-        self._model_file, self._keeps_last = folder.model, False
+        self._model_file = folder.model
 
     def choose_monitor(
         self, callbacks: list[keras.callbacks.Callback], has_validation: bool, frequency: object
@@ -157,9 +157,7 @@ class Checkpoint(keras.callbacks.Callback):
             if monitor in validated and self._validation_skips_epochs:
                 return
             raise ValueError(f"`monitor` is {monitor!r}; the logs hold only {[*scores]}.")
-        best = next((row for row in state.history if row["epoch"] == state.best_epoch), None)
-        is_kept_anyway = score is None or self._keeps_last
-        if is_kept_anyway or self._rank(scores) > (self._rank(best) if best else (-math.inf, 0)):
+        if score is None or self._replaces_best(epoch, scores):
             state.best, state.best_epoch, state.waited = score, epoch + 1, 0
             if self.model.replicas.is_chief:
                 self.model.save(self._model_file)
@@ -167,6 +165,12 @@ class Checkpoint(keras.callbacks.Callback):
             state.waited += 1
         state.stopped_early = state.waited >= (self.patience or math.inf)
         self.model.stop_training |= state.stopped_early
+
+    def _replaces_best(self, epoch: int, scores: dict[str, float]) -> bool:
+        """Whether this epoch's model takes the place of the one that has been kept so far."""
+        state = self.state
+        best = next((row for row in state.history if row["epoch"] == state.best_epoch), None)
+        return self._rank(scores) > (self._rank(best) if best else (-math.inf, 0))
 
     def _rank(self, scores: dict[str, float]) -> tuple[float, float]:
         """Higher is better: the monitored score, and then the loss."""

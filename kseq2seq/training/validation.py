@@ -15,12 +15,14 @@ from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.translator.baselines import counted
 
 
 class MetricCallback(keras.callbacks.Callback):
     """Translates a corpus after each epoch, and logs a metric as `val_<name>`.
 
-    Equal sources are translated once and scored against all their targets. `fit` runs this
+    Equal sources are translated once and scored against all their targets; but in running
+    text, where words repeat, each token is scored against its own target. `fit` runs this
     callback first, so others can monitor it wherever they stand in the list.
 
     Args:
@@ -69,7 +71,7 @@ class MetricCallback(keras.callbacks.Callback):
             return
         outputs = self.model.translate(self.sources, verbose=False, **self.options)
         is_first = self.result is None
-        self.result = self.metric(outputs, self.references)
+        self.result = self.metric(*counted(outputs, self.corpus))
         logs[self.key] = float(getattr(self.result, "score", self.result))
         lines = []
         if is_first and self.params.get("verbose") and hasattr(self.result, "signature"):

@@ -49,7 +49,7 @@ def test_a_run_talks_records_and_draws_as_it_goes(write, tmp_path, capfd, monkey
         "on the CPU",
         "so far)",
     ]
-    parts += ["will take about", "Epoch 1/2", "(reference: ", "best epoch is 2", f"translate {out}"]
+    parts += ["will take about", "Epoch 1/2", "(reference: ", "last epoch is 2", f"translate {out}"]
     assert [part for part in parts if part not in said] == []
     assert "LOG(" not in logged
     assert marked == [{"best_epoch": 1}, {"best_epoch": 2}]

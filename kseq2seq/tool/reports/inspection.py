@@ -49,7 +49,7 @@ def inspect(
     notices = filter(None, [unwritable])
     limit = chosen.max_training_length
     length = f"{chosen.minutes:g} minutes" if chosen.minutes else f"{chosen.epochs} epochs"
-    kept = "the last" if chosen.keep_last else f"the best {chosen.metric}"
+    kept = "the last" + ("" if chosen.keep_last else f", or one with a far better {chosen.metric}")
     return report | {
         "empty pairs": counted(np.minimum(*lengths) == 0),
         f"overlong pairs (over {limit} tokens)": counted(np.maximum(*lengths) > limit),

@@ -86,7 +86,8 @@ def say_synthetic(progress: Progress, synthetic: Corpus) -> None:
 
 def say_best_epoch(progress: Progress, checkpoint: Checkpoint, plan: Plan) -> None:
     """Which epoch's model is kept, and its score."""
-    state, kept = checkpoint.state, "last" if plan.settings.keep_last else "best"
+    state = checkpoint.state
+    kept = "last" if state.best_epoch == plan.settings.epochs else "best"
     if state.best is not None:
         progress.say(
             f"The {kept} epoch is {state.best_epoch} of {len(state.history)}, with "

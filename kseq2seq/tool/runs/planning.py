@@ -23,13 +23,7 @@ from kseq2seq.pairs.stream import Mixture, Pairs, Stream, parts_of
 from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.table import read_table
-from kseq2seq.tool.runs.presets import (
-    PRESETS,
-    WORD_PRESETS,
-    resolve,
-    resolve_for_tokens,
-    resolve_for_validation,
-)
+from kseq2seq.tool.runs.presets import PRESETS, WORD_PRESETS, resolve, resolve_for_tokens
 from kseq2seq.tool.runs.settings import Given, Settings
 from kseq2seq.translator.baselines import leading_metric, metrics_for
 
@@ -193,7 +187,8 @@ def plan(
         pairs = pairs.without(held_out)
     if not held_out:
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
-    settings = resolve_for_validation(settings, given, preset, len(held_out.filled()))
+    if "tune_search" not in given:  # Fewer pairs than this would choose by luck.
+        settings = replace(settings, tune_search=len(held_out.filled()) >= 50)
     if tokens:
         corpora, weights = zip(*parts_of(pairs), strict=True)
         first, *rest = _thinned(corpora[0]), *corpora[1:]

@@ -7,7 +7,6 @@ the pairs are only a sample. The numbers here were tuned on validation sets.
 import math
 import unicodedata
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -93,16 +92,6 @@ def resolve_for_tokens(
         pays = vocabulary_size >= 2 * rows and not settings.copy
         settings = replace(settings, sampled_softmax=rows if pays else 0)
     return settings
-
-
-def resolve_for_validation(settings: Settings, given: Given, preset: str, size: int) -> Settings:
-    """Leaves to the `size` validation pairs only those choices that so many can make."""
-    chosen: dict[str, Any] = {
-        # An error rate over so few words is mostly noise, and the last epoch scores better.
-        "keep_last": preset in WORD_PRESETS and size <= 200 and not settings.patience,
-        "tune_search": size >= 50,
-    }
-    return replace(settings, **{name: x for name, x in chosen.items() if name not in given})
 
 
 def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:

@@ -15,6 +15,7 @@ from kseq2seq.folder import RunFolder
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.settings import MODEL_SETTINGS
 from kseq2seq.training.checkpoint import Checkpoint
+from kseq2seq.training.validation import MetricCallback
 
 _SECONDS_BETWEEN_PLOTS = 30
 _PLOTTING = threading.Lock()  # Matplotlib draws in only one thread at a time.
@@ -71,6 +72,22 @@ class StageCheckpoint(Checkpoint):
         file = RunFolder(init_from).model if init_from and init_from.is_dir() else init_from
         if file and file.is_file():
             self.settings["the checksum of init_from"] = zlib.crc32(file.read_bytes())
+
+    scoring: MetricCallback | None = None
+    """The callback that scores the stage's outputs, unless only its loss is monitored."""
+
+    def _replaces_best(self, epoch: int, scores: dict[str, float]) -> bool:
+        """The last epoch is kept, unless an earlier one leads by more than luck would explain.
+
+        The learning rate has decayed by then, so of two epochs that score alike the last is better.
+        """
+        if self._keeps_last or super()._replaces_best(epoch, scores):
+            return True
+        if epoch + 1 < self.params["epochs"] or not self.scoring or self.state.best is None:
+            return False
+        low, high = self.scoring.result.interval
+        # The difference of two scores varies √2 times as much as either score does.
+        return abs(self.state.best - self.scoring.result.score) <= 2**0.5 * (high - low) / 2
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)

@@ -47,7 +47,7 @@ class _TrainingSettings:
     proposals: bool = flag(False, bool, "let similar training sources propose the answers")
     replay: bool = flag(False, bool, "with --init-from a folder, train on its pairs again too")
     thin: bool = flag(False, bool, "train on only a few repeats of a frequent source")
-    keep_last: bool = flag(False, bool, "keep the last epoch's model, and not the best's")
+    keep_last: bool = flag(False, bool, "keep the last epoch, even if another is clearly better")
     tune_search: bool = flag(False, bool, "choose the length penalty on the validation pairs")
     patience: int | None = flag(None, int, "stop after this many epochs without a new best")
     max_training_length: int = flag(256, int, "leave out pairs with more tokens on a side")

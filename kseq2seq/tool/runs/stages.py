@@ -225,7 +225,7 @@ class Stages:
                     plan = self.budget.timed(plan, model, work)
                 checkpoint = StageCheckpoint(folder, plan, self.checkpoint.every_minutes)
             checkpoint.is_stage, checkpoint.signals = bool(self._label(name)), signals
-            _fit(plan, model, [*self._narrators(job), checkpoint])
+            _fit(plan, model, checkpoint, self._narrators(job))
             if checkpoint.diverged:
                 raise ValueError(
                     f"The run in {self.folder.path} diverged. Use a lower `learning_rate` in a new "
@@ -246,10 +246,11 @@ class Stages:
         )
 
 
-def _fit(plan: Plan, model: Seq2Seq, callbacks: list[Any]) -> None:
-    chosen = plan.settings
+def _fit(plan: Plan, model: Seq2Seq, checkpoint: StageCheckpoint, narrators: list[Any]) -> None:
+    chosen, callbacks = plan.settings, [*narrators, checkpoint]
     if chosen.metric != "loss":
-        callbacks = [MetricCallback(plan.valid, plan.scorers[chosen.metric]), *callbacks]
+        checkpoint.scoring = MetricCallback(plan.valid, plan.scorers[chosen.metric])
+        callbacks.insert(0, checkpoint.scoring)
     model.fit(
         plan.train,
         validation_data=plan.valid,
