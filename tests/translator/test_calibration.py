@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from toys import verbs
 
-from kseq2seq.translator import calibration
+from kseq2seq.tool.runs.weighing import calibration_weights
 
 
 def test_the_fit_finds_the_chances_that_made_the_data():
@@ -13,7 +13,7 @@ def test_the_fit_finds_the_chances_that_made_the_data():
     rows = np.column_stack([*columns, draw.integers(3, 15, size)])
     true = 1 / (1 + np.exp(-rows @ [0.7, 0.8, 0.9, -0.1]))
     are_right = draw.random(size) < true, draw.random(size) < 0.6
-    *weights, share = calibration.fitted_weights(rows, *are_right)
+    *weights, share = calibration_weights(rows, *are_right)
     assert share == pytest.approx(0.6, abs=0.02)
     assert np.abs(1 / (1 + np.exp(-rows @ weights)) - true).mean() < 0.01
 

@@ -16,6 +16,7 @@ from kseq2seq.tool.runs import narration
 from kseq2seq.tool.runs.listing import Candidates, weighted_list
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.target_text import TargetText
+from kseq2seq.tool.runs.weighing import calibration_weights
 from kseq2seq.translator import baselines, calibration
 from kseq2seq.translator.parts import Listing, Tuning
 from kseq2seq.translator.translator import Translator
@@ -117,9 +118,7 @@ class Finisher:
             errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
             return np.equal(errors, 0)[rows]
 
-        return calibration.fitted_weights(
-            np.reshape(features, [-1, 4]), are_right(0), are_right(-1)
-        )
+        return calibration_weights(np.reshape(features, [-1, 4]), are_right(0), are_right(-1))
 
     def _best_length_penalty(
         self, translator: Translator, chosen: dict[str, float]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kseq2seq.text.word_list import WORD_END, WORD_START, WordList, ngrams_of
+from kseq2seq.tool.runs.weighing import fitted_softmax
 
 _MOST_COUNTED_WORDS = 200_000
 _DISCOUNT = 0.75
@@ -14,8 +15,7 @@ _DISCOUNT = 0.75
 _USUAL_WEIGHTS = np.array([0.8, 2.5, 0.25, 1.0])
 """Of the model, of being listed, of the letter model and of each letter, from old Slovene."""
 
-_CAUTION = 10.0
-"""The strength of an L2 pull towards those. A hundred validation words alone give noisy weights."""
+_L2_STRENGTH = 10.0
 
 Candidates = Sequence[tuple[str, float, bool]]
 """A source's best outputs, each with its log probability and whether it is right."""
@@ -40,20 +40,20 @@ def letter_model(words: Sequence[str], may_ship: Callable[[str], bool] = bool) -
         counts.update(ngrams_of(word))
     letters = [ngram for ngram in counts if len(ngram) == 1 and ngram != WORD_START]
     counts[""] = sum(counts[letter] for letter in letters)
-    own_share = {
+    discounted = {
         ngram: (count - _DISCOUNT) / counts[ngram[:-1]]
         for ngram, count in counts.items()
         if count > 1 and ngram not in ("", WORD_START) and may_ship(ngram)
     }
     freed: dict[str, float] = defaultdict(lambda: 1.0)
-    for ngram, share in own_share.items():
+    for ngram, share in discounted.items():
         freed[ngram[:-1]] -= share
 
     probability = {"": 1 / (len(letters) + 1)}  # The one more is for any other letter.
     weights = {history: math.log(share) for history, share in freed.items()}
-    for ngram in sorted(own_share, key=len):
+    for ngram in sorted(discounted, key=len):
         backed_off = freed[ngram[:-1]] * probability[ngram[1:]]
-        probability[ngram] = own_share[ngram] + backed_off
+        probability[ngram] = discounted[ngram] + backed_off
         weights[ngram] = weights.get(ngram, 0.0) + math.log(probability[ngram] / backed_off)
     per_letter = weights.pop("", 0.0) + math.log(probability[""])
     return WordList({}, weights, per_letter)
@@ -75,27 +75,11 @@ def weighted_list(
         for c in found
     ]
     are_right = [np.array([is_right for _, _, is_right in candidates]) for candidates in found]
-    of_model, *others = _softmax_weights(features, are_right)
+    choices = [*zip(features, are_right, strict=True)]
+    of_model, *others = fitted_softmax(choices, _USUAL_WEIGHTS, _L2_STRENGTH)
     of_listing, of_spelling, of_length = (float(weight / max(of_model, 0.1)) for weight in others)
     return WordList(
         words=dict.fromkeys(listed, round(of_listing, 2)),
         ngrams={ngram: round(of_spelling * x, 3) for ngram, x in spelling.ngrams.items()},
         per_letter=round(of_spelling * spelling.per_letter + of_length, 3),
     )
-
-
-def _softmax_weights(features: list[np.ndarray], are_right: list[np.ndarray]) -> np.ndarray:
-    """Fits P(candidate) = softmax(features · w) to the right candidates, by Newton's method."""
-    weights = _USUAL_WEIGHTS.copy()
-    solvable = [(x, right) for x, right in zip(features, are_right, strict=True) if right.any()]
-    for _ in range(40):
-        gradient, curvature = _CAUTION * (_USUAL_WEIGHTS - weights), _CAUTION * np.eye(4)
-        for x, right in solvable:  # [candidates, 4] and [candidates]
-            scores = x @ weights
-            p = np.exp(scores - np.logaddexp.reduce(scores))
-            deviations = x - p @ x
-            gradient += deviations[right][scores[right].argmax()]
-            curvature += deviations.T @ (p[:, None] * deviations)
-        step = np.linalg.solve(curvature, gradient)
-        weights += step / max(1, 2 * np.linalg.norm(step))  # A long step could overshoot.
-    return weights
