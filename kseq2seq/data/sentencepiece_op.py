@@ -1,4 +1,4 @@
-"""A SentencePiece model as an operation of tensorflow-text, without two of its faults."""
+"""A SentencePiece model as an operation of tensorflow-text, without its faults."""
 
 import hashlib
 import tempfile
@@ -14,13 +14,16 @@ def graph_tokenizer(model: bytes) -> Any:
     """The `SentencepieceTokenizer` of a serialized model."""
     model += _idle_normalizer()
     tokenizer = tensorflow_text.SentencepieceTokenizer(model)
-    if tensorflow_text.__version__.startswith("2.21."):
-        tokenizer._model_resource = _NamedModel(model, None)
+    tokenizer._model_resource = _NamedModel(model, None)
     return tokenizer
 
 
 class _NamedModel(sentencepiece_tokenizer._SentencepieceModelResource):
-    """In version 2.21, setting a random seed frees every model that has no name."""
+    """A model that is named after its contents.
+
+    A loaded SavedModel would give all unnamed models the same name, so that one tokenizer would do
+    the work of both. In version 2.21, setting a random seed also frees every unnamed model.
+    """
 
     def _create_resource(self) -> Any:
         name = hashlib.sha256(self._model).hexdigest()
