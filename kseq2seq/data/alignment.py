@@ -32,17 +32,11 @@ class Lexicon(NamedTuple):
     counts: np.ndarray
     """How often the target token came from the source token, as expected under the model."""
 
-    def best(self, count: int) -> "Lexicon":
-        """The rows of the `count` likeliest targets of each source, in that order."""
+    def best(self) -> "Lexicon":
+        """The row of each source's likeliest target."""
         order = np.lexsort((-self.counts, self.sources))
-        ranked = Lexicon(*(column[order] for column in self))
-        is_kept = ranked.ranks() < count
-        return Lexicon(*(column[is_kept] for column in ranked))
-
-    def ranks(self) -> np.ndarray:
-        """For each row, how many rows of the same source precede it."""
-        first_rows = np.searchsorted(self.sources, self.sources)
-        return np.arange(len(self.sources)) - first_rows
+        firsts = order[np.unique(self.sources, return_index=True)[1]]
+        return Lexicon(*(column[firsts] for column in self))
 
 
 def learn_lexicon(pairs: Sequence[IdPair]) -> Lexicon:

@@ -248,7 +248,7 @@ def _sure_translations(
     pairs: Sequence[IdPair], lexicon: Lexicon, tokens: list[str]
 ) -> dict[int, int]:
     """For each source token that usually gives one and the same content word, that word's id."""
-    best = lexicon.best(1)
+    best = lexicon.best()
     share_of_source = best.counts / np.bincount(lexicon.sources, lexicon.counts)[best.sources]
     share_of_target = best.counts / np.bincount(lexicon.targets, lexicon.counts)[best.targets]
     # A word may have many forms in the source, as in Korean, so the second threshold is low.

@@ -13,7 +13,7 @@ _ID = np.dtype(np.int32)
 
 
 class Spool:
-    """Rows of ids that are added at the end and read in any order.
+    """Rows of ids that are added at the end and read in any order. `ids` is the set of them all.
 
     >>> spool = Spool([np.array([4, 5]), np.array([6])])
     >>> spool[1].tolist(), spool.lengths().tolist()
@@ -24,6 +24,7 @@ class Spool:
         self._file = tempfile.SpooledTemporaryFile(_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._bounds, self._lock = array("q", [0]), threading.Lock()
+        self.ids: set[int] = set()
         self.extend(rows)
 
     def __len__(self) -> int:
@@ -39,9 +40,11 @@ class Spool:
         """Adds rows."""
         if not rows:
             return
+        ids = np.concatenate(rows, dtype=_ID)
+        self.ids.update(np.unique(ids).tolist())
         try:
             self._file.seek(self._bounds[-1] * _ID.itemsize)
-            self._file.write(np.concatenate(rows, dtype=_ID).tobytes())
+            self._file.write(ids.tobytes())
         except OSError as error:
             raise OSError(
                 error.errno,

@@ -33,6 +33,7 @@ def write_program(
             (folder / f"{side}.model").write_bytes(model)
             requirements.add("sentencepiece")
     well_formed = WellFormedOutput(codec.spelling, EOS, min_length=0)
+    well_formed.bans |= translator.graphs.is_foreign
     names = ("shows", "bans", "loose_bytes", "following", "room_needed")
     np.savez_compressed(
         folder / "rules.npz", **{name: getattr(well_formed, name).numpy() for name in names}

@@ -1,10 +1,8 @@
 """What a model is for and how good it is, in words. They hold no training text."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.search.options import SearchOptions
@@ -65,24 +63,21 @@ def unit_of(translator: Translator, split_sentences: bool | None) -> str:
 def source_tokens(translator: Translator) -> list[str]:
     """The tokens of the sources, from common to rare."""
     tokenizer = translator.codec.source_tokenizers[0].untagged()
-    ids = np.arange(tokenizer.vocabulary_size)
-    # Of a vocabulary that both sides share, only the shortlist tells which side has which token.
-    if shortlist := translator.members[0].statistics.shortlist:
-        ids = ids[shortlist.translations[ids, 1:].any(axis=1)]
-    return _text_tokens(tokenizer, ids)
+    return _text_tokens(tokenizer, translator.members[0].statistics.source_ids)
 
 
 def _scripts(translator: Translator) -> tuple[str, str]:
     """The main scripts of the sources and of the targets. One that cannot be told is blank."""
-    target, shortlist = translator.target_tokenizer, translator.members[0].statistics.shortlist
-    if not shortlist and translator.codec.source_tokenizers[0].untagged() is target:
+    target, ids = translator.target_tokenizer, translator.members[0].statistics.target_ids
+    if not ids and translator.codec.source_tokenizers[0].untagged() is target:
         return _named(translator.codec.habits.scripts), ""
-    target_ids = shortlist.common if shortlist else np.arange(target.vocabulary_size)
-    return _main_scripts(source_tokens(translator)), _main_scripts(_text_tokens(target, target_ids))
+    return _main_scripts(source_tokens(translator)), _main_scripts(_text_tokens(target, ids))
 
 
-def _text_tokens(tokenizer: Tokenizer, ids: np.ndarray) -> list[str]:
-    return tokenizer.to_tokens(ids[ids >= tokenizer.first_text_id])
+def _text_tokens(tokenizer: Tokenizer, ids: Sequence[int] | None) -> list[str]:
+    """The tokens of one side, or all if its ids are not known, without tags or special ones."""
+    of_text = range(tokenizer.first_text_id, tokenizer.vocabulary_size)
+    return tokenizer.to_tokens(index for index in ids or of_text if index in of_text)
 
 
 def _main_scripts(tokens: list[str]) -> str:

@@ -58,7 +58,7 @@ def write_site(
         export_id=export_id,
         scripts_version=version,
         checksums=checksums,
-        spelling=spelling_tables(translator.codec.spelling),
+        spelling=spelling_tables(translator.codec.spelling, translator.graphs.is_foreign),
         keeps_numbers="numbers" not in translator.codec.habits.rewritten,
         reads_words=translator.codec.habits.unit == "word",
         units=translator.codec.habits.units,
@@ -70,11 +70,11 @@ def write_site(
     (folder / NOTICES_FILE).write_text(notices(), encoding="utf-8")
 
 
-def spelling_tables(spelling: Spelling) -> dict[str, Any]:
+def spelling_tables(spelling: Spelling, is_foreign: Any = False) -> dict[str, Any]:
     """What browser/beam.js must know of the tokens to keep an output whole and visible."""
     following, lacking = spelling.characters
     tables = {
-        "unwritable": spelling.unwritable,
+        "unwritable": spelling.unwritable | is_foreign,
         "blank": spelling.blank,
         "loose_bytes": spelling.loose_bytes,
         "following": following,

@@ -56,9 +56,6 @@ class Source(NamedTuple):
     ids: tf.Tensor | tuple[()] = ()
     """`[batch, source]`, for a model that copies."""
 
-    columns: tf.Tensor | tuple[()] = ()
-    """In a fast search, `[batch, tokens]`: where each source's shortlist is among the logits."""
-
     repeats: Repeats | tuple[()] = ()
     """A search sets these before each step, so that a token is projected once for all its rows."""
 

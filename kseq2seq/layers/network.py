@@ -136,35 +136,22 @@ class Network(keras.layers.Layer):
         logits = self._logits(rows, self._copyable(source_ids), self._output_weights(candidates))
         return reshape_leading(logits, 1, [batch, length]), output.attention
 
-    def start(
-        self, source_ids: tf.Tensor, shortlists: tf.Tensor | None = None
-    ) -> tuple[Callable[..., Any], DecoderState, Source]:
-        """A step function for search, its first state, and the source that every step reads.
-
-        With `shortlists`, the step gives the log probabilities of those tokens alone. They are
-        `[batch, tokens]` rising ids, and each is filled up by repeating its last.
-        """
+    def start(self, source_ids: tf.Tensor) -> tuple[Callable[..., Any], DecoderState, Source]:
+        """A step function for search, its first state, and the source that every step reads."""
         memory, mask, encoder_state, vectors = self.encode(source_ids)
         source = self.decoder.prepare(memory, mask, vectors)
         if self.copy_gate is not None:
-            ids = self._copyable(source_ids)
-            source = source._replace(
-                ids=ids if shortlists is None else tf.searchsorted(shortlists, ids)
-            )
-        state = self.decoder.initial_state(memory, mask, encoder_state)
-        if shortlists is None:
-            return self.stepper(), state, source
-        weights, columns = self._shortlisted_weights(shortlists)
-        return self.stepper(weights), state, source._replace(columns=columns)
+            source = source._replace(ids=self._copyable(source_ids))
+        return self.stepper(), self.decoder.initial_state(memory, mask, encoder_state), source
 
-    def stepper(self, weights: OutputWeights | None = None) -> Callable[..., Any]:
+    def stepper(self) -> Callable[..., Any]:
         """`step(ids, state, source)`, which gives log probabilities, a state and the attention."""
         # Transposing the table at each step would double a step's time.
-        weights = weights or self._output_weights()
+        weights = self._output_weights()
 
         def step(ids: tf.Tensor, state: DecoderState, source: Source) -> tuple[Any, ...]:
             output, state = self.decoder.step(self.target_embedding(ids), state, source)
-            logits = self._logits(output, source.ids, weights, source.columns)
+            logits = self._logits(output, source.ids, weights)
             return tf.nn.log_softmax(logits), state, output.attention
 
         return step
@@ -227,28 +214,12 @@ class Network(keras.layers.Layer):
             table, bias = tf.gather(table, ids), tf.gather(bias, ids)
         return OutputWeights(transposed(tf.cast(table, self.compute_dtype)), bias)
 
-    def _shortlisted_weights(self, shortlists: tf.Tensor) -> tuple[OutputWeights, tf.Tensor]:
-        """The weights of all the listed tokens, and the columns that each list has among them.
-
-        One product for the whole batch is faster than a small one for each source. The places
-        that only fill up a short list get a last column, whose logit is −∞.
-        """
-        ids, columns = tf.unique(tf.reshape(shortlists, [-1]))
-        kernel, bias = self._output_weights(ids)
-        weights = OutputWeights(
-            tf.pad(kernel, [[0, 0], [0, 1]]), tf.pad(bias, [[0, 1]], constant_values=float("-inf"))
-        )
-        is_filler = tf.pad(tf.equal(shortlists[:, 1:], shortlists[:, :-1]), [[0, 0], [1, 0]])
-        return weights, tf.where(is_filler, tf.size(ids), tf.reshape(columns, tf.shape(shortlists)))
-
     def _copyable(self, source_ids: tf.Tensor) -> tf.Tensor:
         """What copying each position writes. A tag counts as the source's end, which follows it."""
         if self.copy_gate is None:
             return source_ids
         return tf.where(source_ids < self.output_layer.bias.shape[0], source_ids, _END_ID)
 
-    def _logits(
-        self, output: DecoderOutput, source_ids: Any, weights: Any, columns: Any = ()
-    ) -> tf.Tensor:
-        logits = self.output_layer(output.vectors, weights, columns)
+    def _logits(self, output: DecoderOutput, source_ids: Any, weights: OutputWeights) -> tf.Tensor:
+        logits = self.output_layer(output.vectors, weights)
         return logits if self.copy_gate is None else self.copy_gate(logits, output, source_ids)

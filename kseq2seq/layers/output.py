@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from kseq2seq.layers.decoder import DecoderOutput
 from kseq2seq.layers.matmul import add_bias, matmul
-from kseq2seq.layers.shapes import reshape_leading
 
 
 class OutputWeights(NamedTuple):
@@ -35,19 +34,11 @@ class OutputLayer(keras.layers.Layer):
         self.bias = self.add_weight(shape=(vocabulary_size,), initializer="zeros", name="bias")
         self.built = True
 
-    def call(self, vectors: tf.Tensor, weights: OutputWeights, columns: Any = ()) -> tf.Tensor:
-        """`[rows, width]` to `[rows, tokens]`, in float32.
-
-        With `[batch, n]` `columns`, the rows of each source keep only its own n logits.
-        """
+    def call(self, vectors: tf.Tensor, weights: OutputWeights) -> tf.Tensor:
+        """`[rows, width]` to `[rows, tokens]`, in float32."""
         if self.projection is not None:
             vectors = matmul(vectors, self.projection)
-        logits = tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
-        if not tf.is_tensor(columns):
-            return logits
-        rows, batch = tf.shape(vectors)[0], tf.shape(columns)[0]
-        by_source = reshape_leading(logits, 1, [batch, rows // batch])  # [batch, beam, tokens]
-        return reshape_leading(tf.gather(by_source, columns, axis=2, batch_dims=1), 2, [rows])
+        return tf.cast(add_bias(matmul(vectors, weights.kernel), weights.bias), tf.float32)
 
 
 class CopyGate(keras.layers.Layer):

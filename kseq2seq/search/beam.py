@@ -14,7 +14,6 @@ from kseq2seq.search.step import (
     IMPOSSIBLE,
     Nest,
     SearchResult,
-    Shortlisted,
     Step,
     empty_sequences,
     loop,
@@ -202,10 +201,7 @@ class BeamSearch:
         """The best extensions by log P(prefix) + log P(token | prefix), over all prefixes."""
         totals, flat = top_k(next_log_probs, self._candidate_count, addends=log_probs)
         size = tf.shape(next_log_probs)[1]
-        tokens = flat % size
-        if isinstance(self.context, Shortlisted):
-            tokens = _pick(self.context.tokens, tokens)
-        return Candidates(log_probs=totals, parents=flat // size, tokens=tokens)
+        return Candidates(log_probs=totals, parents=flat // size, tokens=flat % size)
 
     def _survivors(self, log_probs: tf.Tensor) -> tf.Tensor:
         """Which of the candidates live on."""

@@ -60,7 +60,7 @@ class SearchOptions:
     mbr_samples: int = flag(
         0, int, "instead of a beam, draw this many samples and take the one most like the others"
     )
-    fast: bool = flag(False, bool, "search approximately: fewer tokens, and an earlier stop")
+    fast: bool = flag(False, bool, "search approximately, and several times as quickly")
     split_sentences: bool | None = flag(
         None, bool, "read sentence by sentence, or word by word; by default, as in training"
     )

@@ -40,15 +40,6 @@ class SearchResult(NamedTuple):
         return self._replace(ids=self.ids[:, :, : tf.maximum(tf.reduce_max(self.lengths), 0)])
 
 
-class Shortlisted(NamedTuple):
-    """The context of a step function that gives `[rows, tokens]`, for the listed tokens alone."""
-
-    tokens: tf.Tensor
-    """`[batch, tokens]`: each input's ids, rising."""
-
-    model: Nest
-
-
 def normalized(log_probs: tf.Tensor, lengths: Any, length_penalty: float) -> tf.Tensor:
     """The score that hypotheses are ranked by, before any penalty."""
     return log_probs / tf.cast(lengths, tf.float32) ** length_penalty

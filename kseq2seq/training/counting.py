@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.data.alignment import IdPair, Lexicon, learn_lexicon
+from kseq2seq.data.alignment import IdPair, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import (
     HiddenNumbers,
@@ -20,26 +20,19 @@ from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordT
 from kseq2seq.pairs.stream import Pairs, parts_of
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.translator.graphs import LENGTH_SLACK
-from kseq2seq.translator.shortlist import SMALLEST_VOCABULARY, Shortlist
 from kseq2seq.translator.statistics import Statistics, count_habits
 
 
 def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statistics:
     """The model's statistics with this corpus. Its batches get their augmentations."""
-    pairs, before, target = batches.sample(), model.statistics, model.target_tokenizer
+    pairs, before = batches.sample(), model.statistics
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
-
-    lexicon, shortlist = None, before.shortlist
-    if target.vocabulary_size >= SMALLEST_VOCABULARY:
-        lexicon = learn_lexicon(pairs)
-        learned = Shortlist.learn(lexicon, model.source_tokenizer, target)
-        shortlist = learned.joined(shortlist) if shortlist else learned
-    batches.augment(_augmentations(model, pairs, lexicon))
+    batches.augment(_augmentations(model, pairs))
 
     habits = count_habits(parts_of(corpus)[0][0], model.source_tokenizer)
     habits = model.translator.codec.habits.extended(habits) if before.are_counted else habits
-    return replace(before, habits=habits, shortlist=shortlist)
+    return replace(before, habits=habits).with_tokens(batches.sources.ids, batches.targets.ids)
 
 
 def note_lengths(model: keras.Model, sources: np.ndarray, targets: np.ndarray) -> None:
@@ -51,16 +44,14 @@ def note_lengths(model: keras.Model, sources: np.ndarray, targets: np.ndarray) -
         model.length_ratio.assign(max(model.length_ratio.numpy(), needed, typical))
 
 
-def _augmentations(
-    model: keras.Model, pairs: list[IdPair], lexicon: Lexicon | None
-) -> list[Augmentation]:
+def _augmentations(model: keras.Model, pairs: list[IdPair]) -> list[Augmentation]:
     """Those that the model asks for, in the order in which they are applied."""
     found: list[Augmentation] = []
     target, share = model.target_tokenizer, model.made_up
     if share and isinstance(target, CharacterTokenizer):
         found.append(NewStems(pairs, target, share))
     elif share:
-        lexicon = lexicon or learn_lexicon(pairs)
+        lexicon = learn_lexicon(pairs)
         found.append(PlaceholderWords(pairs, lexicon, target, share))
         found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
     if model.subword_dropout:

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -89,7 +90,11 @@ class Trainable(TextModel):
         self.length_ratio = self.add_weight(
             shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
         )
-        self.statistics, self.replicas, self.means = Statistics(), Replicas(), TokenMeans()
+        self.statistics, self.replicas, self.means = (
+            Statistics(target_ids=()),
+            Replicas(),
+            TokenMeans(),
+        )
 
     @property
     def metrics(self) -> list[keras.metrics.Metric]:
@@ -232,6 +237,7 @@ class Trainable(TextModel):
                 statistics, pairs = count_corpus(self, x, training), pairs.after(x)
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
+            statistics = replace(statistics, target_ids=None)
         plan = FitPlan(
             callbacks=callbacks,
             training_data=x,

@@ -134,19 +134,11 @@ class SearchBatch:
             segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]
         self.sources = Sources(codec, segments)
         self._constraints = constraints.map(lambda table: table[self.sources.owners])
-        self._is_constrained = _has_any(constraints, len(texts))[self.sources.owners]
         self.max_batch_size = max(1, int(_BATCH_BEAMS // self._highest_step_cost()))
-
-    def alike(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The rows, in groups that one graph can search. With constraints there is no shortlist."""
-        kinds = self._is_constrained[rows] & self.options.fast
-        return [rows[kinds == kind] for kind in np.unique(kinds)]
 
     def inputs(self, rows: np.ndarray) -> SearchInputs:
         """The graph's inputs for some of the rows."""
         constraints = self._constraints.map(lambda table: as_tensor(table[rows]))
-        if self.options.fast and not self._is_constrained[rows].any():
-            constraints = Constraints()
         return SearchInputs(
             sources=self.sources.padded(rows),
             constraints=self._codec.constraint_ids(constraints),

@@ -25,6 +25,7 @@ from kseq2seq.search.constraints.phrases import BannedPhrases, ForcedPrefix, Req
 from kseq2seq.search.constraints.processors import ConstrainedState, LogitsProcessor, constrain
 from kseq2seq.search.constraints.rules import (
     EachPlaceholderOnce,
+    NoForeignLetters,
     NoRepeatedNgrams,
     WellFormedOutput,
 )
@@ -32,12 +33,11 @@ from kseq2seq.search.mbr import choose_by_mbr
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
 from kseq2seq.search.sampling import Sampler, sample
 from kseq2seq.search.shrinking import run_shrinking
-from kseq2seq.search.step import Nest, SearchResult, Shortlisted, Step
+from kseq2seq.search.step import Nest, SearchResult, Step
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.codec import ConstraintIds, TextCodec
 from kseq2seq.translator.parts import Member
 from kseq2seq.translator.ranking import ranked_again, rankers_for
-from kseq2seq.translator.shortlist import lists_for
 
 LENGTH_SLACK = 10
 """An output may have this many tokens more than the source's length times the length ratio."""
@@ -84,6 +84,15 @@ class Graphs:
                 "training folder, or put it in an Ensemble after a forward model."
             )
         self.rankers = rankers_for(members, word_list, codec)
+        # A copy gate may write any letter of the source.
+        self.is_foreign = np.all(
+            [
+                each.statistics.foreign_tokens(codec.target_tokenizer)
+                & (not each.network.copy_gate)
+                for each in self.members
+            ],
+            axis=0,
+        )
         self._forward_share = len(self.members) / len(members)
         self._trace = lru_cache(maxsize=16)(_trace)
 
@@ -149,15 +158,14 @@ class Graphs:
         """Encodes the sources, and gives a search with all its constraints, and its first state."""
         self.require_attention(coverage_penalty=bool(options.coverage_penalty))
         inputs = inputs._replace(sources=inputs.sources[: len(self.members)])
-        shortlists = self._shortlists(inputs) if options.fast else None
-        step, state, context = self._start(
-            inputs.sources, shortlists, bool(options.coverage_penalty)
-        )
+        step, state, context = self._start(inputs.sources, bool(options.coverage_penalty))
         penalty = partial(_coverage_penalty, options.coverage_penalty)
 
         spelling, given = self.codec.spelling, inputs.constraints
         processors: list[LogitsProcessor] = [WellFormedOutput(spelling, EOS, inputs.min_length)]
         limits = self._default_limits(inputs.sources)
+        if self.is_foreign.any():
+            processors.append(NoForeignLetters(self.is_foreign, _is_free(inputs)))
         if options.no_repeat_ngram_size:
             processors.append(NoRepeatedNgrams(options.no_repeat_ngram_size))
         if self.codec.placeholders is not None:
@@ -195,32 +203,22 @@ class Graphs:
         if self.members[0].network.decoder.attention is None:
             checks.reject_if_on("this model has no attention.", **arguments)
 
-    def _shortlists(self, inputs: SearchInputs) -> tf.Tensor | None:
-        """None stands for the whole vocabulary, which a constraint may need any token of."""
-        learned: Any = [member.statistics.shortlist for member in self.members]
-        is_free = all(table is None for table in inputs.constraints)
-        return lists_for(learned, inputs.sources) if is_free and all(learned) else None
-
     def _each_placeholder_once(self, source_ids: tf.Tensor) -> EachPlaceholderOnce:
         tokenizer = self.codec.target_tokenizer  # The first member reads its sources with it too.
         ids = tokenizer.placeholder_ids
         counts = tf.math.count_nonzero(tf.equal(source_ids[..., None], ids), 1, dtype=tf.int32)
         return EachPlaceholderOnce(ids, counts, EOS, tokenizer.vocabulary_size)
 
-    def _start(
-        self, sources: SourceIds, shortlists: tf.Tensor | None, with_coverage: bool
-    ) -> tuple[Step, Nest, Nest]:
+    def _start(self, sources: SourceIds, with_coverage: bool) -> tuple[Step, Nest, Nest]:
         """The step function of all members together, its first state, and its context."""
         started = [
-            member.network.start(ids, shortlists)
-            for member, ids in zip(self.members, sources, strict=True)
+            member.network.start(ids) for member, ids in zip(self.members, sources, strict=True)
         ]
         steps, states, contexts = zip(*started, strict=True)
 
         def step(ids: tf.Tensor, state: _EnsembleState, context: Nest) -> tuple[tf.Tensor, Nest]:
-            contexts = context if shortlists is None else context.model
             repeats = Repeats.of(ids)
-            contexts = [source._replace(repeats=repeats) for source in contexts]
+            contexts = [source._replace(repeats=repeats) for source in context]
             members = zip(steps, state.members, contexts, strict=True)
             results = [own_step(ids, own_state, source) for own_step, own_state, source in members]
             log_probs, states, attentions = zip(*results, strict=True)
@@ -229,8 +227,7 @@ class Graphs:
 
         # Padding counts as covered from the start.
         coverage = tf.cast(tf.equal(sources[0], 0), tf.float32) if with_coverage else None
-        context = contexts if shortlists is None else Shortlisted(shortlists, contexts)
-        return step, _EnsembleState(states, coverage), context
+        return step, _EnsembleState(states, coverage), contexts
 
     def _matcher(self, phrases: tf.Tensor, is_required: bool) -> PhraseMatcher:
         """In doubt, a required phrase counts as not yet written, and a banned one as written."""
@@ -253,6 +250,15 @@ def _trace(method: Callable[..., Any], settings: tuple[Any, ...], specs: Nest) -
 
 def _map_given(function: Callable[[Any], Any], nest: Nest) -> Nest:
     return tf.nest.map_structure(lambda x: None if x is None else function(x), nest)
+
+
+def _is_free(inputs: SearchInputs) -> tf.Tensor:
+    """`[batch]`: whether an input has neither a prefix nor a required phrase."""
+    is_free, given = tf.ones_like(inputs.sources[0][:, 0], tf.bool), inputs.constraints
+    for table, blank in ((given.prefixes, 0), (given.required, "")):
+        if table is not None:
+            is_free &= tf.reduce_all(tf.equal(table, blank), axis=1)
+    return is_free
 
 
 def _coverage_penalty(weight: float, state: ConstrainedState) -> tf.Tensor:

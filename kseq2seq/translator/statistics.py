@@ -2,17 +2,17 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer, WordTokenizer
+from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, Tokenizer, WordTokenizer
 from kseq2seq.pairs.corpus import text_of
 from kseq2seq.pairs.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
 from kseq2seq.pairs.stream import Pairs
 from kseq2seq.text.habits import FEW, Habits
-from kseq2seq.translator.shortlist import Shortlist
 
 _COUNTED_PAIRS = 30_000
 _HASH_BYTES = 6
@@ -23,7 +23,12 @@ class Statistics:
     """A model of format 1, or one fitted on a dataset, has none."""
 
     habits: Habits | None = None
-    shortlist: Shortlist | None = None
+
+    source_ids: Sequence[int] = ()
+    """The tokens that the training sources held. A vocabulary may serve both sides."""
+
+    target_ids: Sequence[int] | None = None
+    """The tokens that the targets held. It is None if the weights learned from unknown ones."""
 
     is_from_wikipron: bool = False
     """Whether the weights began as the pretrained ones, whose notice then goes into each export."""
@@ -43,7 +48,8 @@ class Statistics:
         """What a model's file holds."""
         return {
             "habits": self.habits and asdict(self.habits),
-            "shortlist": self.shortlist and self.shortlist.get_config(),
+            "source_ids": self.source_ids,
+            "target_ids": self.target_ids,
             "is_from_wikipron": self.is_from_wikipron,
             "paragraph_share": self.paragraph_share,
         }
@@ -54,11 +60,31 @@ class Statistics:
         hashes = base64.b64decode(config.get("fingerprints", ""))
         return cls(
             Habits.from_config(config["habits"]) if config.get("habits") else None,
-            Shortlist.from_config(config["shortlist"]) if config.get("shortlist") else None,
+            config.get("source_ids", ()),
+            config.get("target_ids"),
             config.get("is_from_wikipron", False),
             config.get("paragraph_share"),
             frozenset(hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)),
         )
+
+    def with_tokens(self, source_ids: set[int], target_ids: set[int]) -> "Statistics":
+        """After training on pairs that hold these tokens."""
+        known = None if self.target_ids is None else sorted({*self.target_ids, *target_ids})
+        return replace(self, source_ids=sorted({*self.source_ids, *source_ids}), target_ids=known)
+
+    def foreign_tokens(self, tokenizer: Tokenizer) -> np.ndarray:
+        """`[vocabulary]`: whether a token has, or begins, a letter that no target had."""
+        if not self.target_ids:
+            return np.zeros(tokenizer.vocabulary_size, bool)
+        texts = [""] * tokenizer.first_text_id + tokenizer.vocabulary[tokenizer.first_text_id :]
+        if isinstance(tokenizer, SubwordTokenizer):
+            texts[tokenizer.byte_ids[0] : tokenizer.byte_ids[128]] = map(chr, range(128))
+        written = set("".join(texts[index] for index in self.target_ids).lower())
+        is_foreign = np.array([any(map(str.isalpha, set(t.lower()) - written)) for t in texts])
+        if isinstance(tokenizer, SubwordTokenizer):  # These bytes begin the other characters.
+            first_bytes = tokenizer.byte_ids[0xC0:]
+            is_foreign[first_bytes] = ~np.isin(first_bytes, self.target_ids)
+        return is_foreign
 
     def guess_habits(self, source: Tokenizer, target: Tokenizer, has_placeholders: bool) -> Habits:
         """From the vocabularies, for a model that has not counted its habits."""

@@ -388,15 +388,9 @@ class Translator:
                 result = graphs.run(graphs.search, (batch.options,), batch.inputs(rows))
             return batch.outputs(rows, result)
 
-        def find(rows: np.ndarray) -> Iterable[list[Output]]:
-            found: dict[int, list[Output]] = {}
-            for group in batch.alike(rows):
-                found.update(zip(group, search(group), strict=True))
-            return [found[row] for row in rows]
-
         most = 1 if exhaustive else batch.max_batch_size
         size = min(checks.integer("batch_size", batch_size), most)
-        return in_batches(find, batch.sources.lengths, size, verbose)
+        return in_batches(search, batch.sources.lengths, size, verbose)
 
     def _describe(
         self,

@@ -16,7 +16,6 @@ import kseq2seq as ks
 from kseq2seq.export.page import render_page
 from kseq2seq.tool.serving import page
 from kseq2seq.translator.parts import Tuning
-from kseq2seq.translator.shortlist import Shortlist
 from kseq2seq.translator.statistics import Statistics
 
 
@@ -49,11 +48,9 @@ def test_the_page_says_how_good_the_model_is_with_the_options_that_were_measured
     assert "12.3" not in render_page(scored, "run", {"max_length": 9})
 
 
-def test_the_shortlist_tells_the_sides_of_a_shared_vocabulary_apart():
+def test_the_counted_tokens_tell_the_sides_of_a_shared_vocabulary_apart():
     model = tiny_model(tokenizer=ks.WordTokenizer(["고양이", "cat"]))
-    translations = np.zeros([6, 2], int)
-    translations[4] = 4, 5
-    model.statistics = Statistics(shortlist=Shortlist(np.array([3, 5]), translations))
+    model.statistics = Statistics(source_ids=[4], target_ids=[5])
     assert re.search("in Hangul script.* writes in Latin script", purpose(model))
 
 

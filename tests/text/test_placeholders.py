@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -203,12 +202,6 @@ def test_the_saved_model_has_names_a_glossary_tags_and_fast_search(namer, tmp_pa
     )
     for new, old in zip(model.weights, namer.weights, strict=True):
         new.assign(np.resize(old.numpy(), new.shape))
-    model.statistics = replace(
-        model.statistics,
-        shortlist=type(known := namer.statistics.shortlist)(
-            known.common, np.pad(known.translations, [(0, 2), (0, 0)])
-        ),
-    )
     options = {"glossary": {"bana": "고양이"}, "fast": True}
     texts = [
         "the iPhone sees the bana.",

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import tensorflow as tf
 
-from kseq2seq.search.step import IMPOSSIBLE, Nest, Shortlisted, Step, empty_sequences
+from kseq2seq.search.step import IMPOSSIBLE, Nest, Step, empty_sequences
 
 
 class Position(NamedTuple):
@@ -27,24 +27,12 @@ class Position(NamedTuple):
     reserved: tf.Tensor
     """`[rows]`: how many tokens, from this one on, the output must still spend on placeholders."""
 
-    shortlists: tf.Tensor | None = None
-    """In a fast search, `[rows, tokens]`: the id that each column of the log probabilities has."""
 
-    def columns(self, table: tf.Tensor, rows: tf.Tensor | None = None) -> tf.Tensor:
-        """A `[vocabulary]` table, or one for each of the given rows, in those columns."""
-        if self.shortlists is None:
-            return table
-        ids = self.shortlists if rows is None else tf.gather(self.shortlists, rows)
-        return tf.gather(table, ids, batch_dims=len(table.shape) - 1)
-
-    def ban(self, log_probs: tf.Tensor, ids: tf.Tensor, is_banned: tf.Tensor) -> tf.Tensor:
-        """Bans a few tokens in each row. Both are `[rows, n]`, and the ids are on the shortlist."""
-        columns = ids if self.shortlists is None else tf.searchsorted(self.shortlists, ids)
-        found = tf.where(is_banned)
-        places = tf.stack([tf.cast(found[:, 0], tf.int32), tf.gather_nd(columns, found)], axis=1)
-        return tf.tensor_scatter_nd_update(
-            log_probs, places, tf.fill(tf.shape(found)[:1], IMPOSSIBLE)
-        )
+def ban(log_probs: tf.Tensor, ids: tf.Tensor, is_banned: tf.Tensor) -> tf.Tensor:
+    """Bans a few tokens in each row. `ids` and `is_banned` are `[rows, n]`."""
+    found = tf.where(is_banned)
+    places = tf.stack([tf.cast(found[:, 0], tf.int32), tf.gather_nd(ids, found)], axis=1)
+    return tf.tensor_scatter_nd_update(log_probs, places, tf.fill(tf.shape(found)[:1], IMPOSSIBLE))
 
 
 class LogitsProcessor(Protocol):
@@ -87,10 +75,6 @@ def constrain(
             if hasattr(processor, "reserved"):
                 reserved += processor.reserved(own_state, ids)
         position = Position(ids, history[:, 1:], room=state.room - 1, reserved=reserved)
-        if isinstance(context, Shortlisted):
-            rows, batch = tf.size(ids), tf.shape(context.tokens)[0]
-            inputs = tf.range(rows) // (rows // batch)
-            position = position._replace(shortlists=tf.gather(context.tokens, inputs))
         states = []
         for processor, own_state in zip(processors, state.processors, strict=True):
             log_probs, own_state = processor(log_probs, own_state, position)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.search.constraints.processors import Position
+from kseq2seq.search.constraints.processors import Position, ban
 from kseq2seq.search.step import IMPOSSIBLE
 
 _MAY_END, _MUST_GO_ON, _MUST_SHOW = range(3)
@@ -75,12 +75,30 @@ class WellFormedOutput:
             breaks = tf.gather(self.room_needed, tf.gather(character, others)) > room
             bans = tf.gather(self.bans, tf.gather(case, others))  # [others, vocabulary]
             bans |= tf.gather(breaks, self.loose_bytes, axis=1)
-            return tf.where(
-                position.columns(bans, others), IMPOSSIBLE, tf.gather(log_probs, others)
-            )
+            return tf.where(bans, IMPOSSIBLE, tf.gather(log_probs, others))
 
-        usual = log_probs + position.columns(self.penalties[mildest])
+        usual = log_probs + self.penalties[mildest]
         return _with_rows(usual, others, stricter), _Form(is_visible, character)
+
+
+@dataclass(frozen=True)
+class NoForeignLetters:
+    """Bans the tokens with a letter that no training target had, unless a phrase may need them."""
+
+    is_foreign: np.ndarray
+    """`[vocabulary]`."""
+
+    applies: tf.Tensor
+    """`[batch]`: false for an input with a prefix or a required phrase."""
+
+    def initial_state(self, batch: tf.Tensor) -> tf.Tensor:
+        return self.applies
+
+    def __call__(
+        self, log_probs: tf.Tensor, applies: tf.Tensor, position: Position
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        penalties = np.float32([0 * self.is_foreign, np.where(self.is_foreign, IMPOSSIBLE, 0)])
+        return log_probs + tf.gather(penalties, tf.cast(applies, tf.int32)), applies
 
 
 @dataclass(frozen=True)
@@ -102,7 +120,7 @@ class NoRepeatedNgrams:
         for offset in range(self.size - 1):
             earlier, latest = padded[:, offset : offset + length], padded[:, length + offset, None]
             matches &= tf.equal(earlier, latest)
-        return position.ban(log_probs, written, matches), state
+        return ban(log_probs, written, matches), state
 
 
 @dataclass(frozen=True)
@@ -133,14 +151,13 @@ class EachPlaceholderOnce:
         total = tf.reduce_sum(missing, axis=1)
         is_banned = tf.concat([missing <= 0, total[:, None] > 0], axis=1)
         ids = tf.broadcast_to([*self.ids, self.end_id], tf.shape(is_banned))
-        log_probs = position.ban(log_probs, ids, is_banned)
+        log_probs = ban(log_probs, ids, is_banned)
         # Where the length limit leaves room for nothing else, a placeholder must come now.
         pressed = tf.where(total > tf.maximum(position.room, 0))[:, 0]
         is_placeholder = tf.constant(np.isin(np.arange(self.vocabulary_size), self.ids))
 
         def only_placeholders() -> tf.Tensor:
-            is_allowed = position.columns(is_placeholder, pressed)
-            return tf.where(is_allowed, tf.gather(log_probs, pressed), IMPOSSIBLE)
+            return tf.where(is_placeholder, tf.gather(log_probs, pressed), IMPOSSIBLE)
 
         return _with_rows(log_probs, pressed, only_placeholders), missing
 
