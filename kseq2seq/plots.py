@@ -35,7 +35,7 @@ def attention(hypothesis: Hypothesis) -> Figure:
     axes = figure.subplots()
     image = axes.imshow(weights, cmap="Blues", vmin=0, vmax=1)
     style: Any = _literal(columns + rows) | {"fontsize": 32 * cell}
-    has_long_labels = max(map(len, columns[:-1])) > 2
+    has_long_labels = any(len(label) > 2 for label in columns[:-1])
     slant = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"} if has_long_labels else {}
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")

@@ -36,6 +36,12 @@ def test_attention_is_drawn_in_the_users_order(trained):
         ks.plots.attention(trained.search(["1"])[0][0])
 
 
+def test_a_source_without_words_that_the_memory_answers_is_drawn(trained):
+    [[best]] = trained.search(["…"], memory={"…": "1 2"}, return_attention=True)
+    assert best.text == "1 2"
+    assert not draw(ks.plots.attention(best))
+
+
 def test_dollars_stay_text():
     text = r"$\nonsense{$"
     assert not draw(ks.plots.attention(hypothesis([text, "</s>"])))
