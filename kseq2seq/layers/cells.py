@@ -121,5 +121,11 @@ class LSTMCell(Cell):
         return LSTMState(hidden=tf.sigmoid(o) * tf.tanh(carry), carry=carry)
 
 
+def track_for_checkpoints(owner: keras.layers.Layer, layers: list[Any]) -> None:
+    """Makes a list of layers part of a `tf.train.Checkpoint`, which does not look into lists."""
+    for depth, layer in enumerate(layers):
+        owner._track_trackable(layer, f"layer_{depth}")
+
+
 CELLS: dict[str, type[Cell]] = {"lstm": LSTMCell, "gru": GRUCell, "rnn": RNNCell}
 """The choices of `cell=`. The contract tests cover each one that is named here."""

@@ -19,7 +19,7 @@ from kseq2seq.layers.attention import (
     LuongAttention,
     MultiHeadAttention,
 )
-from kseq2seq.layers.cells import CELLS, CellState
+from kseq2seq.layers.cells import CELLS, CellState, track_for_checkpoints
 from kseq2seq.layers.dropout import Dropout
 from kseq2seq.layers.matmul import Dense, Multiply, add_bias, matmul
 from kseq2seq.layers.readout import DeepReadout
@@ -123,9 +123,9 @@ class Decoder(keras.layers.Layer):
         units: The width of each layer.
         cell: `"lstm"`, `"gru"` or `"rnn"`.
         num_layers: How many layers are stacked.
-        attention: An `Attention` layer, or one of `"multi-head"`, `"bahdanau"`, `"dot"`,
-            `"general"`, `"concat"`, `"local-m"` and `"local-p"`. With None, the decoder sees the
-            source only through the encoder's last state.
+        attention: An `Attention` layer, or one of `"multi-head"`, `"monotonic"`, `"bahdanau"`,
+            `"dot"`, `"general"`, `"concat"`, `"local-m"` and `"local-p"`. With None, the decoder
+            sees the source only through the encoder's last state.
         input_feeding: Hand tanh(W·[s; context]) to the next step. By default on with
             `LuongAttention`, as in the paper, and otherwise off.
         readout: `"tanh"` outputs that same vector, `units` wide. `"deep"` adds shortcuts from the
@@ -346,6 +346,7 @@ class Decoder(keras.layers.Layer):
             CELLS[self.cell](width, self.units, dtype=self.dtype_policy, name=f"cell_{depth}")
             for depth, width in enumerate([inputs_shape[-1]] + [self.units] * (self.num_layers - 1))
         ]
+        track_for_checkpoints(self, self.cells)
         state_width = self.num_layers * len(self.cells[0].State._fields) * self.units
         self.bridge = Dense(state_width, "tanh", dtype=self.dtype_policy, name="bridge")
         self.bridge.build((None, (encoder_state_shape or memory_shape)[-1]))

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import share_one_heap
-from kseq2seq.layers.cells import CELLS, Cell, CellState
+from kseq2seq.layers.cells import CELLS, Cell, CellState, track_for_checkpoints
 from kseq2seq.layers.dropout import Dropout
 from kseq2seq.layers.matmul import Multiply
 from kseq2seq.layers.scan import scan
@@ -73,6 +73,7 @@ class Encoder(keras.layers.Layer):
             Container([new_cell(width, self.units, name=f"{way}_{depth}") for way in directions])
             for depth, width in enumerate(widths)
         ]
+        track_for_checkpoints(self, self.cells)
 
     def call(
         self, inputs: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False

@@ -113,6 +113,13 @@ def test_it_saves_and_reloads(model, tmp_path):
     assert np.array_equal(reloaded((SOURCES, FED)), model((SOURCES, FED)))
 
 
+def test_a_tensorflow_checkpoint_restores_every_weight(model, tmp_path):
+    path, saved = tf.train.Checkpoint(model=model).save(tmp_path / "step"), model.get_weights()
+    model.set_weights([weight + 1 for weight in saved])
+    tf.train.Checkpoint(model=model).restore(path).assert_consumed()
+    assert all(map(np.array_equal, model.get_weights(), saved))
+
+
 def assert_exports(model, folder):
     texts = ["1 2 3 4", "", "5"]
     model.export(folder, beam_size=3)
