@@ -53,6 +53,9 @@ class Trainable(TextModel):
     candidate_sampler: CandidateSampler | None = None
     shared_steps: SharedSteps | None = None
     chooses_xla = False
+    scheduled_epochs = range(0)
+    """The epochs over which the learning rate rises and falls, in this `fit` or the last."""
+
     jit_compile: Any
     train_function: Any
     test_function: Any
@@ -156,6 +159,7 @@ class Trainable(TextModel):
         config = super().get_compile_config()
         return config and config | {
             "optimizer_built": self.optimizer.built,
+            "scheduled_epochs": [self.scheduled_epochs.start, self.scheduled_epochs.stop],
             "precision": self.precision,
             "sampled_softmax": self.candidate_sampler and self.candidate_sampler.rows,
             "jit_compile": "auto" if self.chooses_xla else self.jit_compile,
@@ -164,6 +168,7 @@ class Trainable(TextModel):
     def compile_from_config(self, config: dict[str, Any]) -> None:
         config = keras.saving.deserialize_keras_object(config)
         was_built = config.pop("optimizer_built", True)
+        self.scheduled_epochs = range(*config.pop("scheduled_epochs", [0]))
         self.compile(**config)
         if was_built:
             self._build_optimizer()

@@ -16,10 +16,11 @@ class CosineAdamW(keras.optimizers.AdamW):
     """AdamW with tuned settings, which decays only matrices.
 
     Under `Seq2Seq.fit`, `learning_rate` is the peak: the rate rises to it over `warmup_steps`, or
-    a tenth of a shorter run, and falls along a cosine to zero at the last epoch. Callbacks that
-    set the learning rate move that peak. The token vectors learn at `embedding_rate` times the
-    rate of the rest; about 0.2 keeps pretrained ones from forgetting what a small corpus does not
-    teach. Other arguments are those of `keras.optimizers.AdamW`.
+    a tenth of a shorter run, and falls along a cosine to zero. Each call of `fit` does so anew,
+    from its `initial_epoch` to its last. Callbacks that set the learning rate move the peak. The
+    token vectors learn at `embedding_rate` times the rate of the rest; about 0.2 keeps pretrained
+    ones from forgetting what a small corpus does not teach. Other arguments are those of
+    `keras.optimizers.AdamW`.
     """
 
     def __init__(
@@ -68,14 +69,16 @@ class CosineAdamW(keras.optimizers.AdamW):
 
     def share_of_peak(self, step: int, total: float) -> float:
         """The schedule, at a 0-based step of `total`, which may be infinite."""
+        if total == math.inf:  # The call may be shorter than the warm-up, so earlier calls count.
+            step = int(self.iterations)
         warmup = min(self.warmup_steps, total / 10)
         if step < warmup:
             return min(1, (step + 1) / warmup)
         return (1 + math.cos(math.pi * min(1, (step - warmup) / (total - warmup)))) / 2
 
     def get_config(self) -> dict[str, Any]:
-        own = {"warmup_steps": self.warmup_steps, "embedding_rate": self.embedding_rate}
-        return super().get_config() | own
+        added = {"warmup_steps": self.warmup_steps, "embedding_rate": self.embedding_rate}
+        return super().get_config() | added
 
 
 def inner_optimizers(optimizer: Any) -> list[Any]:
@@ -85,7 +88,7 @@ def inner_optimizers(optimizer: Any) -> list[Any]:
 
 
 def cosine_optimizers(optimizer: Any) -> list[CosineAdamW]:
-    """Those of the inner optimizers that follow our schedule."""
+    """The inner optimizers that follow the cosine schedule."""
     return [inner for inner in inner_optimizers(optimizer) if isinstance(inner, CosineAdamW)]
 
 

@@ -40,6 +40,11 @@ class Run:
         self.step = 0
         self.epoch_length = plan.steps_per_epoch or 0
         self.average = WeightAverage(model)
+        # A call has a learning-rate schedule of its own, since no later call may come. The one
+        # exception is a call that takes up an interrupted one, with the same last epoch.
+        last = model.scheduled_epochs
+        if plan.epochs != last.stop or plan.initial_epoch not in last:
+            model.scheduled_epochs = range(plan.initial_epoch, plan.epochs)
         params = {"epochs": plan.epochs, "steps": plan.steps_per_epoch}
         self._hooks = keras.callbacks.CallbackList(
             self.plan.callbacks,
@@ -127,8 +132,8 @@ class Run:
         return dict(logs)
 
     def _train_step(self, index: int, batch: Batch) -> Logs:
-        total = self._total_steps
-        with scheduled_rate(self.model.optimizer, self.step, total):
+        total, before = self._total_steps, self.model.scheduled_epochs.start * self.epoch_length
+        with scheduled_rate(self.model.optimizer, self.step - before, total - before):
             self._hooks.on_train_batch_begin(index)
             logs = self.model.train_function(iter([batch]))
         self.step += 1
