@@ -1,8 +1,11 @@
 """`Seq2Seq`: the parts put together, and one step of training."""
 
 import copy
+import hashlib
+import json
 import math
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -11,6 +14,7 @@ from typing import Any
 from kseq2seq.common.startup import start_tensorflow
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from kseq2seq.common import checks
@@ -49,6 +53,7 @@ _OPTIONS = (
     "max_training_length",
     "seed",
 )
+_LAYERS_IN_USE: weakref.WeakSet[keras.layers.Layer] = weakref.WeakSet()
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")
@@ -116,6 +121,12 @@ class Seq2Seq(Trainable):
         super().__init__(source_tokenizer, target_tokenizer, copy, *of_data, **kwargs)
         checks.instance("encoder", encoder, Encoder, "Encoder(256)")
         checks.instance("decoder", decoder, Decoder, "Decoder(256)")
+        layers = [encoder, decoder, decoder.attention]
+        if used := [type(layer).__name__ for layer in layers if layer in _LAYERS_IN_USE]:
+            raise ValueError(
+                f"This {used[0]} belongs to another model, and training one would change the "
+                "other. Make a new one; `set_weights` can then copy the old one's weights."
+            )
         if decoder.attention is None or not self.shares_tokenizer:
             checks.reject_if_on("it needs attention, and one tokenizer for both sides.", copy=copy)
         self.embedding_dim = checks.integer("embedding_dim", embedding_dim)
@@ -138,6 +149,7 @@ class Seq2Seq(Trainable):
             dtype=self.dtype_policy,
             name="network",
         )
+        _LAYERS_IN_USE.update(layer for layer in layers if layer is not None and layer.weights)
         self._last_call = threading.local()
         self.built = True
 
@@ -358,6 +370,38 @@ class Seq2Seq(Trainable):
         if freeze:
             embedding.trainable = False
         return len(vectors)
+
+    def save_own_variables(self, store: Any) -> None:
+        """Keras's hook. A file of weights also records which tokens their ids stand for."""
+        super().save_own_variables(store)
+        store["vocabularies"] = self._vocabulary_checksum()
+
+    def load_own_variables(self, store: Any) -> None:
+        """Keras's hook. It refuses weights that were trained with other vocabularies."""
+        values = {name: store[name] for name in list(store.keys())}
+        checksum = self._vocabulary_checksum()
+        if not np.array_equal(values.pop("vocabularies", checksum), checksum):  # From format 5.
+            raise ValueError(
+                "These weights were trained with another vocabulary, so their ids mean other "
+                "tokens. Use the tokenizers that they were trained with, or open a .keras file "
+                "with `kseq2seq.load`, which brings its own."
+            )
+        super().load_own_variables(values)
+
+    def load_weights(self, *args: Any, **kwargs: Any) -> None:
+        """Keras's `load_weights`. If the file is refused, the model keeps the weights it had."""
+        variables = [*self.weights, *(self.optimizer.variables if self.compiled else [])]
+        values = [variable.numpy() for variable in variables]
+        try:
+            super().load_weights(*args, **kwargs)
+        except ValueError:  # Keras reports a refusal only after it has loaded all the rest.
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
+            raise
+
+    def _vocabulary_checksum(self) -> np.ndarray:
+        tokens = json.dumps([self.source_tokenizer.vocabulary, self.target_tokenizer.vocabulary])
+        return np.frombuffer(hashlib.sha256(tokens.encode()).digest(), np.uint8)
 
     def get_config(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _PARTS}

@@ -2,7 +2,7 @@
 
 __version__ = "0.1.0"
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """Raised when a saved model or checkpoint changes so that an older release cannot read it."""
 
 

@@ -45,7 +45,7 @@ for name, saved in json.load(open({str(GUARD / "expected.json")!r})).items():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ((b'"format_version": 4', b'"format_version": 99'), "format version 99.*Upgrade"),
+        ((b'"format_version": 5', b'"format_version": 99'), "format version 99.*Upgrade"),
         ((b"MultiHeadAttention", b"MyAttention"), "uses the class MyAttention"),
     ],
 )

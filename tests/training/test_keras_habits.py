@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, PLAINEST, assert_same_weights, compiled, tiny_model
+from released import FORMAT_1
+from toys import FEW, PLAINEST, assert_same_weights, compiled, digits, tiny_model
 
 import kseq2seq as ks
 
@@ -50,6 +51,79 @@ def test_one_text_gives_one_result(trained):
 def test_an_unzipped_model_opens(still, tmp_path):
     still.save(tmp_path / "unzipped", zipped=False)
     assert_same_weights(ks.load(tmp_path / "unzipped"), still)
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.weights.h5"])
+def test_weights_whose_ids_mean_other_tokens_are_refused(still, tmp_path, name):
+    (still.save if name.endswith("keras") else still.save_weights)(tmp_path / name)
+    shuffled = ks.WordTokenizer(list("1234567890"))
+    for sides in ({"tokenizer": shuffled}, {"target_tokenizer": shuffled}):
+        other = tiny_model(**PLAINEST, **sides)
+        before = other.get_weights()
+        with pytest.raises(ValueError, match="ids mean other tokens"):
+            other.load_weights(tmp_path / name)
+        assert all(map(np.array_equal, other.get_weights(), before))
+    same = tiny_model(**PLAINEST)
+    same.load_weights(tmp_path / name)
+    assert_same_weights(same, still)
+
+
+def test_weights_from_before_vocabularies_were_recorded_still_load():
+    saved = ks.load(FORMAT_1 / "subwords.keras")
+    fresh = ks.Seq2Seq.from_config(saved.get_config())
+    fresh.load_weights(FORMAT_1 / "subwords.keras")
+    assert_same_weights(fresh, saved)
+
+
+def test_a_tensorflow_checkpoint_restores_a_layer_that_is_built_later(tmp_path):
+    saved, later, inputs = ks.Encoder(4), ks.Encoder(4), tf.ones([1, 2, 3])
+    expected = saved(inputs).state
+    path = tf.train.Checkpoint(encoder=saved).save(tmp_path / "step")
+    tf.train.Checkpoint(encoder=later).restore(path)
+    assert np.array_equal(later(inputs).state, expected)
+
+
+def test_the_parts_of_one_model_are_refused_in_another(trained):
+    for encoder, decoder, name in [
+        (trained.encoder, ks.Decoder(4), "Encoder"),
+        (ks.Encoder(4), trained.decoder, "Decoder"),
+        (ks.Encoder(4), ks.Decoder(32, attention=trained.decoder.attention), "MultiHeadAttention"),
+    ]:
+        with pytest.raises(ValueError, match=f"This {name} belongs to another model"):
+            ks.Seq2Seq(encoder, decoder, digits())
+
+
+def rates_of(model, data, calls, stop_at=None):
+    """The learning rate of each step, as a share of the peak, over `(initial_epoch, epochs)`."""
+    rates, peak = [], float(model.optimizer.learning_rate)
+    note = keras.callbacks.LambdaCallback(
+        on_train_batch_begin=lambda batch, logs: rates.append(
+            float(model.optimizer.learning_rate) / peak
+        ),
+        on_epoch_end=lambda epoch, logs: setattr(model, "stop_training", epoch + 1 == stop_at),
+    )
+    for first, last in calls:
+        model.fit(data, initial_epoch=first, epochs=last, callbacks=[note], verbose=0)
+    return rates
+
+
+def test_the_learning_rate_is_as_high_however_training_is_divided_into_calls(tmp_path):
+    model, pairs = compiled(), ks.Corpus(["1 2"] * 640, ["2 1"] * 640)
+    whole = rates_of(model, pairs, [(0, 6)])
+    for calls in ([(e, e + 1) for e in range(6)], [(0, 1)] * 6, [(0, 2), (2, 6)]):
+        rates = rates_of(model, pairs, calls)
+        assert sum(rates) == pytest.approx(sum(whole), rel=0.2)
+        assert rates[-1] < 0.05
+    # A call that was cut short is taken up where it stopped, also by a model that was saved.
+    begun = rates_of(model, pairs, [(0, 6)], stop_at=4)
+    model.save(tmp_path / "model.keras")
+    assert begun + rates_of(ks.load(tmp_path), pairs, [(4, 6)]) == pytest.approx(whole)
+
+
+def test_short_calls_on_a_dataset_of_unknown_length_get_past_the_warm_up():
+    model = compiled(ks.CosineAdamW(warmup_steps=4), eager=True)
+    pair = tf.data.Dataset.from_tensors((["1"], ["2"])).filter(lambda *_: True)
+    assert rates_of(model, pair, [(0, 1), (1, 2), (2, 3)]) == pytest.approx([0.25, 0.5, 0.75])
 
 
 class Penalized(ks.LuongAttention):
