@@ -118,13 +118,18 @@ _AMOUNT = (
 )
 
 TAG = f"</?[A-Za-z][^<>\n{MARKS}]*>"
-PRINTF = r"%(?:\(\w+\)|[0-9]+\$)?[-+#]?[0-9]*(?:\.[0-9]+)?l{0,2}[sdiufgxr@]"
+PRINTF = (
+    r"%(?:\(\w+\)|[0-9]+\$)?[-+#']?[0-9*]*(?:\.[0-9*]+)?(?:hh?|ll?|[Ljtz])?"
+    r"(?:[sdiufgxr@]|[cemopEFGX]\b)|%%|%L?[1-9]\b|%n\b"  # The last two are Qt's.
+)
+VARIABLE = rf"\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\[X[0-9]+X\]"
+"""Such as `{name}` or `$HOME`. Weblate sends each of a message's codes as `[X4X]`."""
 
 KINDS = {
     "addresses": ADDRESS + r"|\B[@#]\w+",
     "accelerators": r"\([&_][0-9A-Za-z]\)",
     "markup": f"{TAG}|&(?:amp|lt|gt|nbsp|#[0-9]+);",
-    "format strings": rf"{PRINTF}|\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\\[nt]",
+    "format strings": rf"{PRINTF}|{VARIABLE}|\\[nt]",
     "file names": r"\b\w[\w-]{0,64}(?:[./][\w-]{1,64}){0,8}\.[a-z][a-z0-9]{1,4}\b(?:/[\w/-]*\w)?",
     "identifiers": r"\b[A-Za-z]+(?:_+[0-9A-Za-z]+)+",
     "numbers": f"{_AMOUNT}(?: ?[~–] ?{_AMOUNT})?",

@@ -101,7 +101,7 @@ def rules_for(
         unfinished=f"[0-9{letters}{PLACEHOLDERS}]$",
         stop=habits.stop,
         remove_stop=[("([^ .]) ?[.。।]$", r"\1")],
-        ordered=rf"{patterns.TAG}|[()\[\]]|%[sdf]",
+        ordered=rf"{patterns.TAG}|[()\[\]]|%[-+#'0-9.*]*[A-Za-z]",
         initials="" if habits.writes_sounds else "^." if is_word else "(?:^| )[^ ]",
         recases_originals=is_word,
         # No space belongs just inside a pair of tags or brackets.
