@@ -76,11 +76,15 @@ def texts(name: str, values: Any) -> list[str]:
 
 
 def languages(codes: Any) -> list[str]:
-    """Returns the source's and the target's language code."""
+    """Returns the source's and the target's language code, in the usual case: `zh-Hant-TW`."""
     listed = texts("languages", codes)
     if len(listed) != 2 or not all(re.fullmatch(r"[A-Za-z]{2,8}([-_@]\w+)*", x) for x in listed):
         raise ValueError(f"`languages` must be two codes, such as ko and en; got {codes!r:.60}.")
-    return listed
+
+    def in_case(subtag: re.Match[str]) -> str:
+        return subtag[0].upper() if len(subtag[0]) == 2 else subtag[0].title()
+
+    return [re.sub(r"(?<=[-_])([a-z]{2}){1,2}(?![a-z])", in_case, x.lower()) for x in listed]
 
 
 def same_length(**lists: Collection[Any]) -> None:
