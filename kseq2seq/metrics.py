@@ -4,19 +4,22 @@ Every metric takes `hypotheses`, a list of texts, and `references`, which holds 
 text or a list of texts. Texts are compared in NFC.
 """
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import zip_longest
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
-import sacrebleu
 from rapidfuzz.distance import Levenshtein
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import BLEU_TOKENIZERS
+from kseq2seq.common.working import Working
 
 References = Iterable[str | Sequence[str]]
 
@@ -64,6 +67,23 @@ class Result:
         return low, high
 
 
+@dataclass(frozen=True)
+class BLEUResult(Result):
+    """BLEU, which is `brevity_penalty` times the geometric mean of the `precisions`.
+
+    Attributes:
+        precisions: Of 1-grams, 2-grams and so on, from 0 to 100, after any smoothing.
+        brevity_penalty: 1 unless the outputs are shorter than the references.
+        output_length: c, the tokens of all the outputs.
+        reference_length: r, the tokens of each output's reference that is closest in length.
+    """
+
+    precisions: list[float]
+    brevity_penalty: float
+    output_length: int
+    reference_length: int
+
+
 Metric = Callable[..., Result]
 
 
@@ -74,11 +94,14 @@ def bleu(
     tokenize: str = "13a",
     lowercase: bool = False,
     brevity: str = "exponential",
-) -> Result:
-    """Corpus BLEU, by sacreBLEU.
+    smooth: bool = True,
+    max_order: int = 4,
+) -> BLEUResult:
+    """Corpus BLEU, by sacreBLEU and with its defaults.
 
-    >>> round(bleu(["the cat sat on a mat"], ["the cat sat on the mat"]).score, 1)
-    53.7
+    >>> result = bleu(["the cat sat on a mat"], ["the cat sat on the mat"])
+    >>> round(result.score, 1), [round(precision) for precision in result.precisions]
+    (53.7, [83, 60, 50, 33])
 
     Args:
         hypotheses: The outputs.
@@ -88,25 +111,90 @@ def bleu(
         lowercase: Ignore case.
         brevity: The penalty for c output tokens against r: the standard `"exponential"`,
             min(1, e^(1 − r/c)), or `"linear"`, min(1, c/r).
+        smooth: The k-th order that has no match counts as 1/2ᵏ of a match. Without smoothing, as
+            in the textbook's formula, such an order makes the score 0.
+        max_order: The longest n-grams that count: 1 gives BLEU-1, 2 gives BLEU-2, and so on.
     """
-    checks.choice("brevity", brevity, ("exponential", "linear"))
-    scorer = _bleu_scorer(tokenize, lowercase)
-    result = _sacrebleu("BLEU", scorer, hypotheses, references)
-    if brevity == "exponential":
-        return result
+    is_linear = checks.choice("brevity", brevity, ("exponential", "linear")) == "linear"
+    scorer = _bleu_scorer(
+        tokenize,
+        lowercase,
+        smooth_method="exp" if checks.choice("smooth", smooth, (True, False)) else "none",
+        max_ngram_order=checks.integer("max_order", max_order, 1, 100),
+    )
 
-    def with_linear_penalty(counts: np.ndarray) -> float:
-        usual = scorer._compute_score_from_stats(counts.tolist())
-        if 0 < usual.bp < 1:
-            return usual.score / usual.bp * usual.sys_len / usual.ref_len
-        return usual.score
+    def parts_of(total: np.ndarray) -> Any:
+        parts = scorer._compute_score_from_stats(total.tolist())
+        if is_linear and 0 < parts.bp < 1:
+            penalty = parts.sys_len / parts.ref_len
+            parts.score, parts.bp = parts.score / parts.bp * penalty, penalty
+        return parts
 
-    return _result("BLEU", f"{result.signature}|brevity:linear", result.counts, with_linear_penalty)
+    counts, signature = _sacrebleu_counts(scorer, hypotheses, references)
+    parts = parts_of(counts.sum(axis=0))
+    return BLEUResult(
+        name="BLEU" if max_order == 4 else f"BLEU-{max_order}",
+        score=parts.score,
+        signature=f"{signature}|brevity:linear" if is_linear else signature,
+        counts=counts,
+        from_counts=lambda total: parts_of(total).score,
+        precisions=parts.precisions,
+        brevity_penalty=parts.bp,
+        output_length=parts.sys_len,
+        reference_length=parts.ref_len,
+    )
+
+
+def explain_bleu(output: str, references: str | Sequence[str], **options: Any) -> Working:
+    """The working of one output's `bleu`, with that function's options. Print it to see a table.
+
+    Each n-gram is shown with its clipped count and its count in the output.
+
+    >>> explain_bleu("the the cat", "the cat sat down", max_order=2)
+    output            c = 3  the the cat
+    reference         r = 4  the cat sat down
+    1-gram precision  0.667  2/3: the 1/2, cat 1/1
+    2-gram precision  0.500  1/2: the the 0/1, the cat 1/1
+    geometric mean    0.577  (0.667 × 0.500)^(1/2)
+    brevity penalty   0.717  min(1, e^(1 − r/c))
+    BLEU-2            41.37  100 × 0.717 × 0.577
+    """
+    checks.instance("output", output, str, "'a cat sat'")
+    result = bleu([output], [references], **options)
+    tokenize, lowercase = options.get("tokenize", "13a"), options.get("lowercase", False)
+    [(tokens, answers)] = _tokenized([output], [references], tokenize, lowercase)
+    rows = [("output", f"c = {len(tokens)}", " ".join(tokens))]
+    for answer in answers:
+        is_closest = len(answer) == result.reference_length
+        rows.append(("reference", f"r = {len(answer)}" if is_closest else "", " ".join(answer)))
+    precisions = [precision / 100 for precision in result.precisions]
+    for n, precision in enumerate(precisions, 1):
+        written, clipped = _ngram_counts(tokens, n), _clipped_counts(tokens, answers, n)
+        each = ", ".join(f"{' '.join(gram)} {clipped[gram]}/{written[gram]}" for gram in written)
+        smoothed = ", smoothed" if precision and not clipped else ""
+        counted = f"{clipped.total()}/{written.total()}{smoothed}: {each or 'the output has none'}"
+        rows.append((f"{n}-gram precision", f"{precision:.3f}", counted))
+    mean, penalty = math.prod(precisions) ** (1 / len(precisions)), result.brevity_penalty
+    product = " × ".join(f"{precision:.3f}" for precision in precisions)
+    formula = "c/r" if options.get("brevity") == "linear" else "e^(1 − r/c)"
+    rows += [
+        ("geometric mean", f"{mean:.3f}", f"({product})^(1/{len(precisions)})"),
+        ("brevity penalty", f"{penalty:.3f}", f"min(1, {formula})"),
+        (result.name, f"{result.score:.2f}", f"100 × {penalty:.3f} × {mean:.3f}"),
+    ]
+    return Working(result.score, rows)
 
 
 def chrf(hypotheses: Iterable[str], references: References, *, lowercase: bool = False) -> Result:
     """chrF, by sacreBLEU: an F-score of character 1- to 6-grams. It suits Korean."""
-    return _sacrebleu("chrF", sacrebleu.CHRF(lowercase=lowercase), hypotheses, references)
+    import sacrebleu  # It is slow to import, and most commands score nothing.
+
+    def from_counts(total: np.ndarray) -> float:
+        return scorer._compute_score_from_stats(total.tolist()).score
+
+    scorer = sacrebleu.CHRF(lowercase=lowercase)
+    counts, signature = _sacrebleu_counts(scorer, hypotheses, references)
+    return _result("chrF", signature, counts, from_counts)
 
 
 def sequence_error_rate(
@@ -184,28 +272,41 @@ def ngram_scores(
     tokenize: str = "13a",
     lowercase: bool = False,
 ) -> NgramScores:
-    """Precision, recall and F1 of n-grams, each output against the reference that suits it best.
+    """Precision, recall and F1 of n-grams.
+
+    Precision is BLEU's, without smoothing: an n-gram counts at most as often as any one reference
+    has it. Recall is against the reference that suits each output best.
 
     >>> ngram_scores(["the the"], ["the cat sat down"])
     NgramScores(precision=50.0, recall=25.0, f1=33.333333333333336)
     """
+    checks.integer("n", n)
+    matched = written = recalled = wanted = 0
+    for output, answers in _tokenized(hypotheses, references, tokenize, lowercase):
+        grams = _ngram_counts(output, n)
+        matched += _clipped_counts(output, answers, n).total()
+        written += grams.total()
+        closest = max(
+            (_ngram_counts(answer, n) for answer in answers),
+            key=lambda other: (grams & other).total() / max(1, grams.total() + other.total()),
+        )
+        recalled += (grams & closest).total()
+        wanted += closest.total()
+    precision, recall = 100 * matched / max(1, written), 100 * recalled / max(1, wanted)
+    return NgramScores(precision, recall, 2 * precision * recall / (precision + recall or 1))
+
+
+def _ngram_counts(tokens: list[str], n: int) -> Counter[tuple[str, ...]]:
     from nltk import ngrams
 
-    def overlap(output: list[str], answer: list[str]) -> tuple[int, int, int]:
-        written, wanted = Counter(ngrams(output, n)), Counter(ngrams(answer, n))
-        return (written & wanted).total(), written.total(), wanted.total()
+    return Counter(ngrams(tokens, n))
 
-    def scores(counts: Sequence[int]) -> NgramScores:
-        shared, written, wanted = counts
-        sizes = (written, wanted, (written + wanted) / 2)
-        return NgramScores(*(100 * shared / size if size else 0.0 for size in sizes))
 
-    checks.integer("n", n)
-    counts = [
-        max((overlap(output, answer) for answer in answers), key=lambda c: scores(c).f1)
-        for output, answers in _tokenized(hypotheses, references, tokenize, lowercase)
-    ]
-    return scores(np.sum(counts, axis=0).tolist())
+def _clipped_counts(
+    output: list[str], answers: list[list[str]], n: int
+) -> Counter[tuple[str, ...]]:
+    """The output's n-grams, each at most as often as the reference that has it most."""
+    return _ngram_counts(output, n) & reduce(or_, (_ngram_counts(x, n) for x in answers))
 
 
 class LengthBin(NamedTuple):
@@ -324,7 +425,8 @@ def _aligned(
 def _tokenized(
     hypotheses: Iterable[str], references: References, tokenize: str, lowercase: bool
 ) -> list[tuple[list[str], list[list[str]]]]:
-    tokenizer = _bleu_scorer(tokenize, lowercase).tokenizer
+    # `str` leaves a text as it is, and spares the error rates the import of sacreBLEU.
+    tokenizer = str if tokenize == "none" else _bleu_scorer(tokenize, lowercase).tokenizer
 
     def split(text: str) -> list[str]:
         return tokenizer(text.lower() if lowercase else text).split()
@@ -333,10 +435,12 @@ def _tokenized(
     return [(split(output), [split(answer) for answer in answers]) for output, answers in pairs]
 
 
-def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:
+def _bleu_scorer(tokenize: str, lowercase: bool, **options: Any) -> Any:
+    import sacrebleu
+
     checks.choice("tokenize", tokenize, BLEU_TOKENIZERS)
     try:
-        return sacrebleu.BLEU(tokenize=tokenize, lowercase=lowercase, force=True)
+        return sacrebleu.BLEU(tokenize=tokenize, lowercase=lowercase, force=True, **options)
     except RuntimeError:
         raise ValueError(
             f"`tokenize={tokenize!r}` needs `pip install sacrebleu[{tokenize[:2]}]`; "
@@ -344,15 +448,13 @@ def _bleu_scorer(tokenize: str, lowercase: bool) -> Any:
         ) from None
 
 
-def _sacrebleu(name: str, scorer: Any, hypotheses: Iterable[str], references: References) -> Result:
-    """Counts each sentence's n-grams apart from scoring them, as sacreBLEU's own bootstrap does."""
-
-    def from_counts(total: np.ndarray) -> float:
-        return scorer._compute_score_from_stats(total.tolist()).score
-
+def _sacrebleu_counts(
+    scorer: Any, hypotheses: Iterable[str], references: References
+) -> tuple[np.ndarray, str]:
+    """Each sentence's counts of n-grams, as sacreBLEU's bootstrap takes them, and the signature."""
     outputs, answers = _aligned(hypotheses, references)
     counts = scorer._extract_corpus_statistics(outputs, list(zip_longest(*answers)))
-    return _result(name, str(scorer.get_signature()), counts, from_counts)
+    return np.array(counts), str(scorer.get_signature())
 
 
 def _rate(name: str, counts: Any, tokenize: str, lowercase: bool) -> Result:

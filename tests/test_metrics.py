@@ -21,6 +21,39 @@ def test_bleu_and_chrf_equal_sacrebleu(rows):
     assert metrics.chrf(outputs, references).score == sacrebleu.corpus_chrf(outputs, streams).score
 
 
+def test_the_textbooks_bleu_and_its_parts():
+    """The clipping and the two references are those of Papineni et al. (2002), example 2."""
+    references = [["the cat is on the mat", "there is a cat on the mat"]]
+    unigrams = metrics.bleu(["the " * 7], references, max_order=1)
+    assert (unigrams.name, unigrams.score) == ("BLEU-1", pytest.approx(200 / 7))
+    plain = metrics.bleu(["the cat on the rug"], references, smooth=False)
+    assert (plain.score, plain.precisions) == (0, pytest.approx([80, 75, 100 / 3, 0]))
+    assert (plain.output_length, plain.reference_length) == (5, 6)
+    assert plain.brevity_penalty == pytest.approx(math.exp(1 - 6 / 5))
+    assert metrics.bleu(["the cat on the rug"], references).precisions[3] == 25
+
+
+@given(SENTENCES, st.lists(SENTENCES, min_size=1, max_size=3), st.integers(1, 4), st.booleans())
+def test_bleu_its_working_and_ngram_scores_agree(output, references, order, is_linear):
+    options = {"max_order": order, "brevity": "linear" if is_linear else "exponential"}
+    plain = metrics.bleu([output], [references], smooth=False, **options)
+    scores = metrics.ngram_scores([output], [references], n=order)
+    assert scores.precision == pytest.approx(plain.precisions[-1])
+    for smooth in (True, False):
+        working = metrics.explain_bleu(output, references, smooth=smooth, **options)
+        *_, mean, penalty, score = (float(value) for _, value, _ in working.rows[-3:])
+        assert working.score == metrics.bleu([output], [references], smooth=smooth, **options).score
+        assert score == pytest.approx(100 * penalty * mean, abs=0.11)
+
+
+def test_the_working_shows_smoothing_and_keeps_text_as_text():
+    working = metrics.explain_bleu("<b> x y", ["<b> x z", "x"], tokenize="none", max_order=3)
+    assert "0/1, smoothed: <b> x y 0/1" in str(working)
+    assert "<b>" not in working._repr_html_()
+    assert "&lt;b&gt; x 1/1" in working._repr_html_()
+    assert metrics.explain_bleu("", "a").score == 0
+
+
 def test_brevity_penalties():
     short, full = ["a b c d"], [["a b c d e f", "x " * 20]]
     assert metrics.bleu(short, full).score == pytest.approx(100 * math.exp(1 - 6 / 4))
@@ -45,6 +78,7 @@ def test_error_rates():
 def test_ngram_scores():
     scores = metrics.ngram_scores(["a b a b"], [["x y", "a b c d e"]], n=2)
     assert scores == pytest.approx((100 / 3, 25, 200 / 7))
+    assert metrics.ngram_scores(["a b"], [["a x", "b y z"]])[:2] == (100, 50)
 
 
 def test_by_length():
