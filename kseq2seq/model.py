@@ -34,7 +34,7 @@ from kseq2seq.training.distributed import outside_strategy
 from kseq2seq.training.fitting import Trainable
 from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
 from kseq2seq.training.precision import training_policy
-from kseq2seq.training.sampled_softmax import Candidates
+from kseq2seq.training.sampled_softmax import TokenSample
 from kseq2seq.training.step_function import with_xla
 from kseq2seq.translator.parts import Member, Tuning
 from kseq2seq.translator.statistics import Statistics
@@ -231,7 +231,7 @@ class Seq2Seq(Trainable):
         return self.means.add(sums, tokens)
 
     def _gradients(
-        self, batch: Batch, tokens: tf.Tensor, candidates: Candidates | None = None
+        self, batch: Batch, tokens: tf.Tensor, candidates: TokenSample | None = None
     ) -> tuple[Losses, list[tf.Tensor]]:
         """The summed losses, and the gradients of the mean loss over the batch's `tokens`."""
         weights = [weight.value for weight in self.trainable_weights]
@@ -245,7 +245,7 @@ class Seq2Seq(Trainable):
         return sums, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
     def _teacher_force(
-        self, batch: Batch, training: bool, candidates: Candidates | None = None
+        self, batch: Batch, training: bool, candidates: TokenSample | None = None
     ) -> Prediction:
         """The forward pass, with the full softmax or with one over the `candidates`."""
         if candidates is None:
@@ -268,9 +268,13 @@ class Seq2Seq(Trainable):
         penalty = sum(tf.reduce_sum(tf.cast(loss, tf.float32)) for loss in self.losses)
         total = sum(sums.values()) + tokens * penalty
         logged = {"loss": total, "perplexity": tf.reduce_sum(prediction.cross_entropy)}
+        if self.logs_accuracy:
+            likeliest = tf.argmax(prediction.logits, axis=-1, output_type=tf.int32)
+            is_right = tf.equal(likeliest, batch.labels) & tf.not_equal(batch.labels, PAD)
+            logged["accuracy"] = tf.reduce_sum(tf.cast(is_right, tf.float32))
         return logged | sums if len(sums) > 1 else logged
 
-    def _draw_candidates(self, batch: Batch) -> Candidates | None:
+    def _draw_candidates(self, batch: Batch) -> TokenSample | None:
         """Under sampled softmax, the part of the vocabulary that this step computes."""
         if self.candidate_sampler is None:
             return None

@@ -52,7 +52,7 @@ class Trainable(TextModel):
     scheduled_sampling: ScheduledSampling | None = None
     candidate_sampler: CandidateSampler | None = None
     shared_steps: SharedSteps | None = None
-    chooses_xla = False
+    chooses_xla = logs_accuracy = False
     scheduled_epochs = range(0)
     """The epochs over which the learning rate rises and falls, in this `fit` or the last."""
 
@@ -113,6 +113,7 @@ class Trainable(TextModel):
         self,
         optimizer: Any = None,
         *,
+        metrics: list[str] | None = None,
         precision: str | None = None,
         sampled_softmax: int | None = None,
         run_eagerly: bool = False,
@@ -124,6 +125,8 @@ class Trainable(TextModel):
 
         Args:
             optimizer: By default `CosineAdamW()`.
+            metrics: `["accuracy"]` logs the share of real target tokens that teacher forcing gets
+                right. For a score of whole outputs, such as BLEU, see `MetricCallback`.
             precision: What training steps compute in: `"float32"`, `"mixed_bfloat16"`, or
                 `"auto"`, which takes bfloat16 on a CPU where that is faster. Validation, search
                 and exports keep the model's dtype policy, as by default training does too.
@@ -138,9 +141,16 @@ class Trainable(TextModel):
         if others.get("steps_per_execution") == 1:
             del others["steps_per_execution"]
         checks.reject_if_given(
-            "the model has its own loss and step. See `label_smoothing` and `MetricCallback`.",
-            **others,
+            "the model has its own loss and step. See `label_smoothing` and `objective`.", **others
         )
+        if list(metrics or []) not in ([], ["accuracy"]):
+            raise ValueError(
+                f'`metrics` can only be ["accuracy"]; got {metrics!r}. For a score of whole '
+                "outputs, such as BLEU, give `fit` a `BLEUCallback` or a `MetricCallback`."
+            )
+        if sampled_softmax:
+            checks.reject_if_on("`sampled_softmax` scores only some tokens.", metrics=metrics)
+        self.logs_accuracy = bool(metrics)
         self.precision = checks.choice("precision", precision, (None, *PRECISIONS))
         self._sample_softmax(sampled_softmax)
         self.chooses_xla = jit_compile == "auto" and not run_eagerly
@@ -160,6 +170,7 @@ class Trainable(TextModel):
         return config and config | {
             "optimizer_built": self.optimizer.built,
             "scheduled_epochs": [self.scheduled_epochs.start, self.scheduled_epochs.stop],
+            "metrics": ["accuracy"] if self.logs_accuracy else None,
             "precision": self.precision,
             "sampled_softmax": self.candidate_sampler and self.candidate_sampler.rows,
             "jit_compile": "auto" if self.chooses_xla else self.jit_compile,
@@ -383,17 +394,17 @@ class Trainable(TextModel):
         return batches
 
     def _validation_batches(
-        self, data: Any, batch_size: int | None, own_batch_size: int | None, steps: int | None
+        self, data: Any, batch_size: int | None, validation_size: int | None, steps: int | None
     ) -> BatchSource | None:
         if data is None:
-            given = {"validation_steps": steps, "validation_batch_size": own_batch_size}
+            given = {"validation_steps": steps, "validation_batch_size": validation_size}
             checks.reject_if_given("there is no `validation_data`.", **given)
             return None
         can_tell = isinstance(data, Corpus) and self.placeholders is None
         if can_tell and (notice := unwritable_notice(self.target_tokenizer, data)):
             warnings.warn(notice, stacklevel=3)
         inherited = batch_size if isinstance(data, Pairs) else None
-        return self._feeder.source(data, own_batch_size or inherited, training=False)
+        return self._feeder.source(data, validation_size or inherited, training=False)
 
     def _build_optimizer(self) -> None:
         # The weights' identities are kept as a string, since Keras would track a list.

@@ -32,7 +32,7 @@ class Prediction(NamedTuple):
 def sum_over_batch(name: str, loss: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     """One loss of the objective, added up over everything but padding."""
     loss, is_real = tf.cast(loss, tf.float32), tf.not_equal(labels, 0)
-    if name in ("loss", "perplexity"):
+    if name in ("loss", "perplexity", "accuracy"):
         raise ValueError(f"`objective` names a loss {name!r}, which the logs use. Rename it.")
     if loss.shape.rank not in (0, 1, 2):
         raise ValueError(

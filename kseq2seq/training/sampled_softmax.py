@@ -22,7 +22,7 @@ _STRIDE = 256
 _WEIGHT_OF_A_RIVAL = 200.0
 
 
-class Candidates(NamedTuple):
+class TokenSample(NamedTuple):
     """The rows of the vocabulary that one step computes."""
 
     ids: tf.Tensor
@@ -52,7 +52,7 @@ class CandidateSampler:
 
     def draw(
         self, labels: tf.Tensor, seed: tf.Tensor, rivals: tf.Tensor | None = None
-    ) -> Candidates:
+    ) -> TokenSample:
         """The candidates for these labels, which favour the `rivals`. One seed gives one result."""
         is_needed = self._is_among(tf.pad(labels, [[0, 0], [1, 0]]))
         weights = self._weights
@@ -70,7 +70,7 @@ class CandidateSampler:
         highest, ids = tf.math.top_k(tf.pad(priorities, [[0, 1]]), rows + 1)
         ids, threshold = tf.sort(ids[:-1]), highest[-1]
         counts = tf.where(is_needed, 1.0, tf.maximum(1.0, threshold / weights))
-        return Candidates(ids, tf.math.log(tf.gather(counts, ids)))
+        return TokenSample(ids, tf.math.log(tf.gather(counts, ids)))
 
     def _is_among(self, ids: tf.Tensor) -> tf.Tensor:
         """`[vocabulary]`. Ids beyond it, which are tags, are ignored."""

@@ -7,7 +7,16 @@ import pytest
 import sacrebleu
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from toys import FEW, PLAINEST, assert_same_weights, built_search, compiled, numbers, tiny_model
+from toys import (
+    FEW,
+    PLAINEST,
+    assert_same_weights,
+    built_search,
+    compiled,
+    favour,
+    numbers,
+    tiny_model,
+)
 
 import kseq2seq as ks
 from kseq2seq.search.shrinking import run_shrinking
@@ -66,6 +75,18 @@ def test_epoch_losses_are_means_over_tokens_at_any_batch_size():
     smoothed = compiled(label_smoothing=0.3, eager=True).evaluate(FEW, return_dict=True, verbose=0)
     assert smoothed["perplexity"] == pytest.approx(expected["perplexity"], rel=1e-4)
     assert smoothed["loss"] != pytest.approx(expected["loss"], rel=1e-4)
+
+
+def test_accuracy_is_the_share_of_real_tokens_that_teacher_forcing_gets_right(tmp_path):
+    model = favour(compiled(), **{"3": 0.5})
+    model.compile(keras.optimizers.SGD(0.0), metrics=["accuracy"], jit_compile=False)
+    [(inputs, labels)] = model.dataset(FEW)
+    expected = np.mean((np.argmax(model(inputs), -1) == labels.numpy())[labels.numpy() != 0])
+    assert 0 < expected < 1
+    logs = model.fit(FEW, batch_size=5, validation_data=FEW, verbose=0).history
+    assert logs["accuracy"] + logs["val_accuracy"] == pytest.approx([expected] * 2)
+    model.save(tmp_path / "model.keras")
+    assert ks.load(tmp_path).evaluate(FEW, verbose=0)[2] == pytest.approx(expected)
 
 
 def test_every_kind_of_data_gives_the_same_loss():
@@ -266,6 +287,8 @@ def test_summary_lists_the_parts(capsys):
         (lambda _: ks.BLEUCallback(FEW, n_best=2), "`n_best`"),
         (lambda m: m.evaluate(FEW, sample_weight=[1]), "`sample_weight`"),
         (lambda m: m.compile(loss="mse"), "`loss`"),
+        (lambda m: m.compile(metrics=["bleu"]), "`metrics`.*BLEUCallback"),
+        (lambda m: m.compile(metrics=["accuracy"], sampled_softmax=9), "`sampled_softmax`"),
         (lambda _: tiny_model().fit(FEW), "compile"),
     ],
 )
