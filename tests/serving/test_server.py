@@ -20,18 +20,22 @@ from urllib.error import HTTPError
 
 import pytest
 import uvicorn
-from toys import FEW, numbers
+from toys import FEW, ROOT, numbers
 
 import kseq2seq as ks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.search.options import SearchOptions
+from kseq2seq.text.habits import Habits
+from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.rules import rules_for
 from kseq2seq.tool.serving.batcher import Batcher
 from kseq2seq.tool.serving.server import serve
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.parts import Tuning
 
 PREDICT = "/v1/models/trained:predict"
+INPUTS = ROOT / "tests" / "inputs"
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +73,8 @@ def test_the_routes_the_limits_and_concurrent_callers(server, trained):
     assert call(server, PREDICT, {"instances": []}) == (200, {"predictions": []})
     assert call(server, "/explain", {"instances": ["1 \ud800"]})[0] == 200
     assert call(server, "/explain", {"instances": [""]})[0] == 200
+    rows = call(server, "/rows", {"instances": ["4 x", ""]})[1]["outputs"]
+    assert [(row["flags"], row["is_copy"]) for row in rows] == [(["unseen"], False), ([], True)]
 
     for path, body, expected, message in [
         ("/v1/models/other:predict", {"instances": ["1"]}, 404, "this one is 'trained'"),
@@ -96,7 +102,10 @@ class StandIn:
     """A model that echoes. Its search of a long text waits until the test lets it go on."""
 
     has_attention, source_tokenizer = False, SimpleNamespace(has_tags=False)
-    options, own_tuning = staticmethod(SearchOptions.of), Tuning(languages=["ko", "pt_BR"])
+    options, own_tuning = staticmethod(SearchOptions.of), Tuning(languages=["ko", "pt_br"])
+    codec = SimpleNamespace(
+        pipeline=lambda *_: Pipeline(rules_for(Habits("sentence", scripts=("LATIN",))))
+    )
 
     def __init__(self):
         self.begun, self.may_end = queue.Queue(), threading.Semaphore(0)
@@ -205,7 +214,7 @@ def test_libretranslates_forms_work_or_the_field_is_named(echo):
         ({"q": "a"}, 400, '"source" is missing'),
         (asked | {"q": None}, 400, '"q" is missing'),
         (asked | {"q": ["a", 1]}, 400, "Text 2 is not a string"),
-        (asked | {"format": "html"}, 400, "Leave out 'format'"),
+        (asked | {"format": "pdf"}, 400, '"text" or "html"'),
         (asked | {"alternatives": 2}, 400, "Leave out 'alternatives'"),
         (asked | {"api_key": "key"}, 400, "Leave out 'api_key'"),
         (asked | {"beam_size": 1}, 400, "Leave out 'beam_size'"),
@@ -224,6 +233,41 @@ def test_libretranslates_forms_work_or_the_field_is_named(echo):
     for path, body in [("/languages", None), ("/translate", asked)]:
         assert "--languages SOURCE TARGET" in call(echo, path, body)[1]["error"]
         assert call(echo, path, body, headers={"Origin": "https://other.example"})[0] == 403
+
+
+def test_weblate_can_add_the_server_and_html_and_long_texts_are_translated(echo):
+    asked = []
+
+    def search(texts, **_):
+        asked.extend(texts)
+        shouted = (re.sub(r"(<\w.*?>|</\w+>)|\w", lambda x: x[1] or x[0].upper(), x) for x in texts)
+        return [[Hypothesis(text, [], -1.0, 0.0, [], True)] for text in shouted]
+
+    def translated(q, **fields):
+        body = {"q": q, "source": "ko", "target": "pt-BR"} | fields
+        return call(echo, "/translate", body)[1]["translatedText"]
+
+    echo.model.search, check = search, (INPUTS / "weblate_validation.json").read_bytes()
+    assert call(echo, "/translate", check) == (200, {"translatedText": ["test"]})
+    assert call(echo, "/translate", check.replace(b"test", b"text"))[0] == 400
+    assert translated(["A cat sleeps. No!\n" * 300, "b"]) == ["A CAT SLEEPS. NO!\n" * 300, "B"]
+    assert asked == ["A cat sleeps.", "No!", "b"]
+
+    asked.clear()
+    kept = "<ul>\n <!-- a > b --><script>if (a < b) go()</script><li class='a'>"
+    html = f'{kept}salt &amp;\n<a href="?a&amp;b">caf&eacute;</a> &lt; 5<br>tea</li></ul>'
+    expected = f'{kept}SALT &amp; <a href="?a&amp;b">CAFÉ</a> &lt; 5<br>TEA</li></ul>'
+    assert translated(html, format="html") == expected
+    assert [*filter(None, asked)] == ['salt & <a href="?a&amp;b">café</a> < 5', "tea"]
+
+    languages = ks.read_table(INPUTS / "region_codes.xlf").reading["languages"]
+    assert languages == ["en-US", "pt-BR"]
+
+
+def test_weblates_variables_reach_the_model_whole(namer):
+    [text] = json.loads((INPUTS / "weblate_placeholder.json").read_bytes())["q"]
+    [segment] = namer.translator.codec.pipeline().segments(text.replace("파일", "the dani"))
+    assert segment.originals == ["[X4X]"]
 
 
 @pytest.mark.slow
@@ -434,7 +478,8 @@ def test_the_page_in_a_browser_with_the_real_server(server, phone):
     phone.on("request", lambda request: requested.append(request.url))
     phone.goto(home)
     phone.fill("#source", "1 2 3\n\n4 5")
-    phone.keyboard.press("Enter")
+    phone.check("#list")
+    phone.press("#source", "Enter")
     expect(phone.locator("#translation td")).to_have_text(["1 2 3", "3 2 1", "", "", "4 5", "5 4"])
     phone.uncheck("#list")
     phone.press("#source", "Enter")

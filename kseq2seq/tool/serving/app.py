@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import math
 import queue
-from collections.abc import Awaitable, Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,14 +12,21 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from kseq2seq.common import checks
 from kseq2seq.export.page import render_page
 from kseq2seq.search.cost import TOO_COSTLY
 from kseq2seq.tool.serving import page
 from kseq2seq.tool.serving.batcher import Scheduler, Work
-from kseq2seq.tool.serving.reading import MAX_TEXTS, read_q, read_texts, refuse_foreign
+from kseq2seq.tool.serving.dividing import DividedText
+from kseq2seq.tool.serving.reading import (
+    MAX_TEXTS,
+    STOPPING,
+    check_size,
+    read_query,
+    read_texts,
+    refuse_foreign,
+)
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.translator import Translator
 
@@ -44,7 +52,8 @@ def make_app(
     predicting, explaining = (partial(f, model, options) for f in (_predictions, page.explanations))
     for work in (predicting, explaining):
         work([""])
-    scheduler = Scheduler()
+    scheduler, chosen = Scheduler(), model.options(options)
+    pipeline = model.codec.pipeline(chosen.split_sentences, options.get("glossary"))
     html = render_page(model, name, options)
 
     async def check_address(request: Request) -> None:
@@ -83,28 +92,42 @@ def make_app(
     @app.post("/v1/models/{name}:predict")
     @app.post("/v1/models/{name}/versions/{version}:predict")
     async def predict(request: Request) -> dict[str, Any]:
-        reading = read_texts(request, MAX_TEXTS)
-        rows, is_columnar = await _results(request, reading, scheduler, predicting)
+        texts, is_columnar = await read_texts(request, MAX_TEXTS)
+        rows = await _results(request, texts, scheduler, predicting)
         if is_columnar:
             return {"outputs": {key: [row[key] for row in rows] for key in ("text", "score")}}
-        return {"predictions": rows}
+        return {"predictions": [{key: row[key] for key in ("text", "score")} for row in rows]}
+
+    @app.post("/rows")
+    async def fill_rows(request: Request) -> dict[str, Any]:
+        texts, _ = await read_texts(request, MAX_TEXTS)
+        return {"outputs": await _results(request, texts, scheduler, predicting)}
 
     @app.post("/explain")
     async def explain(request: Request) -> dict[str, Any]:
-        rows, _ = await _results(request, read_texts(request, most=1), scheduler, explaining)
-        return {"explanations": rows}
+        texts, _ = await read_texts(request, most=1)
+        return {"explanations": await _results(request, texts, scheduler, explaining)}
 
     @app.get("/languages")
     async def languages() -> list[dict[str, Any]]:
         source, target = _languages(model)
         targets = {target: [], source: [target]}  # Weblate wants to find both codes in the list.
-        return [{"code": code, "name": code, "targets": own} for code, own in targets.items()]
+        return [{"code": code, "name": code, "targets": targets[code]} for code in targets]
 
     @app.post("/translate")
     async def translate(request: Request) -> dict[str, Any]:
-        reading = read_q(request, _languages(model))
-        rows, is_list = await _results(request, reading, scheduler, predicting)
-        return {"translatedText": [row["text"] for row in rows] if is_list else rows[0]["text"]}
+        texts, is_list, is_html, is_weblates_check = await read_query(request, _languages(model))
+        if not is_weblates_check:
+            divided = await asyncio.to_thread(
+                lambda: [DividedText(text, is_html, pipeline) for text in texts]
+            )
+            numbers = {x: number for number, text in enumerate(divided, 1) for x in text.sources}
+            for source, number in numbers.items():
+                check_size(f"A sentence of text {number}", source)
+            rows = await _results(request, [*numbers], scheduler, predicting, [*numbers.values()])
+            outputs = {source: row["text"] for source, row in zip(numbers, rows, strict=True)}
+            texts = [text.translation(outputs) for text in divided]
+        return {"translatedText": texts if is_list else texts[0]}
 
     return app
 
@@ -114,15 +137,18 @@ def _languages(model: Translator) -> list[str]:
     if not (codes := model.own_tuning.languages):
         remedy = "Start the server with --languages SOURCE TARGET."
         raise HTTPException(400, f"The model's languages are not known. {remedy}")
-    return [code.replace("_", "-") for code in codes]
+    return [code.replace("_", "-") for code in checks.languages(codes)]
 
 
 async def _results(
-    request: Request, reading: Awaitable[tuple[list[str], bool]], scheduler: Scheduler, work: Work
-) -> tuple[list[Any], bool]:
-    """A result for each text that `reading` gives, and what it says of the request's form."""
+    request: Request,
+    texts: list[str],
+    scheduler: Scheduler,
+    work: Work,
+    numbers: Sequence[int] = range(1, MAX_TEXTS + 1),
+) -> list[Any]:
+    """A result for each text. A refusal calls each by its number in the request."""
     try:
-        texts, form = await reading
         working = asyncio.ensure_future(scheduler.results(work, texts))
         # After the body, the only message that can still arrive says that the client has gone.
         leaving = asyncio.ensure_future(request.receive())
@@ -131,9 +157,11 @@ async def _results(
         finally:
             working.cancel()  # This does nothing to work that is done.
             leaving.cancel()
-        return await working, form
-    except (ClientDisconnect, asyncio.CancelledError):  # A client that has gone gets no answer.
-        raise HTTPException(503, "The server is stopping. Try again when it is back.") from None
+        return await working
+    except asyncio.CancelledError:  # A client that has gone gets no answer.
+        raise HTTPException(503, STOPPING) from None
+    except TooLong as error:
+        raise HTTPException(400, f"Text {numbers[error.position]} {error.reason}") from None
     except queue.Full:
         raise HTTPException(503, "Too many requests are waiting. Try again soon.") from None
     except (ValueError, OSError) as error:
@@ -142,8 +170,6 @@ async def _results(
 
 def _refusal(error: Exception) -> HTTPException:
     """A client learns only of a fault in its own texts. Any other message may name a file."""
-    if isinstance(error, TooLong):
-        return HTTPException(400, f"Text {error.position + 1} {error.reason}")
     if str(error) == TOO_COSTLY:
         return HTTPException(400, TOO_COSTLY)
     logging.getLogger("uvicorn.error").error("%s", error)
@@ -152,4 +178,7 @@ def _refusal(error: Exception) -> HTTPException:
 
 def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:
     found = model.search(texts, verbose=False, **options)
-    return [{"text": best.text, "score": best.score} for [best] in found]
+    return [
+        {"text": x.text, "score": x.score, "flags": x.flags, "is_copy": math.isnan(x.confidence)}
+        for [x] in found
+    ]

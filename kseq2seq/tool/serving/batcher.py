@@ -3,8 +3,10 @@
 import asyncio
 import queue
 import threading
+from bisect import bisect
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from kseq2seq.translator.batching import TooLong
@@ -33,11 +35,10 @@ class Scheduler:
         """A result for each text. It raises `queue.Full` if too many requests are waiting."""
         batcher = self._short if _size(texts) <= _SHORT_CHARACTERS else self._long
         results: list[Any] = []
-        while rest := texts[len(results) :]:
-            while len(rest) > 1 and _size(rest) > _BATCH_CHARACTERS:
-                rest.pop()
+        while rest := texts[len(results) : len(results) + _BATCH_CHARACTERS]:
+            count = bisect([*accumulate(len(text) + 1 for text in rest)], _BATCH_CHARACTERS)
             try:
-                results += await asyncio.wrap_future(batcher.submit(work, rest))
+                results += await asyncio.wrap_future(batcher.submit(work, rest[: count or 1]))
             except TooLong as error:
                 error.position += len(results)  # It was counted from the start of its batch.
                 raise

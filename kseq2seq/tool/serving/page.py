@@ -29,8 +29,8 @@ def explanations(model: Translator, options: dict[str, Any], texts: list[str]) -
         return {
             "outputs": [*map(_shown, hypotheses)],
             "segments": [
-                {"source": source, "before": gap, "outputs": [*map(_shown, own)]}
-                for (source, own), gap in zip(translated, _gaps(segments), strict=True)
+                {"source": source, "before": gap, "outputs": [*map(_shown, outputs)]}
+                for (source, outputs), gap in zip(translated, _gaps(segments), strict=True)
             ],
             "notices": [*notices, cut] if cut else notices,
         }

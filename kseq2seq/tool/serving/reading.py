@@ -1,28 +1,43 @@
 """Reads a request: who sends it, and its texts, in either protocol."""
 
+import asyncio
 import json
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import Request
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from kseq2seq.export.page import MAX_CHARACTERS
 
 MAX_BYTES = 1_000_000
 MAX_TEXTS = 64
 
+STOPPING = "The server is stopping. Try again when it is back."
+
 _FORM = 'Send JSON such as {"instances": ["a text", "another"]}.'
 _Q_FORM = 'Send "q", "source" and "target", as JSON or as a URL-encoded form, in UTF-8.'
 
 _UNOBEYED = {
-    "format": ("text", "only plain text is translated"),
     "alternatives": ("0", "only the best output is given"),
     "api_key": ("", "this server checks no keys"),
 }
 """LibreTranslate's other fields: the one value of each that is accepted, and why."""
+
+_WEBLATES_CHECK = {"q": ["test"], "source": "en", "target": "de"}
+"""Weblate adds a service only if it answers this, whichever languages the service lists."""
+
+
+class Query(NamedTuple):
+    """A request in LibreTranslate's protocol."""
+
+    texts: list[str]
+    is_list: bool
+    is_html: bool = False
+    is_weblates_check: bool = False
 
 
 def refuse_foreign(request: Request, own_hosts: Collection[str], origins: Collection[str]) -> None:
@@ -62,28 +77,44 @@ async def read_texts(request: Request, most: int) -> tuple[list[str], bool]:
     texts = _text_input(body["inputs"]) if is_columnar else body.get("instances")
     if not isinstance(texts, list):
         raise HTTPException(400, f'The body has no list of "instances" or "inputs". {_FORM}')
-    return _checked([*map(_text_input, texts)], most, _FORM), is_columnar
+    texts = _checked([*map(_text_input, texts)], most, _FORM)
+    for number, text in enumerate(texts, 1):
+        check_size(f"Text {number}", text)
+    return texts, is_columnar
 
 
-async def read_q(request: Request, languages: Sequence[str]) -> tuple[list[str], bool]:
-    """The texts of a request in LibreTranslate's protocol, and whether `q` is a list."""
+async def read_query(request: Request, languages: Sequence[str]) -> Query:
+    """What a request in LibreTranslate's protocol asks for."""
     fields = await _fields(request)
-    for name, own in zip(("source", "target"), languages, strict=True):
+    q = fields.pop("q", None)
+    texts = q if isinstance(q, list) else [q]
+    if _WEBLATES_CHECK.items() <= (fields | {"q": texts}).items() and languages != ["en", "de"]:
+        return Query(texts, isinstance(q, list), is_weblates_check=True)
+    for name, code in zip(("source", "target"), languages, strict=True):
         given = fields.pop(name, None)
-        if str(given).replace("_", "-").lower() != own.lower():
+        if str(given).replace("_", "-").lower() != code.lower():
             problem = f'"{name}" is {given!r:.60}' if given else f'"{name}" is missing'
-            raise HTTPException(400, f"{problem}. This model takes only {own!r} there.")
-    if (q := fields.pop("q", None)) is None:
+            raise HTTPException(400, f"{problem}. This model takes only {code!r} there.")
+    if q is None:
         raise HTTPException(400, f'"q" is missing. {_Q_FORM}')
+    if (text_format := fields.pop("format", None) or "text") not in ("text", "html"):
+        raise HTTPException(400, f'"format" is {text_format!r:.60}, but must be "text" or "html".')
     for name, given in fields.items():
         accepted, reason = _UNOBEYED.get(name, (None, "the protocol has no such field"))
         if given not in (None, "") and str(given) != accepted:
             raise HTTPException(400, f"Leave out {name!r:.60}: {reason}.")
-    return _checked(q if isinstance(q, list) else [q], MAX_TEXTS, _Q_FORM), isinstance(q, list)
+    return Query(_checked(texts, MAX_TEXTS, _Q_FORM), isinstance(q, list), text_format == "html")
+
+
+def check_size(name: str, text: str) -> None:
+    """Refuses a text that would keep the model from other requests for too long."""
+    if len(text) > MAX_CHARACTERS:
+        message = f"{name} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
+        raise HTTPException(413, f"{message} Send it in parts.")
 
 
 async def _fields(request: Request) -> dict[str, Any]:
-    """Those in the address, and those of a body that is JSON or a form."""
+    """The fields in the address, and those of a body that is JSON or a form."""
     body, pairs = await _body(request), request.query_params.multi_items()
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise HTTPException(400, f"A multipart form is not read. {_Q_FORM}")
@@ -106,9 +137,6 @@ def _checked(texts: list[Any], most: int, form: str) -> list[str]:
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
             raise HTTPException(400, f"Text {number} is not a string. {form}")
-        if (size := len(text)) > MAX_CHARACTERS:
-            message = f"Text {number} has {size:,} characters; the limit is {MAX_CHARACTERS:,}."
-            raise HTTPException(413, f"{message} Send it in parts.")
     return texts
 
 
@@ -127,8 +155,11 @@ async def _body(request: Request) -> bytearray:
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():  # A body that comes in chunks has no stated length.
-        body += chunk
-        if len(body) > MAX_BYTES:
-            raise too_large
+    try:
+        async for chunk in request.stream():  # A body that comes in chunks has no stated length.
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise too_large
+    except (ClientDisconnect, asyncio.CancelledError):  # A client that has gone gets no answer.
+        raise HTTPException(503, STOPPING) from None
     return body
