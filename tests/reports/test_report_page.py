@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from toys import verbs
 
 import kseq2seq as ks
 from kseq2seq.tool.reports.page import _stretches, _words_and_marks
@@ -43,6 +44,14 @@ def test_what_was_not_translated_is_scored_and_each_list_says_what_it_leaves_out
     assert "7 seven 7 0 none" in worst
     assert "chrF of 50 or more are left out" in confident
     assert "Of 21 in all, these are the 20" in confident
+    assert "is not the chance of being right" in text
+
+
+def test_the_report_of_a_model_of_words_begins_with_the_share_that_is_right(inflector, tmp_path):
+    summary = ks.evaluate(inflector, verbs(7, seed=5), report=tmp_path / "a.html")
+    text = " ".join(re.sub("<.*?>", " ", (tmp_path / "a.html").read_text("utf-8")).split())
+    assert f"a model {100 - summary['sequence_error_rate']:.1f}% right The " in text
+    assert "Confidence The chance that the output is right" in text
 
 
 @pytest.mark.slow

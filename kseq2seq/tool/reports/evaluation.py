@@ -107,5 +107,6 @@ def evaluate(
         write_outputs(outputs, corpus, rows)
     if report:
         writes_symbols = not isinstance(model.target_tokenizer, SubwordTokenizer)
-        write_page(report, name, corpus.origin, summary, rows, scorers["chrf"], writes_symbols)
+        chrf, has_chances = scorers["chrf"], any(best.chance is not None for best in hypotheses)
+        write_page(report, name, corpus.origin, summary, rows, chrf, writes_symbols, has_chances)
     return summary

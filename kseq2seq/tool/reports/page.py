@@ -45,8 +45,12 @@ def write_page(
     rows: list[Scored],
     chrf: metrics.Metric,
     writes_symbols: bool,
+    has_chances: bool,
 ) -> None:
-    """Writes the page. A model `writes_symbols` if its tokens are not subwords of sentences."""
+    """Writes the page. A model `writes_symbols` if its tokens are not subwords of sentences.
+
+    It `has_chances` if a confidence is the chance of being right.
+    """
     wrong = [row for row in rows if not row.is_right]
     # A source with nothing to translate, such as "42", has an output but no confidence.
     translated = [row for row in rows if not math.isnan(row.confidence)]
@@ -75,6 +79,7 @@ def write_page(
         wrong_count=len(wrong),
         untranslated_count=len(rows) - len(translated),
         writes_symbols=writes_symbols,
+        has_chances=has_chances,
         by_length=list(_bins(lengths, rows, chrf)),
         by_confidence=list(_bins([row.confidence for row in translated], translated, chrf)),
         worst=sorted(ranked, key=lambda row: row.chrf),
@@ -93,9 +98,9 @@ def write_page(
 def _bins(values: Sequence[float], rows: list[Scored], chrf: metrics.Metric) -> Iterator[Any]:
     """For each fifth of the rows by value: its least and greatest value, its rows, and its chrF."""
     for places in metrics.rows_by_bin(np.array(values)) if rows else ():
-        group, own_values = [rows[i] for i in places], np.take(values, places)
+        group, binned = [rows[i] for i in places], np.take(values, places)
         score = chrf([row.output for row in group], [row.references for row in group]).score
-        yield own_values.min(), own_values.max(), group, score
+        yield binned.min(), binned.max(), group, score
 
 
 def _stretches(row: Scored, split: _Split, ignores_case: bool) -> list[tuple[list[str], list[str]]]:
@@ -107,8 +112,8 @@ def _stretches(row: Scored, split: _Split, ignores_case: bool) -> list[tuple[lis
     matchers = [(SequenceMatcher(None, each, output, False), each) for each in references]
     matcher, reference = max(matchers, key=lambda candidate: candidate[0].ratio())
     return [
-        (reference[start:end], output[own_start:own_end])
-        for _, start, end, own_start, own_end in matcher.get_opcodes()
+        (reference[start:end], output[output_start:output_end])
+        for _, start, end, output_start, output_end in matcher.get_opcodes()
     ]
 
 
