@@ -7,6 +7,7 @@ import jinja2
 
 from kseq2seq.export.example import example_of
 from kseq2seq.export.purpose import purpose_of, quality_of, unit_of
+from kseq2seq.text.patterns import letters_of
 from kseq2seq.translator.flags import MEANINGS
 from kseq2seq.translator.translator import Translator
 
@@ -31,7 +32,8 @@ def render_page(
 
     With a `site`, it loads the model from its folder and asks no server.
     """
-    options = translator.options(keywords)
+    options, habits = translator.options(keywords), translator.codec.habits
+    takes_one_word = habits.unit == "word" and translator.codec.tags
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=name,
@@ -42,6 +44,8 @@ def render_page(
         unit=unit_of(translator, options.split_sentences),
         tags=translator.codec.tags,
         separate_tags=translator.codec.pipeline().rules.separate_tags,
+        letters=letters_of(habits.scripts),
+        separators=[mark for mark in ",;+" if takes_one_word and mark not in habits.symbols],
         has_attention=translator.has_attention,
         flags=MEANINGS,
         limit=MAX_CHARACTERS,

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from javascript import node
-from toys import animals, tiny_model
+from toys import tiny_model
 
 import kseq2seq as ks
 from kseq2seq.export.page import render_page
@@ -30,9 +30,14 @@ def test_the_page_says_what_the_model_is_for_and_shows_no_training_text(namer, i
     assert "script, and writes the form that your tags ask for." in purpose(inflector)
     html = render_page(namer.translator, "<b>", {})
     assert "<b>" not in html
-    assert not any(source in html or target in html for source, target in animals(1200))
     source, output = re.search("For example: <bdi>(.*)</bdi> → <bdi>(.*)</bdi>", html).groups()
     assert output == namer.translate(source)
+
+    # This model answers its training pairs from memory, so it has them at hand.
+    pairs, html = inflector.translator.training_pairs, render_page(inflector.translator, "run", {})
+    words = {text.partition("\t")[0] for pair in pairs for text in pair}
+    assert len(words) > 200
+    assert not words & {*re.findall(r"\w+", html)}
 
 
 def test_the_page_says_how_good_the_model_is_with_the_options_that_were_measured(trained):
@@ -96,6 +101,22 @@ def test_rows_are_read_and_written_as_a_spreadsheet_does_and_hold_no_formula():
     assert read == [*texts, ["' =1", "'-s", "'@a", "'+1", "a=1"], [""]]
 
 
+def test_the_columns_of_the_text_and_of_the_tags_are_found():
+    cases = {
+        "1.\tThe cat sleeps.\n2.\tGo.": (1, []),
+        "a)\tHi.\n•\tNo.": (1, []),
+        "s01\tgo\tV;PST\twent\ns02\tsee\tV;X\t": (1, [2]),
+        "V\tPST\tgo": (2, [0, 1]),
+        "menu_open\t열기\tOpen\nmenu_quit\t끝\tQuit": (2, []),
+        "go\tgehen\nB52\tB52\nsee\tsehen": (0, []),
+        "V": (0, []),
+    }
+    found = """({ rowsIn, columnsOf }, texts) => texts.map((text) => columnsOf(rowsIn(text),
+        /[a-z]/i, (cell) => cell.split(";").filter(Boolean).map((tag) => /^(V|PST)$/.test(tag))))"""
+    layouts = node("rows.js", found, [*cases])
+    assert [(layout["text"], layout["tags"]) for layout in layouts] == [*cases.values()]
+
+
 @pytest.fixture
 def mocked(phone, inflector):
     """The page of a model with tags, whose requests wait for the test to answer them."""
@@ -103,7 +124,7 @@ def mocked(phone, inflector):
     html, waiting = render_page(translator, "run", {}), []
     phone.route("**/", lambda route: route.fulfill(body=html, content_type="text/html"))
     phone.route("**/explain", lambda route: waiting.append(route))
-    phone.route("**/v1/models/run:predict", lambda route: waiting.append(route))
+    phone.route("**/rows", lambda route: waiting.append(route))
     # Playwright is not told the body of a request from Firefox, so the page keeps the last one.
     phone.add_init_script("const usual = fetch; fetch = (to, how) => usual(to, window.last = how)")
     phone.goto("http://localhost/")  # The routes answer, so nothing needs to listen there.
@@ -144,8 +165,43 @@ def test_the_languages_are_named_and_the_example_can_be_tried(mocked):
     expect(tab).to_have_title("Brazilian Portuguese → sr@latin · run · kseq2seq")
     tab.click("#example")
     expect(tab.locator("#message")).to_have_text("Translating…")
-    typed = f"{tab.input_value('#source')} + {tab.input_value('#tags')}"
-    assert typed == tab.locator("bdi").first.inner_text()
+    typed = [tab.input_value("#source"), tab.input_value("#tags")]
+    assert typed == tab.locator("bdi").all_inner_texts()[:2]
+    for text in ("Hund + V;PST", "Hund, Kind, Tag"):
+        tab.fill("#source", text)
+        tab.press("#source", "Enter")
+        expect(tab.locator("#message")).to_contain_text("Type one word on each line")
+
+
+@pytest.mark.slow
+def test_pasted_rows_show_their_column_and_flags_and_their_outputs_are_copied_alone(mocked):
+    from playwright.sync_api import expect
+
+    tab = mocked.tab
+    route = mocked.send("1.\tgo\twent\n" * 40 + "2.\t42\t")
+    assert mocked.texts() == ["go\tV;PST"] * 40 + ["42\tV;PST"]
+    expect(tab.locator("#column option:checked")).to_have_text("Text in column 2: go")
+    outputs = [{"text": "goed", "flags": ["cut"], "is_copy": False}] * 40
+    route.fulfill(json={"outputs": [*outputs, {"text": "42", "flags": [], "is_copy": True}]})
+    expect(tab.locator("#message")).to_contain_text("output: 40 of 41")
+    cells = tab.locator("#translation tr").first.locator("td")
+    expect(cells).to_have_text(["1.", "go", "went", "goed", "⚠ cut"])
+    expect(cells.first).to_be_in_viewport()
+    expect(tab.locator("#legend")).to_contain_text("cut: The length limit")
+    tab.select_option("#column", index=2)
+    tab.click("#copy-outputs")
+    tab.press("#source", "Enter")
+    mocked.sent().abort()
+    assert mocked.texts()[0] == "went\tV;PST"
+
+    tab.goto("about:blank")
+    tab.go_back()
+    expect(tab.locator("#list")).to_be_visible()
+    expect(tab.locator("#list")).to_be_checked()
+    tab.fill("#source", "")
+    tab.keyboard.press("Control+V")
+    expect(tab.locator("#source")).to_have_value("goed\n" * 40 + "42\n")
+    expect(tab.locator("#list")).not_to_be_checked()  # Lines without tabs are one text.
 
 
 @pytest.mark.slow
@@ -168,8 +224,8 @@ def test_a_list_comes_back_row_for_row_with_progress_and_a_bad_row_fails_alone(m
 
     def echo(route):
         texts = mocked.texts()
-        outputs = [{"text": text.replace("\t", "/")} for text in texts]
-        route.fulfill(status=400 if "bad\tV;PST" in texts else 200, json={"predictions": outputs})
+        outputs = [{"text": text.replace("\t", "/"), "flags": []} for text in texts]
+        route.fulfill(status=400 if "bad\tV;PST" in texts else 200, json={"outputs": outputs})
 
     tab, word = mocked.tab, "w" * 40  # Together the rows are over the limit of one text.
     echo(mocked.send(f"{word}\n" * 64 + "=a\tv\tprs\n\n<b>\tFUT\nbad\n"))

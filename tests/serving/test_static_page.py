@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from numpy.testing import assert_allclose
+from javascript import assert_explanations_agree
 from released import FORMAT_1
 from toys import FEW, PLAINEST, animals, changed, favour, listing, tiny_model, verbs
 
@@ -80,20 +80,8 @@ def assert_explains_as_the_server_does(tab, host, model, texts, **options):
         }
         return replies.map((reply) => reply.explanation ?? reply);
     }"""
-    flags = set()
     servers = page.explanations(model.translator, options, texts)
-    for found, expected in zip(tab.evaluate(script, texts), servers, strict=True):
-        assert found["outputs"][0]["text"] == expected["outputs"][0]["text"]
-        for segment, wanted in zip(found["segments"], expected["segments"], strict=True):
-            flags.update(wanted["outputs"][0]["flags"])
-            if "memory" in wanted["outputs"][0]["flags"]:  # The browser does not ask the model.
-                assert segment["outputs"][0].items() <= wanted["outputs"][0].items()
-                continue
-            for one, other in zip(segment["outputs"], wanted["outputs"], strict=True):
-                for name in ("attention", "confidence"):
-                    assert_allclose(one.pop(name) or 0, other.pop(name) or 0, atol=0.006)
-            assert segment == wanted
-    return flags
+    return assert_explanations_agree(tab.evaluate(script, texts), servers)
 
 
 def test_sentences_with_names_a_glossary_and_a_memory(phone, host, namer, tmp_path):
@@ -195,7 +183,6 @@ def test_the_page_loads_translates_and_explains_what_goes_wrong(phone, host, nam
     expect(phone.locator("#translation tr").first.locator("td")).to_have_text(
         ["hello.", "kept", "<b>Hi</b>"]
     )
-    phone.uncheck("#list")
     send("the bara sees the dani.\n" * 80)
     send("hello.")  # The page takes it while the worker is busy.
     expect(phone.locator("#translation")).to_have_text("<b>Hi</b>")

@@ -16,6 +16,30 @@ export function rowsIn(pasted) {
   return rows.slice(0, -1);
 }
 
+/** What only numbers or names a row: `1.`, `b)`, `iv.`, a bullet, `s017` or `menu_open`. */
+const LABEL = /^(?:\(?(?:[a-z]|[ivx]+)[.)]|[^\p{L}\p{N}]*|\S*[0-9_]\S*)$/iu;
+
+/**
+ * The columns that hold tags, and the first of the others that holds about as much text as any.
+ * @param {string[][]} rows
+ * @param {RegExp} letter A letter of the sources' scripts. Cells that have one count twice.
+ * @param {(cell: string) => boolean[]} areKnown For each tag in a cell, whether the model knows it.
+ */
+export function columnsOf(rows, letter, areKnown) {
+  const width = rows.reduce((most, cells) => Math.max(most, cells.length), 0);
+  const columns = [...Array(width).keys()].map((at) => rows.map((row) => row[at]?.trim() ?? ""));
+  const tags = [...columns.keys()].filter((at) => {
+    const known = columns[at].flatMap(areKnown);
+    return width > 1 && known.length > 0 && 2 * known.filter(Boolean).length >= known.length;
+  });
+  const scores = columns.map((cells, at) => {
+    const texts = cells.filter((cell) => !LABEL.test(cell));
+    return tags.includes(at) ? -1 : texts.length + texts.filter((x) => letter.test(x)).length;
+  });
+  const text = scores.findIndex((score) => score >= 0.6 * Math.max(...scores));
+  return { width, tags, text: Math.max(text, 0) };
+}
+
 /**
  * With an apostrophe, if a spreadsheet would otherwise run the cell as a formula.
  * @param {string} cell

@@ -2,8 +2,8 @@
  * Runs the model for index.html, in a thread of its own, and answers as the server's /explain does.
  *
  * While it loads, it posts `{ bytes }`, and then `{ exportId }` or `{ error }`. Each message to it
- * comes with a port for the reply. A text gets `{ explanation }`, a list of texts gets `{ outputs }`,
- * and either may get `{ error }`.
+ * comes with a port for the reply. A text gets `{ explanation }`, a list of texts gets `{ outputs }`
+ * as from the server's /rows, and either may get `{ error }`.
  */
 
 import { cutOffTags, joined, withOriginals } from "./pipeline.js";
@@ -28,32 +28,45 @@ function serve(translator) {
     latest = event;
     const [port] = event.ports;
     try {
-      if (Array.isArray(event.data)) {
-        return port.postMessage({ outputs: await translator.translate(event.data) });
+      const explanations = [];
+      for (const text of [event.data].flat()) {
+        explanations.push(await explained(translator, text, () => latest === event));
       }
-      const segments = translator.pipeline.segments(event.data);
-      const translated = [];
-      const best = [];
-      let before = ""; // What has come through untouched since the last translated segment.
-      for (const segment of segments) {
-        await new Promise((resolve) => setTimeout(resolve)); // A newer text may be waiting.
-        if (latest !== event) return;
-        const outputs = await outputsOf(translator, segment);
-        best.push(outputs[0]?.text ?? "");
-        before += segment.before;
-        if (outputs.length) {
-          translated.push({ source: segment.source, before, outputs });
-          before = "";
-        }
-        before += segment.after;
-      }
-      const text = joined(segments, best);
-      port.postMessage({ explanation: { outputs: [{ text }], segments: translated } });
+      const outputs = explanations.map(({ outputs: [best] }) => best);
+      port.postMessage(Array.isArray(event.data) ? { outputs } : { explanation: explanations[0] });
     } catch (error) {
       port.postMessage({ error: error instanceof Error ? error.message : String(error) });
     }
   };
   postMessage({ exportId: translator.model.export_id });
+}
+
+/**
+ * A text's best output, and the outputs of each of its segments.
+ * @param {Translator} translator
+ * @param {string} text
+ * @param {() => boolean} isWanted
+ */
+async function explained(translator, text, isWanted) {
+  const segments = translator.pipeline.segments(text);
+  const translated = [];
+  const best = [];
+  let before = ""; // What has come through untouched since the last translated segment.
+  for (const segment of segments) {
+    if (translated.length) await new Promise((resolve) => setTimeout(resolve)); // Messages come in.
+    if (!isWanted()) throw Error("A newer text has taken its place.");
+    const outputs = await outputsOf(translator, segment);
+    best.push(outputs[0]?.text ?? "");
+    before += segment.before;
+    if (outputs.length) {
+      translated.push({ source: segment.source, before, outputs });
+      before = "";
+    }
+    before += segment.after;
+  }
+  const flags = [...new Set(translated.flatMap(({ outputs }) => outputs[0].flags))];
+  const output = { text: joined(segments, best), flags, is_copy: !translated.length };
+  return { outputs: [output], segments: translated };
 }
 
 /**
