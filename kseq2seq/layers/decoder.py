@@ -2,7 +2,7 @@
 
 Start with `Decoder._advance`, which is one step: attend, recur, combine. The symbols are those of
 the guide: h is the encoder's memory, s the decoder's state, y the previous token's vector, α the
-attention weights, and a = Σ αᵢhᵢ the context.
+attention weights, and a = Σ αᵢhᵢ the context. examples/reference.py has the same in plain NumPy.
 """
 
 from typing import Any, NamedTuple
@@ -188,7 +188,7 @@ class Decoder(keras.layers.Layer):
         source = self.prepare(memory, mask, source_vectors)
         inputs = self.drop(inputs, training=training)
         states = scan(
-            self._advance,
+            self._advance if self._attends_in_loop else self._advance_cells_only,
             self._inputs_of_all_steps(swap_batch_and_time(inputs), training),
             self.initial_state(memory, mask, encoder_state),
             constants=source.keys if self._attends_in_loop else (),
@@ -199,6 +199,8 @@ class Decoder(keras.layers.Layer):
         # The readout treats every position alike, so it takes them as [batch·target] rows.
         batch, length = tf.shape(inputs)[0], tf.shape(inputs)[1]
         inputs, states = reshape_leading((inputs, swap_batch_and_time(states)), 2, [batch * length])
+        if not self._attends_in_loop:  # The rest of each step, for all the steps at once.
+            states = self._combine(states.cells, self._attend(states.top, source.keys, ()), matmul)
         return reshape_leading(self._read_out(inputs, states, source, training), 1, [batch, length])
 
     def step(
@@ -212,7 +214,8 @@ class Decoder(keras.layers.Layer):
         else:
             projected = self.cells[0].project(inputs)  # [rows, gates·units]
         state = self._advance(_StepInputs(projected), state, source.keys, matmul)
-        return self._read_out(inputs, state, source, training=False), state
+        output = self._read_out(inputs, state, source, training=False)
+        return output, state if self._attends_in_loop else DecoderState(state.cells)
 
     def _advance(
         self, inputs: _StepInputs, state: DecoderState, keys: Any, multiply: Multiply
@@ -230,26 +233,19 @@ class Decoder(keras.layers.Layer):
         if self._attends_first:  # Bahdanau
             attended = self._attend(state.top, keys, state.attention)
             cells = self._recur(inputs, state, attended.context, multiply)
-        else:  # Luong
+        else:  # Luong, and every other attention
             cells = self._recur(inputs, state, None, multiply)
-            if not self._attends_in_loop:
-                # No later step depends on this one's attention, so `_read_out` attends and
-                # combines, which in training it does for all steps at once.
-                return DecoderState(cells)
             attended = self._attend(cells[-1].hidden, keys, state.attention)
-        return DecoderState(
-            cells=cells,
-            attention=attended.state,
-            attentional_state=self._combine(cells[-1].hidden, attended.context, multiply),
-            weights=attended.weights,
-        )
+        return self._combine(cells, attended, multiply)
 
     def _attend(self, query: tf.Tensor, keys: Keys, state: Nest) -> Attended:
-        """a `[rows, width]` and α `[rows, source]`, from a query s of `[rows, units]`.
+        """Attends: a query s, `[rows, units]`, gives a, `[rows, width]`, and α, `[rows, source]`.
 
         Each source has n consecutive rows, its beams or its target positions. Attention takes
         them as `[batch, n, units]`, so that the memory need not be copied n times.
         """
+        if self.attention is None:
+            return Attended(context=None, weights=None)
         rows, batch = tf.shape(query)[0], tf.shape(keys.mask)[0]
         query, state = reshape_leading((query, state), 1, [batch, rows // batch])
         return reshape_leading(Attended(*self.attention(query, keys, state)), 2, [rows])
@@ -261,7 +257,7 @@ class Decoder(keras.layers.Layer):
         context: tf.Tensor | None,
         multiply: Multiply,
     ) -> tuple[CellState, ...]:
-        """The next state of each layer. The first reads y, and with it a or s̃ or both."""
+        """Recurs: gives each layer's next state. The first layer reads y, with a or s̃ or both."""
         feedback = [] if context is None else [context]
         if self.input_feeding:
             feedback.append(_dropped(tf.tanh(state.attentional_state), inputs.feeding_dropout, 0))
@@ -277,23 +273,20 @@ class Decoder(keras.layers.Layer):
             cells.append(cell.step(cell.project(below, multiply), state.cells[depth], multiply))
         return tuple(cells)
 
-    def _combine(self, top: tf.Tensor, context: tf.Tensor, multiply: Multiply) -> tf.Tensor:
-        """W·[s; a] + b, `[rows, output_width]`."""
-        joined = tf.concat([top, context], axis=-1)
-        return add_bias(multiply(joined, self.combine.kernel), self.combine.bias)
+    def _combine(
+        self, cells: tuple[CellState, ...], attended: Attended, multiply: Multiply
+    ) -> DecoderState:
+        """Combines: gives the state after a step, with W·[s; a] + b. Without attention, W·s + b."""
+        top = cells[-1].hidden
+        joined = top if self.attention is None else tf.concat([top, attended.context], axis=-1)
+        combined = add_bias(multiply(joined, self.combine.kernel), self.combine.bias)
+        return DecoderState(cells, attended.state, combined, attended.weights)
 
     def _read_out(
         self, inputs: tf.Tensor, state: DecoderState, source: Any, training: bool
     ) -> DecoderOutput:
         """The vectors that tokens are predicted from, `[rows, output_width]`, and their α."""
-        if self.attention is None:
-            attentional_state, weights = self.combine(state.top), None
-        elif self._attends_in_loop:
-            attentional_state, weights = state.attentional_state, state.weights
-        else:
-            context, weights, _ = self._attend(state.top, source.keys, ())
-            attentional_state = self._combine(state.top, context, matmul)
-
+        attentional_state, weights = state.attentional_state, state.weights
         if self.readout == "tanh":
             vectors = tf.tanh(attentional_state)
         else:
@@ -407,6 +400,12 @@ class Decoder(keras.layers.Layer):
         state = self.attention.initial_state(mask)
         attended = self._attend(tf.zeros([1, self.units], self.compute_dtype), keys, state)
         return attended.context.shape[-1], bool(tf.nest.flatten(state))
+
+    def _advance_cells_only(
+        self, inputs: _StepInputs, state: DecoderState, _: Any, multiply: Multiply
+    ) -> DecoderState:
+        """Teacher forcing's shortcut, if no step depends on the attention of the one before it."""
+        return DecoderState(self._recur(inputs, state, None, multiply))
 
     def _inputs_of_all_steps(self, vectors: tf.Tensor, training: bool) -> _StepInputs:
         """From `[target, batch, width]` token vectors. Each part is `[target, batch, ...]`."""
