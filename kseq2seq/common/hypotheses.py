@@ -1,6 +1,7 @@
 """What searching and scoring return."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -117,10 +118,13 @@ class BeamStep(NamedTuple):
     ended: list[Prefix]
     """The sequences that ended at this step and joined the best so far."""
 
+    dropped: Sequence[Prefix] = ()
+    """The best candidates that did neither, and so left the beam. Greedy search weighs none."""
+
     def __str__(self) -> str:
-        rows = [("live", prefix) for prefix in self.live] + [("ended", p) for p in self.ended]
+        rows = [(kind, x) for kind in ("live", "ended", "dropped") for x in getattr(self, kind)]
         lines = [
-            f"  {kind:5} {prefix.log_prob:8.2f} {prefix.score:7.2f}  {' '.join(prefix.tokens)}"
+            f"  {kind:7} {prefix.log_prob:8.2f} {prefix.score:7.2f}  {' '.join(prefix.tokens)}"
             for kind, prefix in rows
         ]
-        return "\n".join([f"step {self.length:<3}log prob   score", *lines])
+        return "\n".join([f"step {self.length:<5}log prob   score", *lines])
