@@ -98,7 +98,7 @@ class Candidates(NamedTuple):
     """Extensions of the live prefixes; each part is `[batch, candidates]`."""
 
     log_probs: tf.Tensor
-    """Of the whole extended prefix."""
+    """The summed log probability of the whole extended prefix."""
 
     parents: tf.Tensor
     """The place in the beam of the prefix that is extended."""
@@ -162,7 +162,7 @@ class BeamSearch:
         next_log_probs, state = self.step(tf.reshape(beams.last, [-1]), beams.state, self.context)
 
         # 2. Of each input's beam·vocabulary extensions, take the c likeliest: [batch, c].
-        log_probs, parents, tokens = self._candidates(
+        log_probs, parents, tokens = self.candidates(
             beams.log_probs, tf.cast(next_log_probs, tf.float32), state
         )
         prefixes = _pick(beams.prefixes, parents)  # [batch, c, t − 1]
@@ -195,7 +195,7 @@ class BeamSearch:
         """Twice the beam, so that enough live on even if each prefix ends. Greedy takes one."""
         return 1 if self.options.beam_size == 1 else 2 * self.options.beam_size
 
-    def _candidates(
+    def candidates(
         self, log_probs: tf.Tensor, next_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
         """The best extensions by log P(prefix) + log P(token | prefix), over all prefixes."""

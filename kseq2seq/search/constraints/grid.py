@@ -23,7 +23,7 @@ class GridBeamSearch(BeamSearch):
     beams: tf.Tensor
     """How many: one more than the most tokens that an input's phrases take."""
 
-    def _candidates(
+    def candidates(
         self, log_probs: tf.Tensor, next_log_probs: tf.Tensor, state: Nest
     ) -> Candidates:
         """For each beam, the best of the extensions that land in it."""
