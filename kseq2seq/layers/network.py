@@ -186,7 +186,7 @@ class Network(keras.layers.Layer):
 
     @contextmanager
     def computing_in(self, policy: str | None) -> Iterator[None]:
-        """Lends a dtype policy to all layers but the copy gate. None leaves them their own."""
+        """Lends a dtype policy to all layers but the copy gate. None changes no layer."""
         gate = self.copy_gate._flatten_layers() if self.copy_gate else []
         layers = [layer for layer in self._flatten_layers() if policy and layer not in gate]
         before = [layer.dtype_policy for layer in layers]
@@ -195,8 +195,8 @@ class Network(keras.layers.Layer):
                 layer.dtype_policy = policy
             yield
         finally:
-            for layer, own in zip(layers, before, strict=True):
-                layer.dtype_policy = own
+            for layer, earlier_policy in zip(layers, before, strict=True):
+                layer.dtype_policy = earlier_policy
 
     def _table_and_bias(self) -> tuple[tf.Tensor, tf.Tensor]:
         """The output layer's `[vocabulary, width]` and `[vocabulary]`, without any tags' rows."""

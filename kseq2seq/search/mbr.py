@@ -34,7 +34,7 @@ def pairwise_chrf(texts: tf.Tensor) -> tf.Tensor:
         shape = [tf.size(texts), tf.size(kinds)]
         counts = tf.math.unsorted_segment_sum(tf.ones(tf.shape(cells)), cells, shape[0] * shape[1])
         counts = tf.reshape(counts, shape)
-        matches = _each(lambda own, every=counts: tf.reduce_sum(tf.minimum(own, every), 1), counts)
+        matches = _each(lambda row, table=counts: tf.reduce_sum(tf.minimum(row, table), 1), counts)
         totals = tf.reduce_sum(counts, 1)
         shares.append(tf.math.divide_no_nan(matches, totals[:, None]))
         orders.append(tf.sign(totals[:, None] * totals))

@@ -23,11 +23,11 @@ class Constraints(NamedTuple):
     banned: Any = None
 
     def given(self) -> dict[str, Any]:
-        """Those that are not None, by name."""
+        """The constraints that are not None, by name."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
     def map(self, function: Callable[[Any], Any]) -> "Constraints":
-        """With `function` applied to those that are given."""
+        """The constraints, with `function` applied to each that is given."""
         return Constraints(**{name: function(value) for name, value in self.given().items()})
 
 

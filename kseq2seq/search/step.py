@@ -31,12 +31,12 @@ class SearchResult(NamedTuple):
     """`[batch, n_best]`: log probability / length^α, in float32."""
 
     def padded(self, length: tf.Tensor) -> "SearchResult":
-        """With zeros after the ids, up to `length`."""
+        """The result with zeros after its ids, up to `length`."""
         padding = [[0, 0], [0, 0], [0, length - tf.shape(self.ids)[-1]]]
         return self._replace(ids=tf.pad(self.ids, padding))
 
     def trimmed(self) -> "SearchResult":
-        """Without the zeros beyond the longest hypothesis."""
+        """The result without the zeros beyond its longest hypothesis."""
         return self._replace(ids=self.ids[:, :, : tf.maximum(tf.reduce_max(self.lengths), 0)])
 
 

@@ -53,11 +53,11 @@ class Replicas:
         def share() -> Any:
             context = tf.distribute.get_replica_context()
 
-            def own_rows(ids: tf.Tensor) -> tf.Tensor:
+            def replica_rows(ids: tf.Tensor) -> tf.Tensor:
                 padded = tf.pad(ids, [[0, -tf.shape(ids)[0] % self.count], [0, 0]])
                 return padded[context.replica_id_in_sync_group :: self.count]
 
-            return context.all_reduce("SUM", function(tf.nest.map_structure(own_rows, batch)))
+            return context.all_reduce("SUM", function(tf.nest.map_structure(replica_rows, batch)))
 
         return self.strategy.experimental_local_results(self.strategy.run(share))[0]
 

@@ -51,7 +51,7 @@ class ConstrainedState(NamedTuple):
     """The state of a constrained step function."""
 
     model: Nest
-    """That of the step function inside."""
+    """The state of the model's step function."""
 
     history: tf.Tensor
     """`[rows, time]`: the ids that have been fed, the start id first."""
@@ -71,14 +71,14 @@ def constrain(
         log_probs, model_state = step(ids, state.model, context)
         history = tf.concat([state.history, ids[:, None]], axis=1)
         reserved = tf.zeros_like(ids)
-        for processor, own_state in zip(processors, state.processors, strict=True):
+        for processor, remembered in zip(processors, state.processors, strict=True):
             if hasattr(processor, "reserved"):
-                reserved += processor.reserved(own_state, ids)
+                reserved += processor.reserved(remembered, ids)
         position = Position(ids, history[:, 1:], room=state.room - 1, reserved=reserved)
         states = []
-        for processor, own_state in zip(processors, state.processors, strict=True):
-            log_probs, own_state = processor(log_probs, own_state, position)
-            states.append(own_state)
+        for processor, remembered in zip(processors, state.processors, strict=True):
+            log_probs, remembered = processor(log_probs, remembered, position)
+            states.append(remembered)
         return log_probs, ConstrainedState(model_state, history, position.room, tuple(states))
 
     batch = tf.size(limits)
