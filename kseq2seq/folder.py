@@ -3,14 +3,12 @@
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.writing import make_folder, write_json
+from kseq2seq.common.writing import locked, make_folder, write_json
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.training_pairs import TrainingPairs, read_kept_pairs
 
@@ -93,14 +91,9 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Makes the folder, and keeps other runs out of it. The lock ends with the process."""
         make_folder(self.path)
-        try:
-            lock = FileLock(file := self.path / ".training.lock").acquire(timeout=0)
-        except Timeout:
-            raise ValueError(
-                f"Another process is training in {self.path}. Wait for it, or name another folder."
-            ) from None
-        with lock, ExitStack() as stack:
-            stack.callback(file.unlink, missing_ok=True)  # A refused run leaves nothing behind.
+        remedy = "Wait for it, or name another folder."
+        refusal = f"Another process is training in {self.path}. {remedy}"
+        with locked(self.path / ".training.lock", refusal):
             yield
 
 

@@ -18,6 +18,7 @@ class StandIn:
         self.source_tokenizer = SimpleNamespace(has_tags=has_tags)
         self.own_tuning = SimpleNamespace(languages=languages)
         self.corrections = folder and folder / "corrections.tsv"
+        self.training_pairs = ks.Corpus([], [])
         self.asked = []
 
     def options(self, keywords):

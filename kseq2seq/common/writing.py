@@ -11,10 +11,13 @@ import re
 import shutil
 import tempfile
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from filelock import FileLock, Timeout
 
 from kseq2seq.common.checks import FilePath
 
@@ -34,6 +37,9 @@ class OutputKind(NamedTuple):
     files: tuple[str, ...] = ()
     """For a folder, every name that we may write in it. The first file holds the mark."""
 
+    is_for_editing: bool = False
+    """Whether people write in it. It is then replaced only while it is as we left it."""
+
 
 def check_replaceable(path: Path, kind: OutputKind) -> None:
     """Refuses a path where writing this kind of output would replace something else."""
@@ -47,6 +53,19 @@ def check_replaceable(path: Path, kind: OutputKind) -> None:
             f"{path} is not {kind.name} of kseq2seq's, and writing there would replace {lost}. "
             "Name another path, or move that away."
         )
+    if taken and kind.is_for_editing and path.stat().st_mtime_ns % 10**9 != _seal(path):
+        raise ValueError(
+            f"{path} has been edited or copied since it was written, and may hold someone's work. "
+            "Name another path, or move that away."
+        )
+
+
+def _seal(file: Path) -> int:
+    """A checksum, as the nanoseconds of the file's time of change.
+
+    It needs no room in the file and no second file. Where it gets lost, the file counts as edited.
+    """
+    return zlib.crc32(file.read_bytes()) % 10**6 * 1000
 
 
 @contextmanager
@@ -75,6 +94,10 @@ def replacing(path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
             if own_files:
                 written.mkdir()
             yield written
+            if kind and kind.is_for_editing:
+                check_replaceable(path, kind)  # It may have been edited in the meantime.
+                sealed = int(time.time() - 1) * 10**9 + _seal(written)
+                os.utime(written, ns=(sealed, sealed))
             _flush_to_disk(scratch)
             if own_files:
                 _publish_folder(written, target, own_files)
@@ -88,6 +111,47 @@ def replacing(path: Path, kind: OutputKind | None = None) -> Iterator[Path]:
             f"Cannot write {path}: {str(reason).splitlines()[0]}. What was saved before is whole. "
             "Check that the folder exists, can be written and has room, and try again.",
         ) from None
+
+
+@contextmanager
+def claimed(name: str, path: FilePath) -> Iterator[Path]:
+    """Keeps other writers from the path of a new file, which the argument `name` gives."""
+    _check_free(name, file := local_path(name, path))
+    make_folder(file.parent)
+    lock = file.resolve().with_name(f".{file.resolve().name}.lock")
+    with locked(lock, f"`{name}` is {file}, which another process is writing. Name a new file."):
+        yield file
+
+
+@contextmanager
+def creating(name: str, file: Path, original: FilePath) -> Iterator[Path]:
+    """`replacing`, for a `claimed` file. It is closed to whoever may not read its original."""
+    with replacing(file) as scratch:
+        yield scratch
+        if os.path.isfile(original):
+            scratch.chmod(scratch.stat().st_mode & (os.stat(original).st_mode | 0o600))
+        _check_free(name, file)
+
+
+def _check_free(name: str, file: Path) -> None:
+    if file.is_dir() or (file.exists() and file.stat().st_size):
+        raise ValueError(
+            f"`{name}` is {file}, which exists and may hold someone's work. Name a new file."
+        )
+
+
+@contextmanager
+def locked(file: Path, refusal: str) -> Iterator[None]:
+    """Holds a lock that ends with the process, or raises the refusal if another holds it."""
+    try:
+        lock = FileLock(file).acquire(timeout=0)
+    except Timeout:
+        raise ValueError(refusal) from None
+    with lock:
+        try:
+            yield
+        finally:
+            file.unlink(missing_ok=True)
 
 
 def write_private(path: Path, text: str) -> None:

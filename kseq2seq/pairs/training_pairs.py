@@ -9,7 +9,7 @@ import numpy as np
 from kseq2seq.pairs.corpus import Corpus, from_json_lines
 from kseq2seq.pairs.stream import Pairs, parts_of
 
-_MOST_PAIRS = 100_000
+MOST_KEPT_PAIRS = 100_000
 """Of a larger corpus, a sample of this size is remembered."""
 
 
@@ -44,7 +44,7 @@ class TrainingPairs:
         rest = sum(others, Corpus([], []))
         again = set(rest)
         kept = self.last.select(index for index, pair in enumerate(self.last) if pair in again)
-        answered += kept.without(answered)[: _MOST_PAIRS - len(answered)]
+        answered += kept.without(answered)[: MOST_KEPT_PAIRS - len(answered)]
         return TrainingPairs(answered, (self.all().without(rest) + rest).without(answered))
 
 
@@ -63,6 +63,6 @@ def read_kept_pairs(file: Path) -> Corpus:
 
 def _sample(pairs: Pairs) -> Corpus:
     if not isinstance(pairs, Corpus):
-        return pairs.sample(_MOST_PAIRS)
-    places = np.linspace(0, len(pairs) - 1, min(_MOST_PAIRS, len(pairs)))
+        return pairs.sample(MOST_KEPT_PAIRS)
+    places = np.linspace(0, len(pairs) - 1, min(MOST_KEPT_PAIRS, len(pairs)))
     return pairs.select(places.round().astype(int))

@@ -147,7 +147,7 @@ def test_an_inner_object_does_not_displace_the_records_own_texts(write):
         ('[["a", "b"], ["c"]]', "line 2: column 1 is missing"),
         ('{"train": [["a", "b"]], "test": [["c", "d"]]}', "several lists of records: train, test"),
         ('{"en": {"0": "a", "1": "b"}, "ko": {"0": "c", "1": "d"}}', "needs a list such as"),
-        ('[{"en": "a"}, {"en": "b", "ko": "c"}]', "has one column.*line 1 has only one key"),
+        ('[{"en": "a"}, {"en": "b"}]', "has one column.*line 1 has only one key"),
         ("[[], []]", "has one column"),
         ("[" * 200_000, "nested too deeply"),
         (json.dumps([["a", "b" * 100_001]]), "line 1: column 1 is longer than the limit"),

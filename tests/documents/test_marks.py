@@ -1,13 +1,14 @@
 """A row that the machine has filled is no pair until a person clears its mark."""
 
 import pytest
+from stand_in import StandIn, filled_text
 
 import kseq2seq as ks
 
 WORD = "{}\t{}\t{}\tX\t_\t_\t0\tdep\t_\t{}\n"
 DOCUMENTS = {
     "header.csv": "Wort,Form,machine\ncat,Katze,\ndog,Hund,{}\n",
-    "semicolons.csv": "source;target;Machine;note\ncat;Katze;ok;\ndog;Hund;{};sure\n",
+    "semicolons.csv": "source;target;Machine;note\ncat;Katze;;\ndog;Hund;{};sure\n",
     "no_header.tsv": "cat\tKatze\t\ndog\tHund\t{}\n",
     "objects.jsonl": '{{"q": "cat", "a": "Katze"}}\n{{"q": "dog", "a": "Hund"{}}}\n',
     "arrays.jsonl": '["cat", "Katze"]\n["dog", "Hund"{}]\n',
@@ -39,7 +40,9 @@ def test_the_word_machine_is_ordinary_text_and_may_name_a_column_of_texts(write)
     assert ks.read_table(path, columns=("source", "machine")).targets == ["Köter"]
 
 
-def test_an_apostrophe_is_dropped_only_before_a_formula_in_a_filled_table(write):
-    rows = "about\t'@baUt{0}\ntis\t'tIz{0}\n"
-    assert ks.read_table(write("a.tsv", rows.format(""))).targets == ["'@baUt", "'tIz"]
-    assert ks.read_table(write("a.tsv", rows.format("\t"))).targets == ["@baUt", "'tIz"]
+def test_an_apostrophe_that_marks_stress_or_opens_a_quotation_stays(write):
+    path = write("a.tsv", "about\t'@baUt\ntis\t'tIz\nago\t\n")
+    approved = filled_text(path, StandIn({"ago": "@goU"})).replace("machine=0.50 column 1", "")
+    assert ks.read_table(write("b.tsv", approved)).targets == ["'@baUt", "'tIz", "@goU"]
+    quoted = ["'-v' is unknown", "'='"]
+    assert ks.read_table(write("c.tsv", "a\t{}\nb\t{}\n".format(*quoted))).targets == quoted

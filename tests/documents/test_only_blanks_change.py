@@ -19,7 +19,7 @@ import kseq2seq as ks
 
 def tsv(rows):
     has_marks = any(is_marked for *_, is_marked in rows)
-    marks = {True: "\tmachine=0.50", False: "\t" if has_marks else ""}
+    marks = {True: "\tmachine=0.50 column 1", False: "\t" if has_marks else ""}
     return "# A comment\n" + "".join(f"{s} \t{t}{marks[m]}\n" for s, t, m in rows)
 
 
@@ -28,7 +28,7 @@ def csv(rows):
         return '"' + text.replace('"', '""') + '"' if {*text} & {*';"'} else text
 
     has_marks = any(is_marked for *_, is_marked in rows)
-    marks = {True: ";0.50", False: ";" if has_marks else ""}
+    marks = {True: ";0.50 target", False: ";" if has_marks else ""}
     lines = (f'{cell(s)};{cell(t)}; "two\nlines"{marks[m]}\n' for s, t, m in rows)
     return f'A title\n\n"source";target;note{";machine" if has_marks else ""}\n' + "".join(lines)
 
@@ -37,7 +37,7 @@ def jsonl(rows):
     def spelled(text):
         return json.dumps(text or None, ensure_ascii=False)
 
-    marks = {True: ', "machine": 0.5', False: ""}
+    marks = {True: ', "machine": "0.50 translation.ko"', False: ""}
     return "".join(
         f'{{"n":1.50, "translation":{{"en":{spelled(s)},"ko" : {spelled(t)}}}{marks[m]} }}\n'
         for s, t, m in rows
@@ -147,8 +147,8 @@ def test_only_the_blanks_of_a_text_file_change(tmp_path_factory, name, rows, sav
     assert out.read_bytes() == saved(rows)
     assert sorted(model.asked) == sorted(source for source, _, is_blank in rows if is_blank)
 
-    if name != "a.srt":  # A second fill renews what is marked, and adds no second mark.
-        renewed = filled(out, StandIn(lambda _: "new"), encoding=encoding)
+    if name != "a.srt":  # Renewing replaces what is marked, and adds no second mark.
+        renewed = filled(out, StandIn(lambda _: "new"), encoding=encoding, renew=True)
         assert renewed.read_bytes() == saved([(s, "new" if m else t, m) for s, t, m in rows])
         path.write_bytes(saved([(source, target, False) for source, target, _ in rows]))
         assert filled(path, encoding=encoding).read_bytes() == path.read_bytes()
@@ -188,7 +188,7 @@ def test_only_the_blanks_of_a_workbook_change(tmp_path_factory, rows):
     for line, (*_, is_blank) in enumerate(rows, 3):
         if is_blank:
             expected["Pairs", f"C{line}"] = (*expected["Pairs", f"C{line}"][:3], True)
-            expected["Pairs", f"E{line}"] = (0.5, False, None, False)
+            expected["Pairs", f"E{line}"] = ("0.50 target", False, None, False)
             expected["Pairs", "E2"] = ("machine", False, None, False)
 
     path.write_bytes(workbook([(s, "" if is_blank else t) for s, t, is_blank in rows]))

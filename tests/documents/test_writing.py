@@ -27,11 +27,12 @@ def test_a_filled_table_is_read_as_before_and_again_once_its_marks_are_cleared(c
     text = filled_text(path, StandIn(lambda source: source[:4] + "te", has_tags=True))
     assert text.splitlines()[::2] == [
         "lemma,tags,form,notes,machine",
-        "machen,V;IND;PST;3;SG,machte,to do,0.50",
-        "fragen,V;IND;PST;3;PL,fragte,,0.50",
+        "machen,V;IND;PST;3;SG,machte,to do,0.50 form",
+        "fragen,V;IND;PST;3;PL,fragte,,0.50 form",
     ]
     assert ks.read_table(write("marked.csv", text)) == ks.read_table(path).filled()
-    assert ks.read_table(write("cleared.csv", text.replace("0.50", ""))).targets[1] == "machte"
+    cleared = write("cleared.csv", text.replace("0.50 form", ""))
+    assert ks.read_table(cleared).targets[1] == "machte"
 
 
 @pytest.mark.parametrize("output", ["=1+1", "-en", "@home", "+x", "'=quoted", '"=1"', "-3", "-"])
@@ -39,18 +40,18 @@ def test_a_filled_table_is_read_as_before_and_again_once_its_marks_are_cleared(c
 def test_an_output_never_becomes_a_formula_and_is_read_back_as_it_was(write, table, output):
     text = filled_text(write("a.txt", table), StandIn({"a": output}))
     assert (f"'{output[0]}" in text) == (output not in ("-3", "-"))
-    cleared = write("b.txt", re.sub("(machine=)?0.50", "", text))
+    cleared = write("b.txt", re.sub("(machine=)?0.50.*", "", text))
     assert ks.read_table(cleared).targets == [output]
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("a\tb\nc\n", "a\tb\t\nc\tx y z\tmachine=0.50\n"),
-        ('"a"\t"b"\n"c"\t\n', '"a"\t"b"\t\n"c"\t"x y z"\t"machine=0.50"\n'),
-        ("a ||| b\nc ||| \n", "a ||| b|||\nc ||| x y z ||| machine=0.50 \n"),
-        ('["a","b"]\n["c",""]\n', '["a","b"]\n["c","x\\ty\\nz", "machine=0.50"]\n'),
-        ("Q,A\na,b\nQ,A\nc,\n", 'Q,A,machine\na,b,\nQ,A,\nc,"x\ty\nz",0.50\n'),
+        ("a\tb\nc\n", "a\tb\t\nc\tx y z\tmachine=0.50 column 1\n"),
+        ('"a"\t"b"\n"c"\t\n', '"a"\t"b"\t\n"c"\t"x y z"\t"machine=0.50 column 1"\n'),
+        ("a ||| b\nc ||| \n", "a ||| b|||\nc ||| x y z ||| machine=0.50 column 1 \n"),
+        ('["a","b"]\n["c",""]\n', '["a","b"]\n["c","x\\ty\\nz", "machine=0.50 column 1"]\n'),
+        ("Q,A\na,b\nQ,A\nc,\n", 'Q,A,machine\na,b,\nQ,A,\nc,"x\ty\nz",0.50 A\n'),
     ],
 )
 def test_a_separator_in_an_output_makes_no_new_cell_or_row(write, before, after):
@@ -61,7 +62,7 @@ def test_a_separator_in_an_output_makes_no_new_cell_or_row(write, before, after)
 
 def test_ipa_gets_the_slashes_that_its_column_has(write):
     text = filled_text(write("a.csv", "word,ipa\nship,/ʃɪp/\nfish,\n"), StandIn({"fish": "fɪʃ"}))
-    assert text.endswith("fish,/fɪʃ/,0.50\n")
+    assert text.endswith("fish,/fɪʃ/,0.50 ipa\n")
 
 
 def saved(book):
@@ -103,7 +104,7 @@ def test_formulas_and_merged_cells_are_no_blanks(write):
     with pytest.warns(UserWarning, match=r"for 3 of the sources.*lines 2, 3, 4"):
         rows = [*openpyxl.load_workbook(filled(path, verbose=True)).active.values]
     assert rows[1:3] == [("a", '=""', None, None), ("b", None, None, None)]
-    assert rows[4] == ("d", "D", "=1", 0.5)
+    assert rows[4] == ("d", "D", "=1", "0.50 target")
 
 
 def test_a_workbook_of_another_program_keeps_its_values(copied):

@@ -26,7 +26,7 @@ def test_the_loop_of_filling_reviewing_and_correcting(inflector_folder, run, wri
     written = [*csv.DictReader(out.read_text("utf-8").splitlines())][1:]
     best = [own[0] for own in ks.load(folder).search(sources)]
     assert [row["form"] for row in written] == [each.text for each in best]
-    assert [row["machine"] for row in written] == [f"{each.confidence:.2f}" for each in best]
+    assert [row["machine"] for row in written] == [f"{x.confidence:.2f} form" for x in best]
     assert list(ks.read_table(out)) == [("sagen\tV;PST", "sagte")]
 
     assert "Added nothing" in run("correct", folder, review)
@@ -34,9 +34,9 @@ def test_the_loop_of_filling_reviewing_and_correcting(inflector_folder, run, wri
     lemma, _, tags, _, line, _ = first.split(",")
     review.write_text("\n".join([header, f"{lemma},mended,{tags},,{line},", *others]), "utf-8")
     assert "Added 1 " in run("correct", folder, review)
-    run("fill", folder, out, "--out", tmp_path / "again.csv")
+    run("fill", folder, out, "--out", tmp_path / "again.csv", "--renew")
     again = (tmp_path / "again.csv").read_text("utf-8").splitlines()
-    assert again[int(line) - 1] == f"{lemma},{tags},mended,1.00"
+    assert again[int(line) - 1] == f"{lemma},{tags},mended,1.00 form"
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl"])
@@ -73,7 +73,7 @@ def test_a_file_of_the_same_kind_is_read_as_trainings_was(trained_on, write):
     options = {"columns": (1, 2), "delimiter": "=", "encoding": "cp949", "swap": True}
     model = trained_on("pairs.txt", "1=cat=고양이\n", **options)
     path = write("a.txt", "2==개\n3=cow=\n", "cp949")
-    assert filled(path, model).read_text("cp949") == "2=new=개=" + '"machine=0.50"\n3=cow==\n'
+    assert filled(path, model).read_text("cp949") == '2=new=개="machine=0.50 column 1"\n3=cow==\n'
     assert "3=cow=new" in filled(path, model, swap=False).read_text("cp949")
     assert 'msgstr "new"' in filled_text(write("a.po", 'msgid "개"\nmsgstr ""\n'), model)
 
@@ -150,4 +150,4 @@ def test_blanks_on_the_other_side_and_another_language_are_noted(write):
 
 def test_a_zipped_document_comes_back_zipped(write):
     out = filled(write("a.csv.gz", gzip.compress(TABLE.encode())))
-    assert gzip.decompress(out.read_bytes()) == b"source,target,machine\na,A,0.50\n"
+    assert gzip.decompress(out.read_bytes()) == b"source,target,machine\na,A,0.50 target\n"

@@ -62,6 +62,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     fill = command("fill", _model, add_document, _search)
     fill.add_argument("--out", required=True, metavar="FILE", help="a new file for the copy")
+    fill.add_argument("--renew", action="store_true", help="also replace what is still marked")
     fill.add_argument(
         "--words", metavar="TEXT", help="also add the missing words of this text file"
     )
@@ -125,7 +126,7 @@ def with_flags(message: str, args: argparse.Namespace) -> str:
         name, value = match[1], match[2]
         if name not in args or _flag(name) in message:
             return match[0]
-        return f"{_flag(name)} {value}" if value else _flag(name)
+        return f"{_flag(name)} {value}" if value not in (None, "True") else _flag(name)
 
     return re.sub(r"`(\w+)(?:=(\S+))?`", flag, message)
 

@@ -9,6 +9,7 @@ from kseq2seq.tool.reports import filling
 
 def fill(args: Namespace) -> None:
     options = search_options(args) | layout_of(args)
-    options |= {x: getattr(args, x) for x in ("words", "variants", "review", "swap", "encoding")}
+    names = "renew", "words", "variants", "review", "swap", "encoding"
+    options |= {name: getattr(args, name) for name in names}
     counts = filling.fill(translator_for(args), args.document, args.out, **options)
     print(f"Filled {counts['filled']:,} of {sum(counts.values()):,} blanks, and wrote {args.out}.")

@@ -1,7 +1,8 @@
 """A document that is opened to be filled: its blanks, and a copy of it with answers in them."""
 
 import gzip
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,17 +12,19 @@ from kseq2seq.pairs.corpus import Corpus, check_tags
 from kseq2seq.tool.documents.files import SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import key_of, with_header
 from kseq2seq.tool.documents.lexicon import are_transcriptions
+from kseq2seq.tool.documents.marks import judged
 from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary, missing_words
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 from kseq2seq.tool.documents.table import Layout, checked_features, lay_out, open_format
 
 _ONE_WAY_FORMATS = ("gettext", "interlinear", "subtitles", "lexicon")
+_FORMATS_WITHOUT_MARKS = ("subtitles", "lexicon")
 _SAME_FORMAT = {".pot": ".po", ".xliff": ".xlf", ".ndjson": ".jsonl"}
 _FORMAT_SUFFIXES = ".tsv .csv .xlsx .xlsm .ods .jsonl .json .po .xlf .tmx .conllu .srt .vtt"
 
 
 class Blank(NamedTuple):
-    """A row that has no approved target, and its source, with any tags after a tab."""
+    """A row whose target is to be written, and its source, with any tags after a tab."""
 
     row: Row
     source: str
@@ -36,9 +39,11 @@ class Document:
         training: The `reading` of the model's training pairs, which supplies the other options.
         texts: Each word of these that the document lacks becomes a blank.
         has_variants: Whether a blank may get several answers, as only a dictionary allows.
+        renew: Whether a target that the machine wrote, and that is still marked, is a blank too.
 
     Attributes:
         blanks: The rows to fill, in their order.
+        approved: The sources that have an approved target.
         notes: Sentences that say what was chosen where the file was ambiguous.
     """
 
@@ -49,13 +54,14 @@ class Document:
         training: dict[str, Any],
         texts: list[str] | None = None,
         has_variants: bool = False,
+        renew: bool = False,
     ) -> None:
         # How training's file was laid out says nothing about a file of another kind.
         is_alike = any(_suffix(file) == _suffix(path) for file in training.get("files", ()))
         usual = training if is_alike else {}
         encoding = given["encoding"] or usual.get("encoding", "utf-8")
         self.file = TextFile(path, encoding, reread=True)
-        layout, is_swapped = _lay_out(self.file, given, training, usual)
+        layout, is_swapped, self._read_copy = _lay_out(self.file, given, training, usual)
         self.table, chosen = layout.table, layout.columns
         self.sides = chosen.sides[::-1] if is_swapped else chosen.sides
         self._tags, self.notes = chosen.tags, self.table.notes + chosen.notes
@@ -71,14 +77,28 @@ class Document:
             )
 
         self.blanks: list[Blank] = []
-        known, reversed_blanks = [], 0
+        self.approved: list[str] = []
+        self._rows: list[Row] = []
+        known, reversed_blanks, renewable = [], 0, 0
         for row, sources, targets in layout.entries():
             source, tab, tags = sources[0].partition("\t") if chosen.tags else (sources[0], "", "")
             source, target = (targets[0], source) if is_swapped else (source, targets[0])
-            if source and (row.is_marked or not target):
+            if row.mark and is_swapped:
+                row = judged(self.table, row, [*self.sides[::-1], *chosen.tags])
+            is_machines = bool(target) and row.is_marked and not row.is_draft
+            if source and (not target or (renew and is_machines)):
                 self.blanks.append(Blank(row, source + tab + tags))
+            elif source and not row.is_marked:
+                self.approved.append(source + tab + tags)
+            self._rows.append(row)
+            renewable += is_machines
             known += [source] if source else []
             reversed_blanks += bool(target and not source)
+        if renewable and not renew:
+            self.notes += (
+                f"In {self.file.name}, texts that are still marked were left as they are: "
+                f"{renewable:,}. `renew=True` replaces them.",
+            )
         if reversed_blanks and not self.blanks:
             self.notes += (
                 f"In {self.file.name}, the blanks are in column {self.table.label(self.sides[0])}, "
@@ -94,8 +114,8 @@ class Document:
         """A dictionary gets new entries without marks, and a table gets new rows with them."""
         rows = list(self.table.rows())
         if self.sides == [0, 1] and is_dictionary(self.table, rows):
-            own = Dictionary(self.file, rows)
-            self.table = self.table._replace(format="lexicon", write=own.write, fits=own.fits)
+            writer = Dictionary(self.file, rows)
+            self.table = self.table._replace(format="lexicon", write=writer.write, fits=writer.fits)
         elif has_variants:
             raise ValueError(
                 f"`variants` is for a pronouncing dictionary, and {self.file.name} is not one "
@@ -116,11 +136,11 @@ class Document:
 
     def check_name(self, out: Path) -> None:
         """Refuses a name for the copy that promises another format than the document's own."""
-        own, new = _suffix(self.file.path), _suffix(out)
-        if own != new and {own, new} <= {*_FORMAT_SUFFIXES.split()}:
+        old, new = _suffix(self.file.path), _suffix(out)
+        if old != new and {old, new} <= {*_FORMAT_SUFFIXES.split()}:
             raise ValueError(
                 f"`out` is {out}, but it will be in the format of {self.file.name}. Give it a name "
-                f"that ends in {own}."
+                f"that ends in {old}."
             )
 
     def fits(self, row: Row, text: str) -> bool:
@@ -134,16 +154,70 @@ class Document:
             answers = [answer._replace(text=f"/{answer.text}/") for answer in answers]
         if answers and self.table.write:
             content = self.table.write(self.table, self.sides, answers)
+            self._check(content, answers)
         else:
             with self.file.open_bytes() as stored:
                 content = stored.read()
         return gzip.compress(content, mtime=0) if is_zipped else content
 
+    def _check(self, content: bytes, answers: list[Answer]) -> None:
+        """Reads the copy as `train` would, so that a writer's fault ends in a refusal.
+
+        Each row that got no answer must be there as it was. Each other row of the copy must be
+        marked, and each answered row must be among those, the same but for its target.
+        """
+
+        def refusal(fault: str) -> ValueError:
+            return ValueError(
+                f"{self.file.name} cannot be filled safely, so nothing was written: {fault} Save "
+                "it in a plainer form, such as CSV with a header, and fill that."
+            )
+
+        try:
+            copy = self._read_copy(content)
+            copied_rows = [row for row, _, _ in copy.entries()]
+        except ValueError as error:
+            raise refusal(f"the copy could not be read. {error}") from None
+        answered = {id(answer.row): answer.row for answer in answers}
+        kept = [row for row in self._rows if id(row) not in answered]
+        missing = Counter((_texts(self.table, row), row.is_marked) for row in kept)
+        changed = []
+        for row in copied_rows:
+            if missing[key := (_texts(copy.table, row), row.is_marked)]:
+                missing[key] -= 1
+            else:
+                changed.append(row)
+        has_marks = self.table.format not in _FORMATS_WITHOUT_MARKS
+        for row in (row for row in kept if missing[_texts(self.table, row), row.is_marked]):
+            if not has_marks or column([row], self.sides[1])[0]:
+                raise refusal(f"line {row.line:,} would change, though it has no blank.")
+            answered[id(row)] = row  # A blank that was left may share a mark with its neighbour.
+        if not has_marks:
+            return
+        if unmarked := [row.line for row in changed if not row.is_marked]:
+            raise refusal(f"line {unmarked[0]:,} of the copy would pass for a person's work.")
+        target = self.table.label(self.sides[1])
+        marked = Counter(_texts(copy.table, row, without=target) for row in changed)
+        for row in answered.values():
+            marked[others := _texts(self.table, row, without=target)] -= 1
+            if row.line and marked[others] < 0:
+                raise refusal(f"line {row.line:,} would change in more than its blank.")
+
+
+def _texts(table: Table, row: Row, without: str = "") -> frozenset[tuple[str, str]]:
+    """What a row holds, under the labels of its columns. An empty cell equals a missing one."""
+    return frozenset(
+        (table.label(index), repr(cell))
+        for index, cell in enumerate(row.cells)
+        # The keys of a JSON object inside a record have columns of their own.
+        if cell not in ("", ...) and not isinstance(cell, dict) and table.label(index) != without
+    )
+
 
 def _lay_out(
     file: TextFile, given: dict[str, Any], training: dict[str, Any], usual: dict[str, Any]
-) -> tuple[Layout, bool]:
-    """The document's layout, and whether its sides are swapped.
+) -> tuple[Layout, bool, Callable[[bytes], Layout]]:
+    """The document's layout, whether its sides are swapped, and how to read a copy of it.
 
     `usual` is `training` if the document is a file of the same kind, and otherwise empty.
     """
@@ -157,7 +231,8 @@ def _lay_out(
         delimiter = delimiter or (None if separator == "\t" else separator)
         if quoting is None and usual.get("quoting") == (separator == "\t"):
             quoting = usual["quoting"]
-    table = open_format(file, columns, features, delimiter, quoting)
+    options = columns, features, delimiter, quoting
+    table = open_format(file, *options)
 
     # Training's columns are known by their names in any file, and by their positions in a file of
     # the same kind that has no header.
@@ -175,7 +250,20 @@ def _lay_out(
         columns = columns or trained[0]
         features = features or checked_features(None, trained[1], None, None, None)
     layout = lay_out(table, columns, features, header)
-    return layout, is_swapped if given["swap"] is None else given["swap"]
+
+    def read_copy(content: bytes) -> Layout:
+        if table.format == "gettext":  # Its answers are in the encoding that it declares.
+            content = content.decode(file.encoding, "replace").encode(file.encoding)
+        copy = open_format(TextFile(file.path, file.encoding, content=content), *options)
+        # The keys of JSON have no fixed positions.
+        sides, tags = (
+            [table.names[index] if table.names else index for index in indices]
+            for indices in (layout.columns.sides, layout.columns.tags)
+        )
+        has_header = header if layout.table.header_line else False
+        return lay_out(copy, columns or sides, features or tags, has_header)
+
+    return layout, is_swapped if given["swap"] is None else given["swap"], read_copy
 
 
 def _has_names(table: Table, names: Sequence[str] | None) -> bool:

@@ -86,6 +86,8 @@ def choose_columns(
 
     if columns is None and (hidden := [index for index in sides if index in table.hidden]):
         raise ValueError(f"In {name}, column {table.label(hidden[0])} is hidden. {remedy}")
+    if table.mark_column in sides:
+        raise ValueError(f"In {name}, column {table.mark_column} holds `fill`'s marks. {remedy}")
     if {*tags} & {*sides}:
         raise ValueError(f"In {name}, `features` names a side of the pairs. {remedy}")
     if is_guessed and (rivals := _rival_targets(keys, top, sides, tags, are_entries)):

@@ -38,11 +38,16 @@ def open_treebank(file: TextFile) -> Table:
                 # `_` stands for no value, except as a word itself and as that word's lemma.
                 kept = 3 if cells[1] == "_" else 2
                 values = cells[:kept] + ["" if cell == "_" else cell for cell in cells[kept:]]
-                yield Row(number, values, f"|{_MARK}" in f"|{cells[-1]}")
+                misc = "|".join(_without_mark(values[-1]))
+                yield Row(number, [*values[:-1], misc], f"|{_MARK}" in f"|{cells[-1]}")
 
     return Table(
         file.name, "conllu", "CoNLL-U", rows, _COLUMNS, [1, 2], write=partial(_write, file)
     )
+
+
+def _without_mark(misc: str) -> list[str]:
+    return [item for item in misc.strip().split("|") if item != "_" and not item.startswith(_MARK)]
 
 
 def _write(file: TextFile, table: Table, sides: list[int], answers: list[Answer]) -> bytes:
@@ -50,7 +55,6 @@ def _write(file: TextFile, table: Table, sides: list[int], answers: list[Answer]
     for row, _, output, confidence in answers:
         cells = text.get(row.line).split("\t")
         cells[sides[1]] = " ".join(output.split())
-        misc = [x for x in cells[9].strip().split("|") if x != "_" and not x.startswith(_MARK)]
-        cells[9] = "|".join([*misc, f"{_MARK}{confidence:.2f}"])
+        cells[9] = "|".join([*_without_mark(cells[9]), f"{_MARK}{confidence:.2f}"])
         text.put(row.line, None, "\t".join(cells))
     return text.encoded()

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from kseq2seq.tool.documents.apostrophes import escaped
 from kseq2seq.tool.documents.editing import EditedText
 from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, TextFile
-from kseq2seq.tool.documents.marks import FORMULA, changed_cells
+from kseq2seq.tool.documents.marks import changed_cells
 from kseq2seq.tool.documents.reader import Answer, Row, Table
 
 _SPREADSHEET_ROWS = 2**20
@@ -164,7 +165,7 @@ def _write(
     """Every row gets a cell for the mark, because many programs refuse rows of unequal width."""
     text, rows, separator = EditedText(file), list(stored_rows()), str(table.delimiter)
     column, changes = changed_cells(table, rows, sides, answers)
-    for first, cells, _, last in rows:
+    for first, cells, _, last, *_ in rows:
         if first in changes:
             text.put(first, last, _changed_row(table, text.get(first, last), changes.pop(first)))
         elif first > table.header_line and len(cells) <= column:
@@ -174,7 +175,7 @@ def _write(
     return text.encoded()
 
 
-def _changed_row(table: Table, row: str, values: dict[int, str | float]) -> str:
+def _changed_row(table: Table, row: str, values: dict[int, str]) -> str:
     """The row's text with these values in their columns. The other cells keep their spelling."""
     separator = str(table.delimiter)
     if table.quoting:
@@ -185,8 +186,7 @@ def _changed_row(table: Table, row: str, values: dict[int, str | float]) -> str:
     wraps_all = table.quoting and _all_quoted(["\t".join(cells)])
     cells += [""] * (max(values) + 1 - len(cells))
     for index, value in values.items():
-        cell = f"{value:.2f}" if isinstance(value, float) else value
-        cell = f"'{cell}" if FORMULA.match(cell) else cell
+        cell = escaped(table, value)
         if separator == "\t" or not table.quoting:  # Only CSV's cells may span lines and columns.
             cell = re.sub(rf"[\t\r\n]+|{re.escape(separator)}", " ", cell)
         if table.quoting and (wraps_all or separator in cell or re.search('["\r\n]', cell)):

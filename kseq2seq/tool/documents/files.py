@@ -21,6 +21,7 @@ SAMPLE_SIZE = 200
 
 STANDARD_INPUT = "-"
 
+_BUFFER_SIZE = 2**17  # So that `peek` sees past a long first line.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # Bytes that cannot be decoded become surrogates.
 _WORKBOOK = "a spreadsheet"
 _PANDAS = 'Convert it with pandas.read_{}(path).to_json("pairs.json", orient="records")'
@@ -59,11 +60,14 @@ class TextFile:
         path: The file, or `"-"` for standard input.
         encoding: Its encoding.
         reread: Whether it will be read more than once. A pipe's bytes are then kept in memory.
+        content: Bytes to read in place of the file's.
     """
 
-    def __init__(self, path: FilePath, encoding: str, *, reread: bool = False) -> None:
+    def __init__(
+        self, path: FilePath, encoding: str, *, reread: bool = False, content: bytes | None = None
+    ) -> None:
         self.path, self.encoding, self.name = path, encoding, name_of(path)
-        self._kept: bytes | None = None
+        self._kept = content
         if reread and is_pipe(path):
             with self.open_bytes() as pipe:
                 self._kept = pipe.read()
@@ -133,11 +137,11 @@ class TextFile:
     @contextmanager
     def open_bytes(self) -> Iterator[Any]:
         """Opens the file in binary mode, and unpacks it if it is `.gz`."""
-        plain = partial(open, buffering=2**17)  # So that `peek` sees past a long first line.
+        plain = partial(open, buffering=_BUFFER_SIZE)
         opener: Any = gzip.open if self.name.lower().endswith(".gz") else plain
         try:
             if self._kept is not None:
-                yield io.BufferedReader(io.BytesIO(self._kept))
+                yield io.BufferedReader(io.BytesIO(self._kept), _BUFFER_SIZE)
                 return
             with opener(os.dup(0) if self.path == STANDARD_INPUT else self.path, "rb") as file:
                 yield file

@@ -149,9 +149,10 @@ def _tops_numbers(keys: list[str], below: list[Row]) -> bool:
 
 def _tops_marks(keys: list[str], below: list[Row]) -> bool:
     """Whether the row names the column that `fill` adds."""
-    return MARK in keys[2:] and all(
-        map(is_confidence, filter(None, column(below, keys.index(MARK, 2))))
-    )
+    if MARK not in keys or len(keys) < 3:
+        return False
+    cells = column(below, keys.index(MARK))
+    return any(map(is_confidence, cells)) or not any(cells)
 
 
 def _cannot_be_pair(keys: list[str], below: list[Row]) -> bool:

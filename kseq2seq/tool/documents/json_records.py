@@ -11,7 +11,7 @@ from typing import Any
 
 from kseq2seq.tool.documents.chats import chat_rows, messages_of
 from kseq2seq.tool.documents.editing import EditedText
-from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, TextFile
+from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import key_of, named_sides
 from kseq2seq.tool.documents.marks import MARK, changed_cells, is_confidence
 from kseq2seq.tool.documents.reader import Answer, Row, Table
@@ -35,7 +35,7 @@ def is_json(file: TextFile) -> bool:
 
 
 def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
-    """The records as rows. The keys of the first record name the columns."""
+    """The records as rows. The keys of the first records name the columns."""
     is_document = _is_document(file)
 
     def records() -> Iterator[tuple[int, Any]]:
@@ -47,8 +47,10 @@ def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
             ):
                 yield number, record
 
-    first: Any = next((record for _, record in records()), [])
-    paths = _key_paths(first) if isinstance(first, dict) else []
+    sample = [record for _, record in islice(records(), SAMPLE_SIZE)]
+    first: Any = sample[0] if sample else []
+    objects = [x for x in sample if isinstance(x, dict) and isinstance(first, dict)]
+    paths = [*dict.fromkeys(path for record in objects for path in _key_paths(record))]
     named = _named_sides(paths)
     open_as = partial(Table, file.name, "json" if is_document else "jsonl")
     layout = "a JSON list of {}, each counted as a line" if is_document else "JSON Lines of {}"
@@ -63,11 +65,12 @@ def open_json(file: TextFile, columns: Sequence[Any] | None) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, record in records():
-            is_marked = isinstance(record, dict) and is_confidence(record.get(MARK))
+            mark = ""
             if isinstance(record, dict):
+                mark = "" if (MARK,) in paths else str(record.get(MARK) or "").strip()
                 record = [_look_up(record, path) for path in paths]
             cells = ["" if cell is None else cell for cell in record]
-            yield Row(number, [c.strip() if isinstance(c, str) else c for c in cells], is_marked)
+            yield Row(number, [c.strip() if isinstance(c, str) else c for c in cells], mark=mark)
 
     open_as = partial(open_as, write=None if is_document else partial(_write, file, paths, rows))
     if not isinstance(first, dict):
@@ -213,7 +216,7 @@ def _write(
     """Objects, whose columns have `paths`, are marked by a key. Arrays are marked as a table is."""
     text = EditedText(file)
     if paths and MARK not in table.names:
-        paths, table = [*paths, (MARK,)], table._replace(names=[*table.names, MARK])
+        paths, table = [*paths, (MARK,)], table._replace(mark_column=len(paths))
     _, changes = changed_cells(table, list(stored_rows()), sides, answers)
     for line, values in changes.items():
         record = text.get(line)
@@ -236,9 +239,11 @@ def _with_value(text: str, path: tuple[Any, ...], value: str) -> str:
         key, end = decode(text, start) if is_object else (len(spans), start)
         _, end = decode(text, start := next_token(end))
         spans[key] = start, end
+    start, end = spans.get(path[0], (end, end))
+    if path[1:]:
+        inner = text[start:end]
+        value = _with_value(inner if inner.startswith("{") else "{}", path[1:], value)
     if path[0] in spans:
-        start, end = spans[path[0]]
-        value = _with_value(text[start:end], path[1:], value) if path[1:] else value
         return text[:start] + value + text[end:]
     before = f"{json.dumps(path[0])}: " if is_object else '"", ' * (path[0] - len(spans))
-    return f"{text[:end]}, {before}{value}{text[end:]}"
+    return f"{text[:end]}{', ' if spans else ''}{before}{value}{text[end:]}"

@@ -1,30 +1,43 @@
-"""How a table shows which of its rows the machine has filled.
+"""How a table shows which of its cells the machine has filled.
 
-A further column, `machine`, holds the confidence. A table without a header cannot name that column,
-so its cells say `machine=0.93`. A person approves a row by clearing the cell.
+A further column, `machine`, names each such cell of its row with the confidence, the least first:
+
+    0.41 french / 0.93 english
+
+That is text, so a spreadsheet sorts by it and never turns it into a date. A table without a header
+cannot name its columns, so there a mark reads `machine=0.93 column 1`.
+
+A person approves a row by clearing the cell. Anything else in it, such as a remark, withholds the
+whole row. So does a bare confidence, which is the mark of a review and of format 4.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import count, islice
 from typing import Any
 
+from kseq2seq.tool.documents.files import SAMPLE_SIZE
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 
 MARK = "machine"
 
 REVIEW_COLUMNS = ["source", "target", "tags", "flags", "line", MARK]
-"""Those of the table that `fill --review` writes. It has `tags` only if the model does."""
+"""The columns of the table that `fill --review` writes. It has `tags` only if the model does."""
 
-FORMULA = re.compile(r"""['"]*([=@＝＠].|[+\-＋－](?![\d.,]*$))""")
-"""How a text begins that a spreadsheet would run. An apostrophe before it prevents that."""
-
+_LABEL = f"{MARK}="
+_BETWEEN_PARTS = " / "
+_PART = re.compile(r"[01]\.\d\d (.+)")
 _CONFIDENCE = re.compile(r"\d*[.,]?\d+ ?%?")  # A spreadsheet may save 0.93 as 0,93 or as 93%.
+
+_MOST_SEARCHED = 100_000
+"""How many rows of a table without a header are searched for the column of its marks."""
 
 
 def is_confidence(cell: Any) -> bool:
-    """Whether a cell of the column `machine` marks its row. A remark such as "ok" does not."""
-    return isinstance(cell, str) and bool(_CONFIDENCE.fullmatch(cell))
+    """Whether the cell is a mark as `fill` writes them, and not a remark or other text."""
+    return isinstance(cell, str) and bool(_CONFIDENCE.fullmatch(cell) or _PART.fullmatch(cell))
 
 
 def is_review(names: Sequence[str]) -> bool:
@@ -32,65 +45,108 @@ def is_review(names: Sequence[str]) -> bool:
     return {*REVIEW_COLUMNS} - {"tags", MARK} <= {*names}
 
 
-def with_marks(table: Table) -> Table:
-    """The table whose rows know whether they are marked, without what we added to their cells."""
-    named = _named_column(table.names)
-    # `evaluate --outputs` and a review also put an apostrophe before what looks like a number.
-    is_report = is_review(table.names) or {"output", "right", "chrf"} <= {*table.names}
+def with_marks(table: Table, wanted: Sequence[Any]) -> Table:
+    """The table in which each row's mark has moved from its cell to `Row.mark`.
+
+    `wanted` are the columns that the user has chosen as texts, by name or position.
+    """
+    named = _named_column(table, wanted)
+
+    @cache
+    def labelled() -> int | None:
+        with suppress(ValueError):  # A broken line is refused once the reading comes to it.
+            return _labelled_column(islice(table.rows(), _MOST_SEARCHED))
+        return None
 
     def rows() -> Iterator[Row]:
         for row in table.rows():
+            index = named
+            if index is None and any(row.cells[2:]):
+                index = _labelled_column([row]) or (None if table.names else labelled())
             cells = row.cells
-            is_named = named and any(map(is_confidence, cells[named : named + 1]))
-            if index := named if is_named else _labelled_column(row):
-                cells = [*cells[:index], "", *cells[index + 1 :]]
-            # Without a header, an empty last cell is all that is left of a cleared mark.
-            was_filled = named or index or (not table.names and cells[2:][-1:] == [""])
-            if is_report and table.format not in ("json", "jsonl"):
-                cells = [cell.removeprefix("'") for cell in cells]
-            elif was_filled and table.delimiter:
-                cells = [c[1:] if c.startswith("'") and FORMULA.match(c) else c for c in cells]
-            is_marked = row.is_marked or bool(index)
-            yield row if cells is row.cells else Row(row.line, cells, is_marked, row.place)
+            if index is not None and index < len(cells) and cells[index] not in ("", ...):
+                without_mark = [*cells[:index], "", *cells[index + 1 :]]
+                row = row._replace(cells=without_mark, mark=str(cells[index]))
+            yield row
 
-    return table._replace(rows=rows)
+    return table._replace(rows=rows, mark_column=named)
+
+
+def judged(table: Table, row: Row, columns: Sequence[int]) -> Row:
+    """The row of a pair, with `is_marked` and `is_draft` as its mark says.
+
+    `columns` are those that the pair is made of, with the target's first.
+    """
+    parts = _parts(row.mark)
+    names = {_name_of(table, index) for index in range(len(table.names))}
+    # A position says too little, since a column may have been inserted after the mark was written.
+    covers_row = not parts.keys() <= names
+    is_marked = covers_row or any(_name_of(table, index) in parts for index in columns)
+    is_machines = _name_of(table, columns[0]) in parts or any(map(_CONFIDENCE.fullmatch, parts))
+    return row._replace(is_marked=is_marked, is_draft=is_marked and not is_machines)
 
 
 def changed_cells(
     table: Table, rows: list[Row], sides: list[int], answers: list[Answer]
-) -> tuple[int, dict[int, dict[int, str | float]]]:
-    """The column of the marks, and what to write: for each line, a value for some of its columns.
+) -> tuple[int, dict[int, dict[int, str]]]:
+    """The column of the marks, and what to write: for each line, a text for some of its columns.
 
-    `rows` are all the rows that the file stores. Those for new words are numbered after them.
+    `rows` are all the rows that the file stores. Rows for new words are numbered after them.
     """
-    changes: dict[int, dict[int, str | float]] = {}
-    if (index := _named_column(table.names)) is None:
-        used = (i + 1 for row in rows for i, cell in enumerate(row.cells) if cell != "")
-        free = max(len(table.names), max(sides) + 1, *used)
-        index = next(filter(None, map(_labelled_column, rows)), free)
+    changes: dict[int, dict[int, str]] = {}
+    if (index := table.mark_column) is None:
+        # Beside the table, the marks are sorted with their rows. Beyond a gap they would not be.
+        below_titles = (row for row in rows if row.line >= table.header_line)
+        used = {i for row in below_titles for i, cell in enumerate(row.cells) if cell != ""}
+        free = next(i for i in count(max(sides) + 1) if i not in used)
+        index = _labelled_column(rows) or free
         if table.header_line:
             changes[table.header_line] = {index: MARK}
     new_lines = count(rows[-1].line + 1)
     for row, source, text, confidence in answers:
-        if remark := column([row], index)[0]:
+        parts, name = _parts(row.mark), _name_of(table, sides[1])
+        if not all(map(is_confidence, parts.values())):
             raise ValueError(
-                f"{table.name}, line {row.line:,}: the mark would replace {remark!r:.40} in the "
+                f"{table.name}, line {row.line:,}: the mark would replace {row.mark!r:.40} in the "
                 f"column {MARK!r}. Clear that cell, or give your own column another name."
             )
-        mark = round(confidence, 2) if table.names else f"{MARK}={confidence:.2f}"
-        own: dict[int, str | float] = {sides[1]: text, index: mark}
-        changes[row.line or next(new_lines)] = own if row.line else own | {sides[0]: source}
+        if column([row], sides[1])[0] and name not in parts:  # A mark of format 4 is renewed.
+            parts = {key: part for key, part in parts.items() if not _CONFIDENCE.fullmatch(key)}
+        parts[name] = f"{confidence:.2f} {name}"
+        mark = ("" if table.names else _LABEL) + _BETWEEN_PARTS.join(sorted(parts.values()))
+        cells = {sides[1]: text, index: mark}
+        changes[row.line or next(new_lines)] = cells if row.line else cells | {sides[0]: source}
     return index, changes
 
 
-def _named_column(names: Sequence[Any]) -> int | None:
-    """The column that the header names `machine`. The first two columns are never that."""
-    return next((i for i, name in enumerate(names) if i > 1 and str(name).lower() == MARK), None)
+def _parts(mark: str) -> dict[str, str]:
+    """The parts of a mark, each under the name of its column, or under itself if it names none."""
+    parts = mark.removeprefix(_LABEL).split(_BETWEEN_PARTS) if mark else []
+    return {named[1] if (named := _PART.fullmatch(part)) else part: part for part in parts}
 
 
-def _labelled_column(row: Row) -> int | None:
-    """The column in which the row has a cell such as `machine=0.93`."""
-    for index, cell in enumerate(row.cells[2:], 2):
-        if isinstance(cell, str) and cell.startswith(f"{MARK}="):
-            return index
+def _name_of(table: Table, index: int) -> str:
+    """What a mark calls a column: its name if no other has that, or else its position."""
+    name = table.names[index] if index < len(table.names) else ""
+    if not name or table.names.count(name) > 1:
+        return f"column {index}"
+    return " ".join(name.split()).replace(_BETWEEN_PARTS, "/")
+
+
+def _named_column(table: Table, wanted: Sequence[Any]) -> int | None:
+    """The column that the header names `machine`, unless it holds one side of a dialogue."""
+    named = [index for index, name in enumerate(table.names) if name.lower() == MARK]
+    if len(table.names) < 3 or not named or {named[-1], MARK} & {*wanted}:
+        return None
+    cells = column([*islice(table.rows(), SAMPLE_SIZE)], named[-1])
+    has_marks = any(map(is_confidence, cells)) or not any(cells)
+    return named[-1] if named[-1] > 1 or wanted or has_marks else None
+
+
+def _labelled_column(rows: Iterable[Row]) -> int | None:
+    """The first column in which a row has a cell such as `machine=0.93`."""
+    for row in rows:
+        for index, cell in enumerate(row.cells[2:], 2):
+            if isinstance(cell, str) and cell.startswith(_LABEL):
+                return index
     return None

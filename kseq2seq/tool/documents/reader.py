@@ -16,6 +16,10 @@ class Row(NamedTuple):
     """Whether it is no pair yet, because it waits to be translated or to be reviewed."""
     place: Any = None
     """What its format needs, besides the line, to write into it."""
+    is_draft: bool = False
+    """Whether its target is a person's although it is marked. `fill` never replaces that."""
+    mark: str = ""
+    """What a table has in the column of the marks."""
 
     @property
     def may_be_pair(self) -> bool:
@@ -58,6 +62,10 @@ class Table(NamedTuple):
     notes: tuple[str, ...] = ()
     header_line: int = 0
     """The line of the row that gave the names, if a row did."""
+    mark_column: int | None = None
+    """The column of `fill`'s marks, if the header names one."""
+    has_stress_marks: bool = False
+    """Whether an apostrophe that begins a cell is a phonetic sign, as in `'@baUt`."""
     write: Callable[["Table", list[int], list[Answer]], bytes] | None = None
     """From this table, its two sides and some answers, the file with those written and marked."""
     fits: Callable[[Row, int, str], bool] | None = None

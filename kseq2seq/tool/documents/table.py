@@ -21,11 +21,12 @@ from kseq2seq.tool.documents import (
     subtitles,
     translation_memory,
 )
+from kseq2seq.tool.documents.apostrophes import without_apostrophes
 from kseq2seq.tool.documents.columns import Columns, choose_columns
 from kseq2seq.tool.documents.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import with_header
-from kseq2seq.tool.documents.marks import is_review, with_marks
+from kseq2seq.tool.documents.marks import is_review, judged, with_marks
 from kseq2seq.tool.documents.morphology import are_tags, separated
 from kseq2seq.tool.documents.reader import Reader, Row, Table, column
 from kseq2seq.tool.documents.workbook import open_workbook
@@ -169,9 +170,10 @@ def lay_out(
     are_entries: bool = False,
 ) -> Layout:
     """Finds the table's header, its marks and its columns."""
-    table = with_header(table, [*(columns or ()), *features], header, are_entries and not columns)
+    wanted = [*(columns or ()), *features]
+    table = with_header(table, wanted, header, are_entries and not columns)
     if table.is_grid:
-        table = with_marks(table)
+        table = without_apostrophes(with_marks(table, wanted))
     if is_review(table.names) and not columns:
         columns, features = ["source", "target"], features or [*{"tags"} & {*table.names}]
     top = _first_rows(table)
@@ -193,8 +195,11 @@ def _entries(
     for row in table.rows():
         if check_width and len(row.cells) != width:
             _check_width(table, row, width)
+        if row.mark:
+            row = judged(table, row, [target_column, source_column, *chosen.tags])
         sources = read_source(_text(table, row, source_column))
-        targets = read_target(_text(table, row, target_column))
+        is_absent = row.cells[target_column : target_column + 1] == [...]  # JSON without that key.
+        targets = read_target("" if is_absent else _text(table, row, target_column))
         if chosen.tags:
             cells = (separated(_text(table, row, index)) for index in chosen.tags)
             tags = ";".join(filter(None, cells))

@@ -75,7 +75,9 @@ class Sheet:
         # A formula may have no stored result, and its column must still not be taken for free.
         data = self._part(self._path).find("{*}sheetData")
         formulas = {_name_of(formula.getparent()) for formula in data.iter("{*}f")}
-        taken = Row(0, [""] * max((_index(x) - self._left for x in formulas), default=0) + ["="])
+        indices = {_index(name) - self._left for name in formulas}
+        cells = ["=" if index in indices else "" for index in range(max(indices, default=0) + 1)]
+        taken = Row(table.header_line, cells)
         mark_column, changes = changed_cells(table, [taken, *self._rows], sides, answers)
         for line, values in changes.items():
             for column, value in values.items():
@@ -84,7 +86,7 @@ class Sheet:
                         f"{table.name}: filling would replace the formula in {cell.get('r')}. "
                         "Move it, or clear the cell."
                     )
-                _set_value(cell, value)
+                _set_text(cell, value)
                 if line == table.header_line:
                     cell.set("s", self._cell(line, column - 1).get("s", "0"))
                     self._widen_ranges(line, column + self._left)
@@ -191,14 +193,12 @@ class Sheet:
                         names.set("count", str(len(names)))
 
 
-def _set_value(cell: Any, value: str | float) -> None:
+def _set_text(cell: Any, text: str) -> None:
     """A text is stored as an inline string, which no program takes for a formula or a date."""
     cell[:] = []
-    cell.set("t", "inlineStr" if isinstance(value, str) else "n")
-    if isinstance(value, str):  # `_x0041_` would be read as the character with that code.
-        _add(_add(cell, "is"), "t").text = re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", value)
-    else:
-        _add(cell, "v").text = str(value)
+    cell.set("t", "inlineStr")
+    # `_x0041_` would be read as the character with that code.
+    _add(_add(cell, "is"), "t").text = re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text)
 
 
 def _parsed(content: bytes) -> Any:

@@ -34,7 +34,7 @@ from kseq2seq.translator.baselines import counted
 _FOLDS = 3
 _FEWEST_SOURCES = 10 * _FOLDS
 
-_TABLE = OutputKind("an audit", rb"\A.{0,9}line\W.*\Wsuggestion\W.*\Wdoubt\W")
+_TABLE = OutputKind("an audit", rb"\A.{0,9}line\W.*\Wsuggestion\W.*\Wdoubt\W", is_for_editing=True)
 
 
 def audit(

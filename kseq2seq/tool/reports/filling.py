@@ -14,10 +14,11 @@ from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.writing import local_path, make_folder, replacing
+from kseq2seq.common.writing import claimed, creating
 from kseq2seq.data.batching import first_lines
 from kseq2seq.folder import RunFolder
-from kseq2seq.pairs.corrections import on_one_line
+from kseq2seq.pairs.corrections import identity, on_one_line
+from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
 from kseq2seq.tool.documents.blanks import Blank, Document
 from kseq2seq.tool.documents.lines import read_lines
 from kseq2seq.tool.documents.marks import MARK, REVIEW_COLUMNS
@@ -50,6 +51,7 @@ def fill(
     path: FilePath,
     out: FilePath,
     *,
+    renew: bool = False,
     words: FilePath | Sequence[str] | None = None,
     variants: int | None = None,
     review: FilePath | None = None,
@@ -66,8 +68,8 @@ def fill(
     """Writes a copy of a document in which each blank target is filled, and marked for review.
 
     The document may be TSV, CSV, `.xlsx`, JSON Lines, gettext, XLIFF, CoNLL-U, interlinear text,
-    subtitles or a pronouncing dictionary. Rows that are still marked are filled anew, and all else
-    stays as it is. The result counts the blanks that were `filled`, and those that were `left`.
+    subtitles or a pronouncing dictionary. Every text in it stays as it is, which is checked by
+    reading the copy. The result counts the blanks that were `filled`, and those that were `left`.
 
     `columns`, `features`, `delimiter`, `header`, `quoting` and `encoding` are those of
     `read_table`. For a model from a training folder, they and `swap` default to those of training.
@@ -76,6 +78,7 @@ def fill(
         model: A model, an ensemble, or the path of one.
         path: The document.
         out: A new file for the copy.
+        renew: Whether to also replace what an earlier `fill` wrote, if it is still marked.
         words: A text file, or a list of texts. Each word that the document lacks gets a row.
         variants: For a dictionary, the most pronunciations of a word. Only likely ones are kept.
         review: A new `.tsv`, `.csv` or `.jsonl` file for the outputs, from the least confident up.
@@ -87,22 +90,28 @@ def fill(
     checks.reject_if_given(reason, n_best=options.get("n_best"))
     if variants is not None:
         options["n_best"] = checks.integer("variants", variants)
-    out, review = _new_file("out", out), None if review is None else _new_file("review", review)
-    if review and (review.suffix.lower() not in SUFFIXES or review.resolve() == out.resolve()):
+    is_same = review and os.path.realpath(review) == os.path.realpath(out)
+    if review and (Path(review).suffix.lower() not in SUFFIXES or is_same):
         raise ValueError(
             f"`review` is {review}; its name must end in {' or '.join(SUFFIXES)}, and differ from "
             "`out`."
         )
-    translator = translator_of(model, options)
-    translator.options(options)  # A wrong option is refused even if there is nothing to fill.
     given = {"columns": columns, "features": features, "delimiter": delimiter, "header": header}
     given |= {"quoting": quoting, "swap": swap, "encoding": encoding}
 
-    with Progress(sys.stderr if verbose else None, "Reading the document") as progress:
+    with ExitStack() as stack:
+        # No file is replaced, not even an earlier output, since a person may have reviewed that.
+        out = stack.enter_context(claimed("out", out))
+        review = stack.enter_context(claimed("review", review)) if review else None
+        translator = translator_of(model, options)
+        translator.options(options)  # A wrong option is refused even if there is nothing to fill.
+        progress = Progress(sys.stderr if verbose else None, "Reading the document")
+        stack.enter_context(progress)
         if isinstance(words, str | os.PathLike):
             words = list(read_lines(words, encoding or "utf-8"))
         texts = None if words is None else checks.texts("words", words)
-        document = Document(path, given, _training_reading(translator), texts, variants is not None)
+        training = _training_reading(translator)
+        document = Document(path, given, training, texts, variants is not None, renew)
         blanks, has_tags = document.blanks, translator.source_tokenizer.has_tags
         document.check_name(out)
         document.check_tags(has_tags)
@@ -110,30 +119,18 @@ def fill(
         outcomes = [_outcomes(document, blank, found[blank.source]) for blank in blanks]
 
         progress.status = f"Writing {out}"
-        listed = [outcome for own in outcomes for outcome in own]
+        listed = [outcome for of_blank in outcomes for outcome in of_blank]
         answers = [answer for answer, flags in listed if "unwritten" not in flags]
         content = document.filled(answers, is_zipped=out.suffix.lower() == ".gz")
-        with ExitStack() as files:  # Neither file appears until both are whole.
-            files.enter_context(replacing(_new_file("out", out))).write_bytes(content)
-            if review:
-                _write_review(files.enter_context(replacing(review)), listed, has_tags)
+        stack.enter_context(creating("out", out, path)).write_bytes(content)
+        if review:  # Neither file appears until both are whole.
+            _write_review(stack.enter_context(creating("review", review, path)), listed, has_tags)
 
-    left = [own[0].answer for own in outcomes if "unwritten" in own[0].flags]
+    left = [best.answer for best, *_ in outcomes if "unwritten" in best.flags]
     for notice in filter(None, _notices(translator, document, found, left, options)):
         if verbose:
             warnings.warn(notice, stacklevel=2)
     return {"filled": len(blanks) - len(left), "left": len(left)}
-
-
-def _new_file(name: str, path: FilePath) -> Path:
-    """No file is replaced, not even an earlier output, since a person may have reviewed that."""
-    file = local_path(name, path)
-    if file.is_dir() or (file.exists() and file.stat().st_size):
-        raise ValueError(
-            f"`{name}` is {file}, which exists and may hold someone's work. Name a new file."
-        )
-    make_folder(file.parent)
-    return file
 
 
 def _training_reading(translator: Translator) -> dict[str, Any]:
@@ -199,6 +196,25 @@ def _write_review(file: Path, outcomes: list[_Outcome], has_tags: bool) -> None:
     write_rows(file, [name for name in REVIEW_COLUMNS if has_tags or name != "tags"], rows)
 
 
+def _unseen_notice(translator: Translator, document: Document) -> str | None:
+    """Counts the approved rows from which the model could still learn."""
+    if translator.corrections is None or not document.blanks:
+        return None
+    trained, has_tags = translator.training_pairs, translator.source_tokenizer.has_tags
+    if not 0 < len(trained) < MOST_KEPT_PAIRS:  # The folder does not know all of its pairs.
+        return None
+    folder = RunFolder(translator.corrections.parent)
+    seen = {identity(x, has_tags) for x in (trained + folder.validation_pairs()).sources}
+    if not (count := sum(identity(x, has_tags) not in seen for x in document.approved)):
+        return None
+    name = document.file.name
+    return (
+        f"The model has never seen {count:,} of the approved pairs of {name}, and may get similar "
+        f"blanks wrong. To learn from them, run: kseq2seq train {name} --init-from {folder.path} "
+        "--out NEW_FOLDER"
+    )
+
+
 def _notices(
     translator: Translator,
     document: Document,
@@ -207,8 +223,9 @@ def _notices(
     options: dict[str, Any],
 ) -> Iterator[str | None]:
     yield from document.notes
-    own, trained = document.table.languages, translator.own_tuning.languages
-    wanted = own[document.sides[1]] if own else ""
+    yield _unseen_notice(translator, document)
+    declared, trained = document.table.languages, translator.own_tuning.languages
+    wanted = declared[document.sides[1]] if declared else ""
     if wanted and trained and wanted[:2].lower() != trained[1][:2].lower():
         yield f"{document.file.name} asks for {wanted}, but the model writes {trained[1]}."
     if placed := [blank for blank in document.blanks if blank.row.line]:  # New words have no line.

@@ -21,7 +21,9 @@ from kseq2seq.tool.reports.scoring import Scored
 
 SUFFIXES = (".tsv", ".csv", ".jsonl")
 
-OUTPUTS = OutputKind("a file of outputs", rb"\A.*\Wright[\W\d]+chrf[\W\d]+confidence\W")
+OUTPUTS = OutputKind(
+    "a file of outputs", rb"\A.*\Wright[\W\d]+chrf[\W\d]+confidence\W", is_for_editing=True
+)
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _NOT_TAKEN_FOR_TEXT = re.compile(
