@@ -154,6 +154,36 @@ def test_only_the_blanks_of_a_text_file_change(tmp_path_factory, name, rows, sav
         assert filled(path, encoding=encoding).read_bytes() == path.read_bytes()
 
 
+STEP = st.tuples(st.sampled_from(["fill", "renew", "edit", "clear", "approve"]), st.integers(0, 3))
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.csv", "a.jsonl", "a.po", "a.conllu", "a.txt"])
+@settings(max_examples=12)
+@given(steps=st.lists(STEP, min_size=3, max_size=8))
+def test_any_sequence_of_filling_editing_and_approving(tmp_path_factory, name, steps):
+    """After each step the document is as the steps say, and training gets the approved rows."""
+    path = tmp_path_factory.mktemp("fill") / name
+    rows = [("known", "known", False), *((f"source{x}", "", False) for x in "abcd")]
+    for number, (step, index) in enumerate([("fill", 0), *steps]):
+        path.write_text(FORMATS[name](rows), "utf-8")
+        source, target, is_marked = rows[index + 1]
+        if step in ("fill", "renew"):
+            output = f"machine{number}"
+            out = filled(path, StandIn(lambda _, x=output: x), renew=step == "renew")
+            rows = [
+                (s, output, True) if not t or (m and step == "renew") else (s, t, m)
+                for s, t, m in rows
+            ]
+            assert out.read_text("utf-8") == FORMATS[name](rows)
+            assert {*ks.read_table(out).filled()} == {(s, t) for s, t, m in rows if not m}
+        else:
+            rows[index + 1] = {
+                "edit": (source, f"person{number}", is_marked),
+                "clear": (source, "", False),
+                "approve": (source, target, False),
+            }[step]
+
+
 def workbook(rows):
     book = openpyxl.Workbook()
     book.active["A1"], sheet = "=Pairs!B3", book.create_sheet("Pairs")
