@@ -1,7 +1,12 @@
 """An audit lists what is doubtful, in a table, and leaves the user's file alone."""
 
 import csv
+import io
+import os
 import random
+import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,24 +56,41 @@ def test_what_cannot_be_audited_is_refused(write, tmp_path):
         ks.audit(animals(9), tmp_path / "out.csv")
 
 
-def in_process(command, **_):
-    """Stands in for a fold's process, which would import TensorFlow anew."""
-    fold.main(Path(command[-1]))
-    return SimpleNamespace(poll=lambda: 0, returncode=0)
+def test_evidence_cites_the_words_other_forms_first():
+    cells = {"V;PRS": "t", "V;PST": "te", "V;INF": "en"}
+    stems = ["sag", "wag", "leb"]
+    pairs = [(f"{stem}en\t{tags}", stem + end) for stem in stems for tags, end in cells.items()]
+    corpus, suggestions = ks.Corpus(*zip(*pairs, strict=True)), [form for _, form in pairs]
+    corpus.targets[1] = "sakte"
+    doubts = [9.0 * (x != y) for x, y in zip(suggestions, corpus.targets, strict=True)]
+    typo = listed_rows(corpus, suggestions, doubts, plan(corpus, "words", None, {"tags": True}))[0]
+    assert typo["evidence"].startswith("line 1: V;PRS → sagt; line 5: wagen → wagte")
 
 
-def test_the_command_resumes_and_then_leaves_only_its_table(run, write, tmp_path, monkeypatch):
+def test_a_source_with_many_targets_gets_a_few_rows_of_evidence():
+    corpus = ks.Corpus(["a"] * 3000, [f"b{number}" for number in range(3000)])
+    planned = plan(animals(40), "translation", None, {})
+    rows = listed_rows(corpus, ["b0"] * 3000, [0.0] * 3000, planned)
+    assert [row["evidence"].count("line") for row in rows] == [3] * 3000
+
+
+def test_the_command_resumes_in_processes_and_leaves_only_its_table(
+    run, write, tmp_path, monkeypatch
+):
+    """The first fold trains in this process, which spares it the import of TensorFlow."""
     pairs, out, begun = write("pairs.tsv", tsv(animals(45))), tmp_path / "doubtful.csv", []
 
-    def stopping(command, **options):
+    def start(command, **options):
         begun.append(Path(command[-1]).name)
+        if begun == ["fold-1"]:
+            fold.main(Path(command[-1]))
+            return SimpleNamespace(poll=lambda: 0, returncode=0, stdin=io.BytesIO())
         if begun == ["fold-1", "fold-2"]:
             raise KeyboardInterrupt
-        return in_process(command)
+        return subprocess.Popen(command, **options)
 
-    monkeypatch.setattr(
-        "kseq2seq.tool.reports.auditing.subprocess", SimpleNamespace(Popen=stopping)
-    )
+    watched = SimpleNamespace(Popen=start, PIPE=subprocess.PIPE)
+    monkeypatch.setattr("kseq2seq.tool.reports.auditing.subprocess", watched)
     arguments = "audit", pairs, "--out", out, "--epochs=1", *PLAINEST_FLAGS
     run(*arguments, status=130)
     said = run(*arguments)
@@ -76,6 +98,17 @@ def test_the_command_resumes_and_then_leaves_only_its_table(run, write, tmp_path
     assert all(part in said for part in ("copy", "lookup", "95%: ", "are disputed"))
     assert out.read_text("utf-8-sig").startswith("line,source,target,suggestion,")
     assert (set(tmp_path.iterdir()), pairs.read_text()) == ({pairs, out}, tsv(animals(45)))
+
+    out.write_bytes(out.read_bytes() + b"checked\n")
+    with pytest.raises(ValueError, match="doubtful.csv has been edited"):
+        ks.audit(pairs, out)
+
+
+def test_a_fold_stops_once_its_audit_is_gone(tmp_path):
+    """A killed audit closes its pipes. Nothing else could end a fold whose job never arrives."""
+    os.mkfifo(tmp_path / "job.json")
+    command = [sys.executable, "-m", fold.__name__, tmp_path]
+    assert subprocess.run(command, input=b"", timeout=300).returncode == 128 + signal.SIGHUP
 
 
 @pytest.mark.slow

@@ -93,7 +93,7 @@ def audit(
 
         judged = sum(folds[1:], folds[0])
         suggestions, doubts = (
-            [x for own in verdicts for x in own[k]] for k in ("suggestions", "doubts")
+            [x for fold in verdicts for x in fold[k]] for k in ("suggestions", "doubts")
         )
         rows = findings.listed_rows(judged, suggestions, doubts, planned)
         with replacing(table, _TABLE) as scratch:
@@ -106,7 +106,7 @@ def audit(
     scorer, results = planned.scorers[planned.metric], {}
     for name in verdicts[0]["outputs"]:
         results[name] = scorer(
-            *counted([x for own in verdicts for x in own["outputs"][name]], judged)
+            *counted([x for fold in verdicts for x in fold["outputs"][name]], judged)
         )
     result = results.pop("model")
     return {
@@ -147,14 +147,15 @@ def _run(waiting: list[Path], progress: Progress) -> None:
                 command = [sys.executable, "-m", "kseq2seq.tool.reports.fold", str(folder)]
                 with (folder / "log.txt").open("wb") as log:
                     running[folder] = subprocess.Popen(
-                        command, stderr=log, env=threads | os.environ
+                        command, stdin=subprocess.PIPE, stderr=log, env=threads | os.environ
                     )
             histories = (file for x in folders for file in x.rglob(RunFolder(x).history.name))
             epochs = sum(file.read_bytes().count(b"\n") - 1 for file in histories)
             progress.status = f"Training {len(folders)} models. Epochs done in all: {epochs}"
             time.sleep(0.2)
             for folder in [x for x, process in running.items() if process.poll() is not None]:
-                if running.pop(folder).returncode:
+                (ended := running.pop(folder)).stdin.close()
+                if ended.returncode:
                     log_text = (folder / "log.txt").read_text("utf-8", "replace")
                     reason = log_text.strip().rpartition("\n")[2]
                     raise ValueError(f"The audit's {folder.name} has failed: {reason}")
@@ -163,3 +164,4 @@ def _run(waiting: list[Path], progress: Progress) -> None:
             process.terminate()  # It saves its work first.
         for process in running.values():
             process.wait()
+            process.stdin.close()

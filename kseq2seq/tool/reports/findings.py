@@ -1,8 +1,10 @@
 """The table of an audit: disputed rows, sources with several targets, and what occurs only once."""
 
 import unicodedata
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from os.path import commonprefix
 from typing import Any
 
@@ -21,11 +23,15 @@ REASONS = {
 }
 
 _LEAST_DOUBT_OF_A_SENTENCE = 0.6
-_MOST_SUPPORTED = 2_000
+_MOST_CITED = 3
+"""The evidence of one kind that a row gets."""
+
+_REACH = 50
+"""How many neighbours on each side of a word, in each order, are searched for evidence."""
 
 
 def columns(has_tags: bool) -> list[str]:
-    """Those of the table."""
+    """The columns of the audit's table."""
     tags = ["tags"] if has_tags else []
     return ["line", "source", "target", "suggestion", *tags, "reason", "doubt", "evidence"]
 
@@ -41,16 +47,15 @@ def listed_rows(
         targets_of[canonical(source)].setdefault(canonical(target), line)
     has_phones = plan.preset == "g2p" and are_spaced_phonemes(corpus)
     symbols = [{*_symbols(*pair, plan.settings.tags, has_phones)} for pair in corpus]
-    counts = Counter(symbol for own in symbols for symbol in own)
+    counts = Counter(symbol for of_row in symbols for symbol in of_row)
     least = 0 if plan.has_words else _LEAST_DOUBT_OF_A_SENTENCE
 
     rows: list[dict[str, Any]] = []
-    for line, (source, target), own in zip(corpus.lines, corpus, symbols, strict=True):
+    for line, (source, target), of_row in zip(corpus.lines, corpus, symbols, strict=True):
         (suggestion, doubt), targets = verdicts[source, target], targets_of[canonical(source)]
-        evidence = [
-            f"line {at}: {other}" for other, at in targets.items() if other != canonical(target)
-        ]
-        rare = [f"only here: {symbol}" for symbol in sorted(own) if counts[symbol] == 1]
+        others = (f"line {at}: {x}" for x, at in targets.items() if x != canonical(target))
+        evidence = [*islice(others, _MOST_CITED)]
+        rare = [f"only here: {x}" for x in sorted(of_row) if counts[x] == 1][:_MOST_CITED]
         # If the model writes one of a word's targets, the others are variants and no typos.
         is_disputed = doubt > least and not (plan.has_words and canonical(suggestion) in targets)
         if is_disputed or evidence or rare:
@@ -61,9 +66,10 @@ def listed_rows(
                 | {"reason": "disputed" if is_disputed else "conflict" if evidence else "rare"}
             )
     rows.sort(key=lambda row: ([*REASONS].index(row["reason"]), -row["doubt"]))
-    for row in rows[:_MOST_SUPPORTED]:
+    witnesses = _Witnesses(corpus if plan.has_words else corpus[:0])
+    for row in rows:
         if plan.has_words and row["reason"] == "disputed":
-            row["evidence"] = [*_support(row, corpus), *row["evidence"]]
+            row["evidence"] = [*witnesses.supporting(row), *row["evidence"]]
     return [row | {"evidence": "; ".join(row["evidence"])} for row in rows]
 
 
@@ -74,24 +80,58 @@ def _symbols(source: str, target: str, has_tags: bool, has_phones: bool) -> Iter
     yield from (f"the tag {tag}" for tag in (tags_of(source) if has_tags else ()))
 
 
-def _support(row: dict[str, Any], corpus: Corpus) -> list[str]:
-    """The two nearest rows with the same tags that read as the suggestion does where it differs."""
-    cut = str.split if " " in row["suggestion"] else list  # Into phones, or letters.
-    glue = " " if cut is str.split else ""
-    target, suggestion = (["^", *cut(row[name]), "$"] for name in ("target", "suggestion"))
-    start = len(commonprefix([target, suggestion]))
-    end = len(suggestion) - len(commonprefix([target[start:][::-1], suggestion[start:][::-1]]))
-    # The stretch has a neighbour on each side, or failing that on one.
-    for first, last in ((start - 1, end + 1), (start - 1, end), (start, end + 1)):
-        stretch = glue.join(["", *suggestion[max(0, first) : last], ""])
-        others = {
-            index: text_of(source)
-            for index, (source, other) in enumerate(corpus)
-            if stretch in glue.join(["", "^", other, "$", ""])
-            and source.partition("\t")[2] == row["tags"]
-            and corpus.lines[index] != row["line"]
+class _Witnesses:
+    """Finds the rows that support a suggestion, in a time that does not grow with the corpus."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._words, self._tags = [], []
+        self._forms_of: dict[str, list[int]] = defaultdict(list)
+        for index, source in enumerate(corpus.sources):
+            word, _, tags = source.partition("\t")
+            self._words.append(word)
+            self._tags.append(tags)
+            self._forms_of[word].append(index)
+        # Among rows with the same tags, those that begin alike, and those that end alike.
+        self._orders = {
+            step: sorted((self._tags[i], word[::step], i) for i, word in enumerate(self._words))
+            for step in (1, -1)
         }
-        if others:
-            break
-    nearest = process.extract(row["source"], others, scorer=fuzz.ratio, limit=2)
-    return [f"line {corpus.lines[i]}: {text} → {corpus.targets[i]}" for text, _, i in nearest]
+
+    def supporting(self, row: dict[str, Any]) -> list[str]:
+        """First the word's two nearest other forms, then two near words with the same tags."""
+        corpus, word, tags = self._corpus, row["source"], row["tags"]
+        forms = [i for i in self._forms_of[word][: 10 * _REACH] if self._tags[i] != tags]
+        neighbours = set[int]()
+        for step, order in self._orders.items():
+            at = bisect(order, (tags, word[::step]))
+            near = order[max(0, at - _REACH) : at + _REACH]
+            neighbours |= {i for its_tags, _, i in near if its_tags == tags}
+        others = [i for i in sorted(neighbours) if corpus.lines[i] != row["line"]]
+        forms = _nearest(row["suggestion"], self._agreeing(row, forms) or forms, corpus.targets)
+        others = _nearest(word, self._agreeing(row, others), self._words)
+        return [
+            *(f"line {corpus.lines[i]}: {self._tags[i]} → {corpus.targets[i]}" for i in forms),
+            *(f"line {corpus.lines[i]}: {self._words[i]} → {corpus.targets[i]}" for i in others),
+        ]
+
+    def _agreeing(self, row: dict[str, Any], indices: list[int]) -> list[int]:
+        """The rows whose targets read as the suggestion does where it differs from the target."""
+        cut = str.split if " " in row["suggestion"] else list  # Into phones, or letters.
+        glue = " " if cut is str.split else ""
+        target, suggestion = (["^", *cut(row[name]), "$"] for name in ("target", "suggestion"))
+        start = len(commonprefix([target, suggestion]))
+        end = len(suggestion) - len(commonprefix([target[start:][::-1], suggestion[start:][::-1]]))
+        texts = {i: glue.join(["", "^", self._corpus.targets[i], "$", ""]) for i in indices}
+        # The stretch has a neighbour on each side, or failing that on one.
+        for first, last in ((start - 1, end + 1), (start - 1, end), (start, end + 1)):
+            stretch = glue.join(["", *suggestion[max(0, first) : last], ""])
+            if agreeing := [index for index, text in texts.items() if stretch in text]:
+                return agreeing
+        return []
+
+
+def _nearest(text: str, indices: list[int], texts: list[str]) -> list[int]:
+    """The two of these indices whose texts are most like the text."""
+    choices = {index: texts[index] for index in indices}
+    return [index for *_, index in process.extract(text, choices, scorer=fuzz.ratio, limit=2)]

@@ -6,7 +6,10 @@
 """
 
 import json
+import os
+import signal
 import sys
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,7 +19,6 @@ import numpy as np
 from kseq2seq.common.writing import write_private
 from kseq2seq.folder import read_json
 from kseq2seq.pairs.corpus import Corpus, from_json_lines
-from kseq2seq.tool.runs.training import train
 from kseq2seq.translator.baselines import rival_outputs
 from kseq2seq.translator.translator import Translator
 
@@ -24,6 +26,8 @@ from kseq2seq.translator.translator import Translator
 def main(folder: Path) -> None:
     """Trains, or resumes, and writes `verdicts.json`."""
     job = read_json(folder / "job.json")
+    from kseq2seq.tool.runs.training import train  # It takes seconds, which a kill may cut short.
+
     parts: dict[str, Any] = {file.stem: from_json_lines(file) for file in folder.glob("*.jsonl")}
     for pairs in parts.values():
         pairs.reading = job["reading"]
@@ -63,7 +67,14 @@ def _log_probs(model: Translator, sources: list[str], targets: list[str]) -> np.
     return np.array([score.log_prob for score in model.score(sources, targets, verbose=False)])
 
 
+def _stop_with_the_audit() -> None:
+    """The audit holds the other end of standard input, which closes however the audit ends."""
+    os.read(0, 1)
+    os._exit(128 + signal.SIGHUP)  # The last checkpoint is whole, and the folder's lock ends too.
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_stop_with_the_audit, daemon=True).start()
     warnings.simplefilter("ignore")
     try:
         main(Path(sys.argv[1]))
