@@ -87,7 +87,7 @@ def test_what_cannot_be_pronounced_goes_to_the_review_alone(write, tmp_path):
 def test_another_table_gets_its_new_words_as_marked_rows(write):
     path = write("a.csv", "note,old,modern\nsure,vnd,und")
     text = filled_text(path, words=["Vnd vff"], columns=("old", "modern"))
-    assert text == "note,old,modern,machine\nsure,vnd,und,\n,vff,VFF,0.50\n"
+    assert text == "note,old,modern,machine\nsure,vnd,und,\n,vff,VFF,0.50 modern\n"
     with pytest.raises(ValueError, match="`variants` is for a pronouncing dictionary"):
         filled(path, variants=2)
     with pytest.raises(ValueError, match="`words` adds rows only to"):
