@@ -15,6 +15,7 @@ import kseq2seq as ks
 from kseq2seq.tool.cli import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For any test or library that imports onnxruntime.
+os.environ["TF_XLA_FLAGS"] = "--tf_xla_persistent_cache_directory="  # Not the user's cache.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 collect_ignore = ["export/serve_alone.py"]

@@ -1,16 +1,21 @@
 """`train_step` and `test_step` as graphs: one trace for all shapes of batch, and all twins."""
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from kseq2seq.data.batching import Batch, Shape
 
 _IDS = tf.TensorSpec([None, None], tf.int32)
 _BATCH = Batch((_IDS, _IDS), _IDS)
+
+_TRACING = threading.Lock()
+_FIRST_NUMBERS = itertools.count(10**12, 10**12)
 
 Step = Callable[[Batch], Any]
 
@@ -40,7 +45,7 @@ class SharedSteps:
         key = step.__name__, model.jit_compile, tuple(tuple(variable.shape) for variable in own)
         with self._lock:
             if key not in self._traces:
-                graph = tf.function(step, [_BATCH]).get_concrete_function()
+                graph = _traced(tf.function(step, [_BATCH]))
                 self._traces[key] = _Trace(graph, own, set())
         graph, theirs, precompiled = self._traces[key]
         handles = {id(their.handle): mine.handle for their, mine in zip(theirs, own, strict=True)}
@@ -66,11 +71,27 @@ class StepFunction:
 
     def trace(self) -> Step:
         """The graph, traced now if it was not yet."""
-        return getattr(self.graph, "get_concrete_function", lambda: self.graph)()
+        return _traced(self.graph) if hasattr(self.graph, "get_concrete_function") else self.graph
 
     def __call__(self, iterator: Iterator[Any]) -> Any:
         ids = [tf.cast(x, tf.int32) for x in tf.nest.flatten(next(iterator)) if x is not None]
         return self.graph(self._prepared(tf.nest.pack_sequence_as(_BATCH, ids)))
+
+
+def _traced(function: Any) -> Any:
+    """The function's graph, whose parts have the same names in each run of a program.
+
+    TensorFlow numbers them from a counter that every tensor of every thread advances, and XLA's
+    disk cache finds a graph only under the same names. So this thread gets a counter of its own.
+    """
+    with _TRACING:
+        shared_counter, thread = ops.uid, threading.get_ident()
+        numbers = itertools.count(next(_FIRST_NUMBERS))
+        ops.uid = lambda: next(numbers) if threading.get_ident() == thread else shared_counter()
+        try:
+            return function.get_concrete_function()
+        finally:
+            ops.uid = shared_counter
 
 
 def with_xla(function: Callable[..., Any], is_on: bool) -> Callable[..., Any]:

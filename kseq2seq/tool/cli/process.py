@@ -1,10 +1,12 @@
 """How the command sets up the process, which it owns."""
 
+import atexit
 import os
 import signal
 import sys
 
 from kseq2seq.common.allocator import keep_freed_memory
+from kseq2seq.tool.cli import compile_cache
 
 
 def prepare(command: str) -> None:
@@ -17,6 +19,8 @@ def prepare(command: str) -> None:
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
         # oneDNN's kernels keep data for each shape of batch, so a server's memory would grow.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    cache = compile_cache.open_cache() if command in ("train", "audit") else None
+    atexit.register(compile_cache.seal, cache)
     from kseq2seq.common.startup import start_tensorflow
 
     keep_freed_memory()
@@ -25,8 +29,12 @@ def prepare(command: str) -> None:
     else:
         # XLA cannot be interrupted while it compiles, and an orderly exit would wait for it. Once
         # there is something to lose, the run holds these signals back until it has been saved.
+        def exit_at_once(number: int, _: object) -> None:
+            compile_cache.seal(cache)
+            os._exit(128 + number)
+
         for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda number, _: os._exit(128 + number))
+            signal.signal(stop, exit_at_once)
 
 
 def use_one_thread_for_each(models: int) -> None:
