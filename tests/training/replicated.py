@@ -7,9 +7,16 @@ from pathlib import Path
 
 import keras
 import tensorflow as tf
-from toys import FEW, PLAINEST, Focused, tiny_model
+from toys import FEW, PLAINEST, Focused, compiled, tiny_model
 
 import kseq2seq as ks
+
+
+def take_steps():
+    """The least that shows replicas at work: uneven shares of each batch, and clipping."""
+    model = compiled(keras.optimizers.SGD(1.0, global_clipnorm=0.05))
+    loss = model.fit(FEW, batch_size=5, verbose=0).history["loss"]
+    return {"weights": [float(x) for w in model.get_weights() for x in w.flat], "loss": loss}
 
 
 def train(folder, xla=False, seed=0, stops=True):
@@ -41,7 +48,7 @@ if __name__ == "__main__":
         tf.debugging.disable_traceback_filtering()
         tf.config.threading.set_intra_op_parallelism_threads(1)
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    if kind == "devices":
+    if kind != "workers":
         [cpu] = tf.config.list_physical_devices("CPU")
         tf.config.set_logical_device_configuration(
             cpu, [tf.config.LogicalDeviceConfiguration()] * 2
@@ -52,5 +59,6 @@ if __name__ == "__main__":
         index = strategy.cluster_resolver.task_id
     with strategy.scope():
         # The second worker has another seed, and only it asks to stop.
-        _, report = train(folder, xla == "True", seed=index, stops=kind == "devices" or index == 1)
+        options = {"xla": xla == "True", "seed": index, "stops": kind == "devices" or index == 1}
+        report = take_steps() if kind == "steps" else train(folder, **options)[1]
     print(json.dumps(report))

@@ -10,7 +10,7 @@ import time
 
 import pytest
 import tensorflow as tf
-from replicated import train
+from replicated import take_steps, train
 from toys import PLAINEST_FLAGS, ROOT, assert_same_weights, numbers, python, tiny_model, tsv
 
 import kseq2seq as ks
@@ -52,6 +52,13 @@ def finish(worker, status=0):
     out, err = worker.communicate(timeout=400)
     assert worker.returncode == status, err
     return out, err
+
+
+def test_two_replicas_take_the_steps_of_one(tmp_path):
+    found = json.loads(python(SCRIPT, "steps", tmp_path, False).stdout)
+    weights, loss = take_steps().values()
+    assert found["loss"] == pytest.approx(loss, rel=1e-4)
+    assert found["weights"] == pytest.approx(weights, abs=1e-4)
 
 
 @pytest.mark.slow
