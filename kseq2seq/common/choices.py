@@ -16,7 +16,7 @@ ATTENTIONS = (
 )
 TOKENIZERS = ("subword", "word", "character")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16")
-PRESETS = ("translation", "translation-best", "words", "g2p", "dialogue")
+PRESETS = ("translation", "translation-best", "words", "g2p", "sequence", "dialogue")
 FORMATS = ("tf_saved_model", "litert", "onnx", "web")
 METRICS = ("bleu", "chrf", "sequence_error_rate", "token_error_rate")
 BLEU_TOKENIZERS = ("13a", "intl", "char", "zh", "none", "ja-mecab", "ko-mecab")

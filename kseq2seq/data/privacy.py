@@ -6,6 +6,7 @@ from collections import defaultdict
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from kseq2seq.text.patterns import COMMON
+from kseq2seq.text.twins import twin_key
 
 _LONGEST_PIECE = 16
 """SentencePiece's limit, in characters."""
@@ -18,17 +19,17 @@ def without_rare_pieces(model: str, texts: list[str]) -> str:
     piece. The parts of a common piece are common too, so every piece that stays can still be built.
     """
     proto = ModelProto.FromString(base64.b64decode(model))
-    # For each word, and then for each piece: just enough of the texts that hold it.
-    texts_of_word: dict[str, set[int]] = defaultdict(set)
-    for number, text in enumerate(dict.fromkeys(texts)):
+    # For each word, and then for each piece: just enough of the texts that hold it. Twins are one.
+    texts_of_word: dict[str, set[str]] = defaultdict(set)
+    for text, key in zip(texts, map(twin_key, texts), strict=True):
         for word in text.split():
             if len(texts_of_word[word]) < COMMON:
-                texts_of_word[word].add(number)
+                texts_of_word[word].add(key)
     merged = (each for each in proto.pieces if each.type == each.NORMAL and len(each.piece) > 1)
-    rare: dict[str, set[int]] = {each.piece: set() for each in merged}
-    for word, numbers in texts_of_word.items():
+    rare: dict[str, set[str]] = {each.piece: set() for each in merged}
+    for word, keys in texts_of_word.items():
         for piece in _stretches_of(f"▁{word}") & rare.keys():
-            rare[piece] |= numbers
+            rare[piece] |= keys
             if len(rare[piece]) >= COMMON:
                 del rare[piece]
 

@@ -11,6 +11,7 @@ from kseq2seq.export.purpose import source_tokens
 from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.twins import without_twins
 from kseq2seq.translator.translator import Translator
 
 _CANDIDATES = 5
@@ -77,7 +78,8 @@ def _commonest_tags(model: Translator) -> list[str]:
 
 
 def _rare_words(pairs: Corpus) -> set[str]:
-    counts = Counter(word for text in {*pairs.sources, *pairs.targets} for word in _words(text))
+    texts = without_twins(pairs.sources + pairs.targets)
+    counts = Counter(word for text in texts for word in _words(text))
     return {word for word, count in counts.items() if count < COMMON}
 
 

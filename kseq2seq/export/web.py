@@ -60,7 +60,7 @@ def write_site(
         checksums=checksums,
         spelling=spelling_tables(translator.codec.spelling, translator.graphs.is_foreign),
         keeps_numbers="numbers" not in translator.codec.habits.rewritten,
-        reads_words=translator.codec.habits.unit == "word",
+        reads_words=translator.codec.habits.task.has_words,
         units=translator.codec.habits.units,
     )
     size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])

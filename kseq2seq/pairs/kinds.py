@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from kseq2seq import metrics
 from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.text.habits import Habits, Task
 from kseq2seq.text.patterns import canonical
 
 _UNSPACED_SCRIPTS = (
@@ -16,11 +19,45 @@ _UNSPACED_SCRIPTS = (
 
 _IPA = frozenset(map(chr, range(0x250, 0x300)))
 
+_FORMULA = re.compile(r"[!-~]|(?=.*[0-9()\[\]=+*^\\])[!-~]+")
+"""What a formula has between its spaces: one sign, or ASCII with a digit, bracket or operator."""
+
+_KIND_OF_PRESET = {"words": "words", "g2p": "words", "sequence": "sequences"}
+
+
+def task_of(corpus: Corpus, preset: str = "auto", metric: str | None = None) -> Task:
+    """The one place that decides a model's kind and its metric.
+
+    The kind is that of the preset, which by default follows from the pairs. `train` asks this for
+    its plan, and `fit` for a model that has no task yet. All else reads the model's stored answer.
+
+    >>> task_of(Corpus(["May 4, 2002", "19 Aug 1953"], ["2002-05-04", "1953-08-19"]))
+    Task(kind='sequences', metric='sequence_error_rate')
+    """
+    kind = _KIND_OF_PRESET.get(classify(corpus)[0] if preset == "auto" else preset, "sentences")
+    if metric:
+        return Task(kind, metric)
+    if kind != "sentences":
+        return Task(kind, "sequence_error_rate")
+    is_blind = is_unspaced(corpus.targets) or metrics.is_bleu_blind(corpus.sample(2000).targets)
+    return Task(kind, "chrf" if is_blind else "bleu")
+
+
+def habits_of(corpus: Corpus, task: Task, has_tags: bool) -> Habits:
+    """What is usual in the pairs. A model of words reads word by word, if each source is one."""
+    sources = [*map(text_of, corpus.sources)] if has_tags else corpus.sources
+    are_sounds = are_words_and_sounds(corpus)
+    are_entries = are_sounds or are_single_words(sources[:: 1 + len(sources) // 500])
+    reads_words = task.kind == "words" and are_entries
+    return Habits.learn(sources, corpus.targets, task, reads_words, are_sounds)
+
 
 def classify(corpus: Corpus) -> tuple[str, str]:
     """The preset that suits the pairs, and what they are, as the reason for it."""
     sample = corpus.filled().sample(500)
     sources, targets = [text_of(source) for source in sample.sources], sample.targets
+    if _are_no_language(sources, targets):
+        return "sequence", "numbers, codes or formulas, to which no rule for text applies"
     if are_words_and_sounds(corpus):
         return "g2p", "words and their sounds"
     if are_single_words(targets) and _are_sounds(sources, targets):
@@ -30,6 +67,37 @@ def classify(corpus: Corpus) -> tuple[str, str]:
         if are_single_words(words) and len(" ".join(forms).split()) <= 3 * len(forms):
             return "words", "single words"
     return "translation", "sentences or phrases"
+
+
+def _are_no_language(sources: list[str], targets: list[str]) -> bool:
+    """Whether most pairs have a side without letters, a formula on each, or a number to rewrite.
+
+    The rules for language pass all of those through, which would put the targets out of reach.
+    """
+
+    def is_formula(text: str) -> bool:
+        parts = text.split()
+        in_formulas = sum(len(part) for part in parts if _FORMULA.fullmatch(part))
+        return len(text) > 1 and 2 * in_formulas > sum(map(len, parts))
+
+    def is_no_language(source: str, target: str) -> bool:
+        have_letters = all(any(map(str.isalpha, text)) for text in (source, target))
+        lost = set(re.findall(r"\b[0-9]+", source)) - set(re.findall("[0-9]+", target))
+        return not have_letters or bool(lost) or (is_formula(source) and is_formula(target))
+
+    return 2 * sum(map(is_no_language, sources, targets)) > len(sources)
+
+
+def are_tokenised(texts: list[str]) -> bool:
+    """Whether spaces part the texts into tokens of a small set, as in "C C ( = O ) O".
+
+    Numbers of several digits are no such set: a model must see their digits to read a new one.
+    """
+    rows = [text.split() for text in texts]
+    counts = Counter(token for row in rows for token in row)
+    odd = {token for token, count in counts.items() if count == 1 or re.search("[0-9]{2}", token)}
+    with_odd_token = sum(not odd.isdisjoint(row) for row in rows)
+    return counts.total() >= 2 * len(rows) and with_odd_token <= 0.01 * len(rows)
 
 
 def are_words_and_sounds(corpus: Corpus) -> bool:
@@ -47,14 +115,14 @@ def are_words_and_sounds(corpus: Corpus) -> bool:
 
 
 def are_words(corpus: Corpus) -> bool:
-    """Whether these are pairs of words or pronunciations, and not of sentences."""
-    return classify(corpus)[0] != "translation"
+    """For pairs that have no model yet: whether its task would have words, or sequences."""
+    return task_of(corpus).has_words
 
 
 def is_running_text(corpus: Corpus) -> bool:
     """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
     is_text = corpus.reading.get("format") in ("conllu", "interlinear")
-    return (is_text or len(set(corpus)) < 0.9 * len(corpus)) and are_words(corpus)
+    return (is_text or len(set(corpus)) < 0.9 * len(corpus)) and task_of(corpus).kind == "words"
 
 
 def are_single_words(texts: list[str]) -> bool:
@@ -106,7 +174,7 @@ def shares_stems(corpus: Corpus) -> bool:
 def are_glosses(corpus: Corpus) -> bool:
     """Whether the targets join translated stems to labels in capitals, as `say-PST` does."""
     parts = [re.split(r"[-.=]", target) for target in corpus.filled().sample(500).targets]
-    are_mixed = [any(map(str.islower, own)) and any(map(str.isupper, own)) for own in parts]
+    are_mixed = [any(map(str.islower, row)) and any(map(str.isupper, row)) for row in parts]
     return 5 * sum(are_mixed) > len(parts) and not shares_stems(corpus)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from statistics import median
 
 from kseq2seq.pairs.corpus import Corpus, take_groups
-from kseq2seq.text.patterns import canonical
+from kseq2seq.text.twins import twin_key
 
 _LARGEST_GROUP = 4
 """A larger group of twins stays in training. It is a frequent word, which the model must learn."""
@@ -51,8 +51,7 @@ def have_twins(corpus: Corpus, training: Corpus, *, by_target: bool) -> list[boo
 
 def _keys(pair: tuple[str, str], by_target: bool) -> list[Hashable]:
     """Two pairs are twins if they share one of these."""
-    texts = (canonical(text).casefold() for text in (pair if by_target else pair[:1]))
-    return [(side, text.rstrip(" .!?…。！？") or text) for side, text in enumerate(texts)]
+    return [*enumerate(map(twin_key, pair if by_target else pair[:1]))]
 
 
 def _groups_of_twins(corpus: Corpus, by_target: bool) -> list[list[int]]:

@@ -8,27 +8,62 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from kseq2seq.text import patterns, segmenting
 from kseq2seq.text.alphabet import STOPS_AND_QUOTES, Marks, before_lower, has_dotless_i
 from kseq2seq.text.patterns import CASED_WORD, COMMON, KINDS, VARIANTS, script_of
 from kseq2seq.text.pipeline import CLOSE, END, START, rewrite
+from kseq2seq.text.twins import twin_key, without_twins
 from kseq2seq.text.units import learn_units
 
 _UNITS = ("word", "sentence", "line", "text")
 _LONGEST_PHRASE = 8
 FEW = 0.05
 
+RULES: dict[str, tuple[str, dict[str, Any]]] = {
+    "wordless": ("passing a text without letters through", {"reads_wordless": True}),
+    "segments": ("cutting a line into sentences or words", {"unit": "line"}),
+    **{kind: (f"passing {kind} through", {}) for kind in KINDS},
+    "names": ("passing names, codes and rare symbols through", {"hides_names": False}),
+    "decoration": ("keeping quotes and symbols around a sentence", {"keeps_decoration": False}),
+    "case": ("reading words in their usual case", {"words": (), "opening": "", "capitals": "any"}),
+    "variants": ("reading each mark in its usual form", {"variants": ()}),
+}
+"""The rules that a model can do without: what each does, and the habits that switch it off."""
+
+
+class Task(NamedTuple):
+    """What a model is for. `pairs.kinds.task_of` decides it, once, and the model stores it."""
+
+    kind: str = "sentences"
+    """`"sentences"`; `"words"`, also with their sounds; or `"sequences"`, which are no language."""
+
+    metric: str = "chrf"
+    """The name of the metric that the model is judged by."""
+
+    @property
+    def has_words(self) -> bool:
+        """Whether an output is right or wrong as a whole, as a word is, and a sequence too."""
+        return self.kind != "sentences"
+
+    @classmethod
+    def guess(cls, unit: str, metric: str | None = None) -> "Task":
+        """For a model that has stored none. chrF suits any sentences, as BLEU does not."""
+        if unit == "word" or metric == "sequence_error_rate":
+            return cls("words", metric or "sequence_error_rate")
+        return cls("sentences", metric or "chrf")
+
 
 @dataclass(frozen=True)
 class Habits:
     """Statistics of the training pairs, which a model stores. They hold no rare word."""
 
+    task: Task = Task()
     unit: str = "text"
-    """What one source is: a `"word"`, a `"sentence"`, a `"line"` of several, or any `"text"`."""
+    """What a text is cut into: each `"word"`, `"sentence"` or `"line"`, or the whole `"text"`."""
 
     scripts: tuple[str, ...] = ()
     symbols: str = ""
@@ -75,11 +110,22 @@ class Habits:
 
     writes_sounds: bool = False
 
+    hides_names: bool = True
+    """Whether the model's `Placeholders`, if it has any, stand in for what it has seldom seen."""
+
+    keeps_decoration: bool = True
+    """Whether what stands around a sentence, such as an emoji, goes around its output."""
+
     @classmethod
     def learn(
-        cls, sources: list[str], targets: list[str], are_words: bool, writes_sounds: bool
+        cls,
+        sources: list[str],
+        targets: list[str],
+        task: Task,
+        reads_words: bool,
+        writes_sounds: bool,
     ) -> "Habits":
-        """From training pairs, without their tags."""
+        """From training pairs, without their tags. It `reads_words` if each source is one."""
         sources, targets = (
             [unicodedata.normalize("NFC", text).strip() for text in side]
             for side in (sources, targets)
@@ -89,7 +135,7 @@ class Habits:
         wordless = [(source, target) for source, target in pairs if not _has_letter(source)]
         are_changed = [source != target for source, target in set(wordless)]
         reads_wordless = _share(are_changed) > 0.5 and sum(are_changed) > 0.02 * len(distinct)
-        is_word = are_words and 2 * len(wordless) < len(pairs)
+        is_word = reads_words and 2 * len(wordless) < len(pairs)
         inner_stops = () if is_word else _inner_stops(pairs)
         unit = "word" if is_word else _unit(distinct, inner_stops)
         # A list of running words also holds lone punctuation, which is no part of any word.
@@ -102,6 +148,7 @@ class Habits:
         if is_word and any(_is_spelled_with_digits(*pair) for pair in pairs):
             rewritten.add("numbers")
         habits = cls(
+            task=task,
             unit=unit,
             **_characters(shares, least, unit),
             rewritten=tuple(kind for kind in KINDS if kind in rewritten),
@@ -110,6 +157,8 @@ class Habits:
             writes_dotless_i=has_dotless_i(targets),
             writes_sounds=writes_sounds and is_word,
         )
+        if task.kind == "sequences":  # Placeholders are the user's own choice here.
+            return habits.without(RULES.keys() - {"names"})
         if is_word:
             shouted = _share([len(text) > 1 and text.isupper() for text in texts])
             capitalised = _share([text[0].isupper() for text in texts])
@@ -124,7 +173,7 @@ class Habits:
             units=learn_units(pairs),
             stop=_stop(distinct),
             target_stop=_stop([target for _, target in pairs]),
-            **_case(distinct, habits.reads_dotless_i),
+            **_case(without_twins(distinct), habits.reads_dotless_i),
         )
 
     @classmethod
@@ -139,6 +188,7 @@ class Habits:
         shares = {character: 0.9**index for index, character in enumerate(alphabet)}
         reads_wordless = not passes_names and unit != "word"
         habits = cls(
+            task=Task.guess(unit),
             unit=unit,
             **_characters(shares, 0.005 if passes_names else 0, unit),
             rewritten=() if passes_names else ("identifiers", "numbers"),
@@ -159,16 +209,32 @@ class Habits:
         return replace(habits, stop=stop, opening=opening, words=tuple(words))
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Habits":
-        """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples."""
+    def from_config(cls, config: dict[str, Any], metric: str | None = None) -> "Habits":
+        """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples.
+
+        Formats 3 and 4 stored no task. It follows from the unit, and the `metric` of any score.
+        """
+        task = config.get("task") or Task.guess(config["unit"], metric)
         tuples: Any = {name: tuple(x) for name, x in config.items() if isinstance(x, list)}
-        return cls(**config | tuples | {"marks": Marks(*config.get("marks", ()))})
+        named = {"marks": Marks(*config.get("marks", ())), "task": Task(*task)}
+        return cls(**config | tuples | named)
+
+    def without(self, rules: Collection[str]) -> "Habits":
+        """With these `RULES` switched off."""
+        changes = {name: value for rule in rules for name, value in RULES[rule][1].items()}
+        changes["rewritten"] = tuple(kind for kind in KINDS if kind in (*self.rewritten, *rules))
+        if self.unit == "text":  # Such a text is not even cut into lines.
+            changes["unit"] = "text"
+        return replace(self, **changes)
 
     def extended(self, new: "Habits") -> "Habits":
         """For fine-tuning: these habits, and whatever more the new pairs teach a model to read."""
+        if new.task.kind != self.task.kind:
+            return new
         words = {word.lower(): word for word in (*new.words, *self.words)}
         return replace(
             self,
+            task=new.task,
             unit=max(self.unit, new.unit, key=_UNITS.index) if self.unit != "word" else "word",
             scripts=tuple(sorted({*self.scripts, *new.scripts})),
             symbols=_union(self.symbols, new.symbols if self.unit == new.unit else ""),
@@ -193,7 +259,8 @@ def _sentences(text: str, inner_stops: Sequence[str] = ()) -> list[str]:
 def _inner_stops(pairs: list[tuple[str, str]]) -> tuple[str, ...]:
     """The words whose full stop seems to end a sentence, although the target has no more."""
     goes_on: dict[str, list[bool]] = defaultdict(list)
-    for source, target in {pair for pair in pairs if ". " in pair[0]}:
+    different = {twin_key(source): (source, target) for source, target in pairs if ". " in source}
+    for source, target in different.values():
         *sentences, _ = _sentences(source) or [""]
         for sentence in sentences:
             if last := re.search(rf"\b(?:([0-9]{{1,2}}){CLOSE}?|([^\W\d]+))\.$", sentence[-30:]):

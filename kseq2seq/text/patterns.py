@@ -111,10 +111,10 @@ CODE = (
 MULTIPLIERS = {"십十": 1, "백百": 2, "천千": 3, "만万萬": 4, "억億亿": 8}
 """Korean and Chinese numerals that may follow digits, with their zeros: 47만 is 470000."""
 
-_CURRENCY = "$¢-¥₠-₿"
+CURRENCY = "$¢-¥₠-₿"
 _AMOUNT = (
-    rf"(?:\B[-+−±])?(?:[{_CURRENCY}][-−]?)?{CODE}[{''.join(MULTIPLIERS)}]*"
-    f"(?:[%‰℃℉{_CURRENCY}]|°[CF]?)?"
+    rf"(?:\B[-+−±])?(?:[{CURRENCY}][-−]?)?{CODE}[{''.join(MULTIPLIERS)}]*"
+    f"(?:[%‰℃℉{CURRENCY}]|°[CF]?)?"
 )
 
 TAG = f"</?[A-Za-z][^<>\n{MARKS}]*>"

@@ -27,6 +27,7 @@ from kseq2seq.text.patterns import (
 )
 from kseq2seq.text.pipeline import OPEN
 from kseq2seq.text.portable import check_portable
+from kseq2seq.text.twins import without_twins
 
 
 class _Pairs(Protocol):
@@ -51,7 +52,7 @@ class Placeholders:
 
     Args:
         spans: A regular expression for the stretches to consider, such as words.
-        signs: One for what such a stretch must hold, such as a capital.
+        signs: A regular expression for what such a stretch must hold, such as a capital.
         known: The stretches, in lower case, that the model has learned to translate.
         normalization: The normal form in which the text is searched.
         protected: Regular expressions for what is always passed through. See `protect`.
@@ -68,8 +69,20 @@ class Placeholders:
     @classmethod
     def for_names(cls, corpus: _Pairs) -> "Placeholders":
         """Words with a capital, and words in the target's script, unless they are common."""
-        names = Names(corpus)
-        return cls(names.spans, names.signs, names.learned(), "NFC")
+        sources, targets = (
+            [unicodedata.normalize("NFC", text) for text in side]
+            for side in (corpus.sources, corpus.targets)
+        )
+        foreign = _letters_of_targets_only(sources, targets)
+        spans = "|".join([ADDRESS, CODE, *(f"[{x}]+" for x in (CASED, foreign) if x)])
+        # Where every noun has a capital, only a capital inside a word is a sign.
+        capital = f".[{UPPER}]" if _capitalizes_nouns(sources) else f"[{UPPER}]"
+        find = re.compile(spans, re.ASCII).findall
+        texts_with = Counter(
+            span for text in without_twins(sources) for span in {*map(str.lower, find(text))}
+        )
+        common = sorted(span for span, count in texts_with.items() if count >= COMMON)
+        return cls(spans, f"[0-9@./{foreign}]|{capital}", common, "NFC")
 
     @classmethod
     def for_letters(cls, tokenizer: _Vocabulary) -> "Placeholders":
@@ -101,56 +114,14 @@ class Placeholders:
         self.known = [span for span in self.known if span in shown]
 
     def also_knowing(self, corpus: _Pairs) -> "Placeholders":
-        """For fine-tuning: these, less the names that the new pairs teach."""
-        known = sorted({*self.known, *Names(corpus).learned()})
+        """For fine-tuning: the same placeholders, less the names that the new pairs teach."""
+        known = sorted({*self.known, *self.for_names(corpus).known})
         return Placeholders(self.spans, self.signs, known, self.normalization, self.protected)
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names = ("spans", "signs", "known", "normalization", "protected")
         return {name: getattr(self, name) for name in names}
-
-
-class Names:
-    """The names and numbers of a corpus's sources.
-
-    Attributes:
-        spans: A regular expression for each address, code or word.
-        signs: One for what makes such a span a name or a number, such as a capital or a digit.
-    """
-
-    def __init__(self, corpus: _Pairs) -> None:
-        sources, targets = (
-            [unicodedata.normalize("NFC", text) for text in side]
-            for side in (corpus.sources, corpus.targets)
-        )
-        self._pairs = list(zip(sources, targets, strict=True))
-        foreign = _letters_of_targets_only(sources, targets)
-        self.spans = "|".join([ADDRESS, CODE, *(f"[{x}]+" for x in (CASED, foreign) if x)])
-        # Where every noun has a capital, only a capital inside a word is a sign.
-        capital = f".[{UPPER}]" if _capitalizes_nouns(sources) else f"[{UPPER}]"
-        self.signs = f"[0-9@./{foreign}]|{capital}"
-        self._find = re.compile(self.spans, re.ASCII).findall
-        self._counts = Counter(
-            span for text in set(sources) for span in {*map(str.lower, self._find(text))}
-        )
-
-    def learned(self) -> list[str]:
-        """In lower case, the spans that are common enough for the model to translate."""
-        return sorted(span for span, count in self._counts.items() if count >= COMMON)
-
-    def are_rewritten(self) -> bool:
-        """Whether changing names or numbers is the task, as in reformatting dates or adding up."""
-
-        def rewrites(source: str, target: str) -> bool:
-            source = source[:1].lower() + source[1:]  # A sentence's first capital is no sign.
-            return any(
-                self._counts[span.lower()] < COMMON and span.lower() not in target.lower()
-                for span in self._find(source)
-                if re.search(self.signs, span)
-            )
-
-        return 5 * sum(rewrites(*pair) for pair in self._pairs) > len(self._pairs)
 
 
 def _letters_of_targets_only(sources: list[str], targets: list[str]) -> str:

@@ -90,7 +90,7 @@ def rules_for(
         usual_case={lower(word): word for word in habits.words},
         unusual_case=_UNUSUAL_CASE.get(habits.capitals, _NEVER) if is_word else _NEVER,
         normalization=names.normalization,
-        spans=_spans(names, habits),
+        spans=_spans(names, habits) if habits.hides_names else "",
         signs=f"^[^ ]*(?:{names.signs})[^ ]*$",
         known=names.known + names.private,
         protect=_protecting(habits, letters, names),
@@ -154,6 +154,8 @@ def _segmenting(
         cuts = segmenting.sentences(habits.inner_stops)
     elif (split is None and habits.unit == "line") or (has_tags and habits.unit != "text"):
         cuts = segmenting.LINES
+    if not habits.keeps_decoration:
+        return [*cuts, *segmenting.without_ends("")]
     decoration = _unusual(patterns.DECORATION, habits)
     if habits.unit == "word" or not habits.scripts:
         return [*cuts, *segmenting.without_ends(decoration)]
@@ -183,7 +185,7 @@ def _protecting(habits: Habits, letters: str, names: Placeholders) -> Rewrites:
     rewrites: list[Sequence[str]] = []
     if habits.unit == "word":  # All that is protected lies between the words.
         return rewrites
-    if names.normalization == "NFC" and not habits.reads_wordless:
+    if names.normalization == "NFC" and habits.hides_names and not habits.reads_wordless:
         symbols = letter_class(habits.symbols + patterns.PUNCTUATION)
         rewrites += patterns.protecting(f"[^\n 0-9{letters}{symbols}{MARKS}]+")
     # If the targets are in an alphabet that the sources are not, they have no 만 either.

@@ -104,7 +104,8 @@ def without_decoration(decoration: str, stop_is_added: bool) -> Rewrites:
         (f"{START}({tags}|-+ )", rf"\1{START}"),
         (f"({tags}(?::|\\.\\.\\.)?){END}", rf"{END}\1"),
         # The accelerator of "Save &As" or "E&xit" goes to the first letter of the output.
-        (f"{START}([^&{MARKS}]* |[A-Z])&([A-Za-z][a-z])", rf"&{START}\1\2"),
+        # An entity, such as &apos;, is none.
+        (f"{START}([^&{MARKS}]* |[A-Z])&([A-Za-z][a-z]+[^a-z;])", rf"&{START}\1\2"),
         (f"{START}([{_QUOTES}]?)({unquoted})([{_QUOTES}]?){END}", rf"\1{START}\2{END}\3"),
         (f"([!?])([!?]{{1,20}}){END}", rf"\1{END}\2"),
     ]

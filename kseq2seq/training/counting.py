@@ -1,6 +1,8 @@
 """What `fit` learns from the pairs before its first step, by counting."""
 
+import warnings
 from dataclasses import replace
+from functools import partial
 
 import keras
 import numpy as np
@@ -17,10 +19,20 @@ from kseq2seq.data.made_up import (
 )
 from kseq2seq.data.subword_dropout import SubwordDropout
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordTokenizer
+from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.kinds import habits_of, task_of
 from kseq2seq.pairs.stream import Pairs, parts_of
+from kseq2seq.text.habits import RULES, Habits
 from kseq2seq.text.placeholders import Placeholders
+from kseq2seq.text.reach import without_harmful_rules
+from kseq2seq.text.rules import rules_for
 from kseq2seq.translator.graphs import LENGTH_SLACK
-from kseq2seq.translator.statistics import Statistics, count_habits
+from kseq2seq.translator.statistics import Statistics
+
+_COUNTED_PAIRS = 30_000
+
+_PAIRS_OF_A_NEW_TASK = 100
+"""Fewer further pairs, such as some corrections, cost a trained model none of its text rules."""
 
 
 def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statistics:
@@ -28,11 +40,33 @@ def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statist
     pairs, before = batches.sample(), model.statistics
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
-    batches.augment(_augmentations(model, pairs))
-
-    habits = count_habits(parts_of(corpus)[0][0], model.source_tokenizer)
-    habits = model.translator.codec.habits.extended(habits) if before.are_counted else habits
+    habits = _checked_habits(model, parts_of(corpus)[0][0].sample(_COUNTED_PAIRS))
+    batches.augment(_augmentations(model, pairs, habits))
     return replace(before, habits=habits).with_tokens(batches.sources.ids, batches.targets.ids)
+
+
+def _checked_habits(model: keras.Model, sample: Corpus) -> Habits:
+    """The model's habits with these pairs, but for the text rules that their targets break."""
+    tokenizer, statistics = model.source_tokenizer, model.statistics
+    before = model.translator.codec.habits if statistics.are_counted else None
+    task = statistics.planned_task or (before.task if before else task_of(sample))
+    if tokenizer.lowercase:
+        sample = Corpus(map(str.lower, sample.sources), map(str.lower, sample.targets))
+    habits = habits_of(sample, task, tokenizer.has_tags)
+    if before:
+        habits = before.extended(habits)
+        if len(sample) < _PAIRS_OF_A_NEW_TASK:
+            return habits
+    tags = tokenizer.tags if tokenizer.has_tags else ()
+    make_rules = partial(rules_for, placeholders=model.placeholders, tags=tags)
+    habits, harm = without_harmful_rules(habits, [*sample.filled()], make_rules)
+    for rule, share in harm.items():
+        warnings.warn(
+            f"This model does without one rule for text, {RULES[rule][0]}, which would put "
+            f"{share:.0%} of the training targets out of its reach.",
+            stacklevel=4,
+        )
+    return habits
 
 
 def note_lengths(model: keras.Model, sources: np.ndarray, targets: np.ndarray) -> None:
@@ -44,7 +78,7 @@ def note_lengths(model: keras.Model, sources: np.ndarray, targets: np.ndarray) -
         model.length_ratio.assign(max(model.length_ratio.numpy(), needed, typical))
 
 
-def _augmentations(model: keras.Model, pairs: list[IdPair]) -> list[Augmentation]:
+def _augmentations(model: keras.Model, pairs: list[IdPair], habits: Habits) -> list[Augmentation]:
     """Those that the model asks for, in the order in which they are applied."""
     found: list[Augmentation] = []
     target, share = model.target_tokenizer, model.made_up
@@ -53,7 +87,9 @@ def _augmentations(model: keras.Model, pairs: list[IdPair]) -> list[Augmentation
     elif share:
         lexicon = learn_lexicon(pairs)
         found.append(PlaceholderWords(pairs, lexicon, target, share))
-        found += [HiddenNumbers(pairs, target), WrappedWords(pairs, lexicon, target, share / 2)]
+        if habits.hides_names or "numbers" not in habits.rewritten:  # Either rule hides numbers.
+            found.append(HiddenNumbers(pairs, target))
+        found.append(WrappedWords(pairs, lexicon, target, share / 2))
     if model.subword_dropout:
         found.append(SubwordDropout(model.source_tokenizer.untagged(), model.subword_dropout))
     if model.swapped:

@@ -14,7 +14,7 @@ import numpy as np
 from kseq2seq import metrics
 from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.pairs.corpus import Corpus, text_of
-from kseq2seq.pairs.kinds import are_words, is_running_text, is_unspaced
+from kseq2seq.pairs.kinds import is_running_text
 from kseq2seq.pairs.twins import have_twins
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import Pipeline, Segment, joined
@@ -38,14 +38,6 @@ class Judgement(NamedTuple):
 
     verdict: str | None
     """What to tell the user, if the model is not clearly better than a baseline."""
-
-
-def leading_metric(corpus: Corpus) -> str:
-    """The name of the metric that fits these pairs."""
-    if are_words(corpus):
-        return "sequence_error_rate"
-    is_blind = is_unspaced(corpus.targets) or metrics.is_bleu_blind(corpus.sample(2000).targets)
-    return "chrf" if is_blind else "bleu"
 
 
 def metrics_for(tokenize: str, *target_tokenizers: Tokenizer) -> dict[str, metrics.Metric]:
@@ -78,11 +70,11 @@ def counted(outputs: list[str], corpus: Corpus) -> tuple[list[str], list[list[st
 
 
 def rival_outputs(corpus: Corpus, model: Translator) -> dict[str, list[str]]:
-    """Those of each baseline that the model allows, for the distinct sources of the corpus."""
+    """The outputs of each baseline that the model allows, for the corpus's distinct sources."""
     sources = corpus.references().sources
     rivals = {"copy": [text_of(source) for source in sources]}
     if model.training_pairs:
-        by_similarity = not are_words(corpus) and model.codec.habits.unit != "word"
+        by_similarity = not model.codec.habits.task.has_words
         rivals["lookup"] = look_up(sources, model.memory.lookup, by_similarity=by_similarity)
     return rivals
 
@@ -96,11 +88,8 @@ def judge(
 ) -> Judgement:
     """Sets a model's outputs, one for each distinct source of the corpus, beside the baselines."""
     sources, references = corpus.references()
-    of_words, training, rivals = (
-        are_words(corpus),
-        model.training_pairs,
-        rival_outputs(corpus, model),
-    )
+    of_words, training = model.codec.habits.task.has_words, model.training_pairs
+    rivals = rival_outputs(corpus, model)
     baselines: dict[str, Any] = dict.fromkeys(NAMES)
     for rival, texts in rivals.items():
         scored = counted(texts, corpus)

@@ -29,16 +29,16 @@ def flags_of(
     """The flags of a model's output. `coverage` is the attention that each source token got."""
     text = segment.text.partition("\t")[0] if codec.tags else segment.text
     keeps_numbers = "numbers" not in codec.habits.rewritten
-    unseen, is_word = codec.unseen_characters, codec.habits.unit == "word"
+    unseen, has_words = codec.unseen_characters, codec.habits.task.has_words
     are_raised = {
         "unseen": segment.is_lost or not unseen(text) <= unseen(output),
-        "name": not is_word and any(_may_be_no_name(each, segment) for each in segment.originals),
+        "name": not has_words and any(_may_be_no_name(each, segment) for each in segment.originals),
         "cut": not finished,
         "number": keeps_numbers and not _numbers(text) <= _numbers(output),
         "unit": bool(segment.originals)
         and may_have_lost_a_unit(segment.source, output, codec.habits.units),
-        # A word's silent letters rightly get no attention.
-        "dropped": not is_word and coverage is not None and _seems_dropped(coverage),
+        # A word's silent letters, or a date's weekday, rightly get no attention.
+        "dropped": not has_words and coverage is not None and _seems_dropped(coverage),
     }
     return [flag for flag, is_raised in are_raised.items() if is_raised]
 

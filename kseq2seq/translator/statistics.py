@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, Tokenizer, WordTokenizer
-from kseq2seq.pairs.corpus import text_of
-from kseq2seq.pairs.kinds import are_single_words, are_words_and_sounds, has_phonetic_letters
-from kseq2seq.pairs.stream import Pairs
-from kseq2seq.text.habits import FEW, Habits
+from kseq2seq.pairs.kinds import has_phonetic_letters
+from kseq2seq.text.habits import FEW, Habits, Task
 
-_COUNTED_PAIRS = 30_000
 _HASH_BYTES = 6
 
 
@@ -39,6 +36,9 @@ class Statistics:
     source_hashes: frozenset[bytes] = frozenset()
     """What format 2 held in place of the pairs: a short hash of each source. It is not saved."""
 
+    planned_task: Task | None = None
+    """What `train` has decided. The next `fit` makes it the task of the habits, which are saved."""
+
     @property
     def are_counted(self) -> bool:
         """Whether the model has been fitted on a corpus."""
@@ -58,8 +58,9 @@ class Statistics:
     def from_config(cls, config: dict[str, Any]) -> "Statistics":
         """The reverse of `get_config`."""
         hashes = base64.b64decode(config.get("fingerprints", ""))
+        metric = (config.get("scores") or {}).get("metric")
         return cls(
-            Habits.from_config(config["habits"]) if config.get("habits") else None,
+            Habits.from_config(config["habits"], metric) if config.get("habits") else None,
             config.get("source_ids", ()),
             config.get("target_ids"),
             config.get("is_from_wikipron", False),
@@ -100,18 +101,6 @@ class Statistics:
         habits = Habits.guess(tokens, unit, passes_names=has_placeholders and not is_spelled)
         are_sounds = isinstance(target, WordTokenizer) or has_phonetic_letters(target.vocabulary)
         return replace(habits, writes_sounds=unit == "word" and are_sounds)
-
-
-def count_habits(pairs: Pairs, tokenizer: Tokenizer) -> Habits:
-    """The habits of the pairs, as the source's tokenizer reads them."""
-    sample = pairs.sample(_COUNTED_PAIRS)
-    sources = [*map(text_of, sample.sources)] if tokenizer.has_tags else sample.sources
-    targets = sample.targets
-    if tokenizer.lowercase:
-        sources, targets = ([*map(str.lower, side)] for side in (sources, targets))
-    are_sounds = are_words_and_sounds(sample)
-    are_words = are_sounds or are_single_words(sources[:: 1 + len(sources) // 500])
-    return Habits.learn(sources, targets, are_words, are_sounds)
 
 
 def source_hash(ids: np.ndarray) -> bytes:

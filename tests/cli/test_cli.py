@@ -36,7 +36,7 @@ def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
     files = {path.name: path.stat().st_mtime_ns for path in out.iterdir()}
     assert files.keys() >= {"model.keras", "settings.json", "history.csv", "curves.png"}
     settings = json.loads((out / "settings.json").read_text())
-    assert settings.items() >= {"units": 8, "lowercase": True, "preset": "translation"}.items()
+    assert settings.items() >= {"units": 8, "lowercase": True, "preset": "sequence"}.items()
     assert f"val_{settings['metric']}" in (out / "history.csv").read_text()
     assert len(ks.read_table(out / "valid.jsonl")) == 6
 
@@ -63,12 +63,12 @@ def test_train_from_a_file_then_again_then_fine_tune(run, write, tmp_path):
 @pytest.mark.parametrize(
     ("preset", "target", "expected"),
     [
-        ("translation", "a sentence of five words", "best bleu"),
-        ("translation", "word", "best chrf"),
-        ("translation", "다섯 낱말로 된 문장 입니다", "best chrf"),
-        ("translation-best", "word", "best chrf"),
-        ("dialogue", "a sentence of five words", "best chrf"),
-        ("g2p", "K AE T", "keeping the last"),
+        ("translation", "a sentence of five words", "bleu"),
+        ("translation", "word", "chrf"),
+        ("translation", "다섯 낱말로 된 문장 입니다", "chrf"),
+        ("translation-best", "word", "chrf"),
+        ("dialogue", "a sentence of five words", "chrf"),
+        ("g2p", "K AE T", "sequence_error_rate"),
     ],
 )
 def test_the_metric_suits_the_targets(preset, target, expected):

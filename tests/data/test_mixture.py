@@ -44,7 +44,8 @@ def test_it_resumes_and_only_the_primary_is_split(tmp_path):
 def test_train_sizes_the_model_and_validates_by_the_primary_alone(tmp_path):
     corpus, letters = numbers(60), ks.Corpus([f"x{n} y" for n in range(3000)], ["z"] * 3000)
     options = {"epochs": 1, "metric": "loss", "verbose": 0, **PLAINEST_SETTINGS}
-    model = ks.train(ks.Mixture(corpus, letters, weights=[1, 0.01]), tmp_path, **options)
+    mixture = ks.Mixture(corpus, letters, weights=[1, 0.01])
+    model = ks.train(mixture, tmp_path, preset="translation", **options)
     assert json.loads((tmp_path / "settings.json").read_text())["batch_size"] == 8
     assert set(ks.read_table(tmp_path / "valid.jsonl")) <= set(corpus)
     assert model.has_trained_on(["x5 y"]) == [True]

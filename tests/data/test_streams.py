@@ -96,7 +96,8 @@ def test_a_file_sorted_by_length_is_shuffled_and_stays_out_of_memory(write, monk
 
 def test_the_train_command_streams_and_validates_every_few_steps(write, tmp_path, monkeypatch):
     pairs = write("pairs.tsv", tsv(numbers(60)))
-    assert ks.inspect(ks.read_table(pairs), steps_per_epoch=180)["training"].startswith("3 epochs")
+    report = ks.inspect(ks.read_table(pairs), preset="translation", steps_per_epoch=180)
+    assert report["training"].startswith("3 epochs")
     monkeypatch.setattr("kseq2seq.tool.cli.reading.read_table", None)
     flags = "--stream --epochs=2 --steps-per-epoch=3 --metric=loss"
     assert main(["train", str(pairs), f"--out={tmp_path}", *flags.split(), *PLAINEST_FLAGS]) == 0

@@ -22,6 +22,7 @@ from toys import (
 )
 
 import kseq2seq as ks
+from kseq2seq.pairs.kinds import task_of
 from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.tool.cli import main
 from kseq2seq.tool.runs.planning import plan
@@ -79,7 +80,7 @@ def test_overlap_is_judged_as_the_model_reads():
         (corpus_of(("blick", "blɪk"), ("florp", "flɔɹp"), ("meska", "ˈmɛskə")), "g2p"),
         (corpus_of(*(x for pair in verbs(500) for x in ((pair[0], ""), pair))), "words"),
         (animals(9), "translation"),
-        (FEW, "translation"),
+        (FEW, "sequence"),
         (corpus_of(("Go.", "가."), ("Hi.", "안녕."), ("Run!", "뛰어!")), "translation"),
         (
             corpus_of(("cat", "a small animal that purrs"), ("dog", "one that barks at you")),
@@ -161,7 +162,7 @@ def test_rows_without_a_target_are_counted_and_not_scored(trained):
 )
 def test_a_model_that_a_baseline_matches_is_called_so(written, known, verdict):
     corpus = animals(60)
-    model = having_trained_on(corpus[:known])
+    model = having_trained_on(corpus[:known], ks.WordTokenizer)
     found = baselines.judge(getattr(corpus, written), corpus, model.translator, SCORERS, "bleu")
     copied = sacrebleu.corpus_chrf(corpus.sources, [corpus.targets]).score
     assert found.baselines["copy"]["chrf"] == pytest.approx(copied)
@@ -173,7 +174,7 @@ def test_running_words_are_scored_over_tokens_and_over_distinct_sources():
     corpus = corpus_of(
         *[("in", "in")] * 6, ("ſo", "so"), ("aku", "ako"), ("be", "bi"), ("en", "en")
     )
-    assert baselines.leading_metric(corpus) == "sequence_error_rate"
+    assert task_of(corpus).metric == "sequence_error_rate"
     outputs = ["in", "so", "aku", "be", "en"]
     model = having_trained_on(corpus[:7])
     report = ks.evaluate(model, corpus, max_length=2)
@@ -211,7 +212,7 @@ def test_train_evaluate_and_the_report_show_the_baselines(run, write, tmp_path, 
 def test_the_fitting_metric_leads_and_a_model_file_has_no_lookup(run, write, trained_file):
     pairs = write("pairs.tsv", tsv(numbers(30, seed=5)))
     lines = run("evaluate", trained_file, pairs).splitlines()
-    assert lines[2].split()[::2][:2] == ["chrf", "copy"]
+    assert lines[2].split()[::2][:2] == ["sequence_error_rate", "copy"]
     assert "lookup" not in lines[2]
 
 

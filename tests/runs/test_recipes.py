@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, compiled, numbers, tiny_model, tsv
+from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, animals, compiled, numbers, tiny_model, tsv
 
 import kseq2seq as ks
 from kseq2seq import plots
@@ -67,9 +67,9 @@ def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_pat
     del state.settings["embedding_rate"]  # As if the setting had come with a later release.
     state.write(RunFolder(out), values)
     later = {"dropout": 0.9, "batch_size": 3, "patience": 1, "embedding_rate": 0.5}
-    monkeypatch.setitem(presets.PRESETS, "translation", lambda *_: later)
+    monkeypatch.setitem(presets.PRESETS, "sequence", lambda *_: later)
     model = ks.train(pairs, out, **options)
-    assert (model.decoder.dropout, model.optimizer.embedding_rate) == (0.3, 1)
+    assert (model.decoder.dropout, model.optimizer.embedding_rate) == (0.1, 1)
     assert len((out / "history.csv").read_text().splitlines()) == 3
 
 
@@ -108,7 +108,7 @@ def test_validation_targets_that_cannot_be_written_are_noticed():
 
 @pytest.mark.parametrize("target", [None, "ខ្ញុំ ស្រលាញ់ អ្នក ណាស់ ណា", "ຂ້ອຍ ຮັກ ເຈົ້າ ຫຼາຍ ໆ"])
 def test_scripts_that_do_not_space_their_words_are_judged_by_chrf(target):
-    corpus = ks.Corpus(FEW.sources, [target] * 24) if target else INPUTS / "thai.tsv"
+    corpus = ks.Corpus(animals(24).sources, [target] * 24) if target else INPUTS / "thai.tsv"
     assert ks.inspect(corpus)["training"].endswith("chrf")
 
 

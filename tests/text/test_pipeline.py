@@ -13,12 +13,12 @@ from toys import NUMBERS, ROOT, python, verbs
 import kseq2seq as ks
 from kseq2seq.export import graph_text
 from kseq2seq.pairs.corpus import text_of
-from kseq2seq.pairs.kinds import classify
+from kseq2seq.pairs.kinds import classify, habits_of, task_of
 from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.pipeline import PLACEHOLDERS, joined
 from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.memory import Memory
-from kseq2seq.translator.statistics import Statistics, count_habits
+from kseq2seq.translator.statistics import Statistics
 
 CASES = tomllib.loads((ROOT / "tests" / "text" / "cases.toml").read_text("utf-8"))
 SHOWN, HIDDEN = str.maketrans(PLACEHOLDERS, "①②③④"), str.maketrans("①②③④", PLACEHOLDERS)
@@ -83,7 +83,7 @@ def codec(name):
             [ks.CharacterTokenizer.train(corpus.sources)],
             ks.WordTokenizer.train(corpus.targets),
         )
-        return TextCodec(*sides, None, Statistics(count_habits(corpus, sides[0][0])))
+        return TextCodec(*sides, None, Statistics(habits_of(corpus, task_of(corpus), False)))
     if name in ("english", "korean", "imperatives"):
         placeholders = ks.Placeholders.for_names(corpus)
         placeholders.protect(r":\w+:")
@@ -91,7 +91,7 @@ def codec(name):
         placeholders = ks.Placeholders.for_letters(tokenizer)
     if name in ("verbs", "glosses"):
         tokenizer = ks.TaggedTokenizer.around(tokenizer, corpus.sources)
-    statistics = Statistics(count_habits(corpus, tokenizer))
+    statistics = Statistics(habits_of(corpus, task_of(corpus), tokenizer.has_tags))
     return TextCodec([tokenizer], tokenizer.untagged(), placeholders, statistics)
 
 

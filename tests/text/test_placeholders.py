@@ -18,7 +18,6 @@ from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for
 from kseq2seq.tool.cli.reading import read_glossary
 from kseq2seq.tool.runs.building import with_new_tokens
-from kseq2seq.tool.runs.presets import resolve
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.migrations import subwords_of_format_2
 
@@ -66,13 +65,6 @@ def test_a_rare_word_that_the_targets_copy_is_still_passed_through():
         ks.Corpus(["iphone을 샀다" + "요" * 200], ["I got an iphone."])
     )
     assert hidden(names, "iphone이 있다") == ["iphone"]
-
-
-@pytest.mark.parametrize(("form", "expected"), [("{2}-{1}-{0}", False), ("am {0}/{1}/{2}", True)])
-def test_the_preset_hides_no_numbers_that_are_to_be_rewritten(form, expected):
-    dates = [(day, 1 + day % 12, 1990 + day) for day in range(1, 30)]
-    corpus = ks.Corpus(*([each.format(*d) for d in dates] for each in ("on {}/{}/{}", form)))
-    assert resolve({}, "translation", corpus, len(corpus)).placeholders is expected
 
 
 def test_fine_tuning_shows_the_model_the_names_that_it_teaches(namer):

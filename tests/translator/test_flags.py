@@ -20,6 +20,20 @@ def test_an_output_is_checked_for_the_unit_that_training_shows():
     assert may_have_lost_a_unit("Anna는 20달러를 냈어.", "Anna spent 20 month.", units)
 
 
+def test_a_right_price_is_not_flagged():
+    units = ["0000년 in", "0년 years", "0원 won"]
+    for source, output in [
+        ("그건 $47이야.", "It's $47."),
+        ("그건 3만 5천 원이야.", "It's 35000 won."),
+        ("그건 3만원이야.", "It's 30000 won."),
+        ("그건 5000원이야.", "It's 5000 won."),
+        ("그건 35,000원이야.", "It's 35,000 won."),
+    ]:
+        assert not may_have_lost_a_unit(source, output, units)
+    assert may_have_lost_a_unit("그건 5000원이야.", "It's 5000 years.", units)
+    assert may_have_lost_a_unit("2013년에 태어났어.", "I was born 2013 years.", units)
+
+
 def test_a_pronunciation_has_only_phones_and_what_has_none_is_flagged():
     dictionary = ks.Corpus(["ci", "dessous", "de", "sous"], ["s i", "d e s u", "d ə", "s u"])
     model = tiny_model(

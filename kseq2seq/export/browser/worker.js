@@ -135,12 +135,14 @@ function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, sou
  */
 function mayHaveLostAUnit(source, output, units) {
   const written = ["", ...(output.toLowerCase().match(/\p{L}+/gu) ?? [])];
-  const met = units
-    .map((unit) => unit.split(" "))
-    .filter(([, word = ""]) => written.includes(word));
-  return [...source.matchAll(/([0-9]+)(\p{Lo}+)/gu)].some(([, digits, letters]) => {
-    const found = (digits.length === 4 ? "0000" : "0") + letters;
-    return !met.some(([unit]) => found.startsWith(unit));
+  const known = units.map((unit) => unit.split(" "));
+  const amounts = source.matchAll(/([$¢-¥₠-₿]?)([0-9][0-9.,]*)[십十백百천千만万萬억億亿]*(\p{Lo}*)/gu);
+  return [...amounts].some(([, sign, digits, letters]) => {
+    const unitsOf = (zeros = "") => known.filter(([unit]) => (zeros + letters).startsWith(unit));
+    // Four digits may be a price. They count as a year only before a unit that years have had.
+    const ofYears = digits.length === 4 ? unitsOf("0000") : [];
+    const found = ofYears.length ? ofYears : unitsOf("0");
+    return letters && !sign && !found.some(([, word = ""]) => written.includes(word));
   });
 }
 

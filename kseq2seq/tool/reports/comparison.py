@@ -48,7 +48,7 @@ def compare(
         for i in np.argsort(-abs(chrfs[0] - chrfs[1]), kind="stable")
         if outputs[0][i] != outputs[1][i]
     ]
-    shown = scoring.shown_metrics(scorers, corpus, *models)
+    shown = scoring.shown_metrics(*models)
     is_blind = "bleu" in shown and metrics.is_bleu_blind(corpus.targets, tokenize)
     (of_first, targets), (of_second, _) = (counted(texts, corpus) for texts in outputs)
     notices = [

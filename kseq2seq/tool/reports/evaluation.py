@@ -17,7 +17,6 @@ from kseq2seq.translator.baselines import (
     counted,
     is_running_text,
     judge,
-    leading_metric,
     metrics_for,
 )
 from kseq2seq.translator.notices import cut_notice
@@ -38,7 +37,7 @@ def evaluate(
     But the words of running text, such as a treebank's, count each time. Pairs without a target are
     left out. Case is ignored if the model lower-cases. Beside each score, the result holds:
 
-    - `metrics`, the names of those that fit these pairs; and `leading metric`, the first of them.
+    - `metrics`, the names of those that fit the model; and `leading metric`, the model's own.
     - `intervals`, the 95% interval of each.
     - `scored`, which says what was counted: `"tokens"` or `"sources"`.
     - `baselines`, every metric of copying the source (`copy`) and of looking it up in the training
@@ -73,7 +72,7 @@ def evaluate(
     texts = [text for text, _ in found]
     cut = {canonical(source) for source, (_, is_cut) in zip(sources, found, strict=True) if is_cut}
     scorers = metrics_for(tokenize, model.target_tokenizer)
-    shown = scoring.shown_metrics(dict.fromkeys([leading_metric(corpus), *scorers]), corpus, model)
+    shown = scoring.shown_metrics(model)
     scorers, leading = {name: scorers[name] for name in shown} | scorers, shown[0]
     judgement = judge(texts, corpus, model, scorers, leading)
     results = {key: metric(*counted(texts, corpus)) for key, metric in scorers.items()}

@@ -1,6 +1,5 @@
 """A model's outputs on a corpus, scored as a whole and one by one."""
 
-from collections.abc import Iterable
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.data.batching import checked_ids, first_lines
 from kseq2seq.pairs.corpus import Corpus, check_tags
-from kseq2seq.pairs.kinds import are_words
 from kseq2seq.tool.documents.direction import seem_swapped
 from kseq2seq.tool.runs.planning import read_if_path
 from kseq2seq.translator.translator import Translator
@@ -82,10 +80,12 @@ def direction_notice(model: Translator, corpus: Corpus) -> str | None:
     )
 
 
-def shown_metrics(names: Iterable[str], corpus: Corpus, *models: Translator) -> list[str]:
-    """Those that mean something here. BLEU, which counts runs of four words, does not for words."""
-    of_words = are_words(corpus) or any(each.codec.habits.unit == "word" for each in models)
-    return [name for name in names if not (of_words and name == "bleu")]
+def shown_metrics(*models: Translator) -> list[str]:
+    """The models' own metrics, and then the others. BLEU means something only for sentences."""
+    tasks = [model.codec.habits.task for model in models]
+    has_words = any(task.has_words for task in tasks)
+    others = [name for name in metrics.METRICS if not (has_words and name == "bleu")]
+    return [*dict.fromkeys([task.metric for task in tasks] + others)]
 
 
 def memory_notice(

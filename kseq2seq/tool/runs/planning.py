@@ -18,14 +18,15 @@ from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import TOKENIZERS, SubwordTokenizer, Tokenizer
 from kseq2seq.metrics import Metric
 from kseq2seq.pairs.corpus import Corpus, text_of
-from kseq2seq.pairs.kinds import classify, is_running_text
+from kseq2seq.pairs.kinds import classify, is_running_text, task_of
 from kseq2seq.pairs.stream import Mixture, Pairs, Stream, parts_of
 from kseq2seq.pairs.twins import draw_validation
+from kseq2seq.text.habits import Task
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.table import read_table
-from kseq2seq.tool.runs.presets import PRESETS, WORD_PRESETS, resolve, resolve_for_tokens
+from kseq2seq.tool.runs.presets import PRESETS, resolve, resolve_for_tokens
 from kseq2seq.tool.runs.settings import Given, Settings
-from kseq2seq.translator.baselines import leading_metric, metrics_for
+from kseq2seq.translator.baselines import metrics_for
 
 
 class Plan(NamedTuple):
@@ -46,15 +47,20 @@ class Plan(NamedTuple):
     """With `thin`, those pairs with all their repeats. The memory counts them."""
 
     @property
+    def task(self) -> Task:
+        """The kind of the run's models, and their metric. Each model stores it."""
+        metric = self.settings.metric
+        return task_of(self.valid, self.preset, None if metric == "loss" else metric)
+
+    @property
     def has_words(self) -> bool:
-        """Whether the pairs are words, and not sentences."""
-        return self.preset in WORD_PRESETS
+        """Whether the pairs are words or sequences, and not sentences."""
+        return self.task.has_words
 
     @property
     def metric(self) -> str:
         """What the outputs are scored by."""
-        name = self.settings.metric
-        return leading_metric(self.valid) if name == "loss" else name
+        return self.task.metric
 
     @property
     def scorers(self) -> dict[str, Metric]:
@@ -165,7 +171,9 @@ def plan(
         raise ValueError(f"No pair of {corpus.origin} has text on both sides. Check the columns.")
 
     # 3. Resolve the settings, and learn the vocabularies.
-    is_text = primary is corpus and preset in WORD_PRESETS and is_running_text(filled)
+    is_text = (
+        primary is corpus and task_of(filled, preset).kind == "words" and is_running_text(filled)
+    )
     given = {"thin": is_text, **given}
     if given["thin"] and primary is not corpus:
         raise ValueError("`thin` does not apply: a stream's pairs are never all in memory.")

@@ -13,22 +13,21 @@ import numpy as np
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
-from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.pairs.kinds import (
     are_glosses,
     are_spaced_phonemes,
+    are_tokenised,
     are_words_and_sounds,
     is_unspaced,
     shares_stems,
+    task_of,
 )
-from kseq2seq.text.placeholders import Names
 from kseq2seq.tool.runs import pronunciation
 from kseq2seq.tool.runs.settings import Given, Settings, Value
-from kseq2seq.translator.baselines import leading_metric
 
 USUAL_EPOCHS = 12
 _EPOCHS_OF_WORDS = 6
-WORD_PRESETS = ("words", "g2p")
 
 SMALL_CORPUS = 10_000
 """With fewer pairs than this, a model that is wider than the preset's scores no better."""
@@ -71,7 +70,7 @@ def resolve(
         settings = replace(settings, precision="auto")
     if "epochs" not in given:
         batches = (size + added) / settings.batch_size
-        settings = _with_epochs_regrouped(settings, batches, has_words=preset in WORD_PRESETS)
+        settings = _with_epochs_regrouped(settings, batches, task_of(corpus, preset).has_words)
     has_subwords = "subword" in (settings.source_tokenizer, settings.target_tokenizer)
     if has_subwords and "vocabulary_size" not in chosen:
         settings = replace(settings, vocabulary_size=_subwords(corpus, settings.normalization))
@@ -95,11 +94,9 @@ def resolve_for_tokens(
 
 
 def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
-    """Sentences, in subwords. Placeholders pass names on, unless the targets rewrite them."""
+    """Sentences, in subwords. Placeholders pass names on."""
     hides_names = _both_use("subword", given) and given.get("made_up") != 0
     hides_names = hides_names and given.get("placeholders") is not False
-    if hides_names and not (given.get("placeholders") or given.get("made_up")):
-        hides_names = not Names(corpus).are_rewritten()
     has_vectors = bool(given.get("vectors"))
     if size >= SMALL_CORPUS:
         by_size = _for_many_pairs(size, has_vectors)
@@ -110,7 +107,7 @@ def _translation(corpus: Corpus, size: int, given: Given) -> Chosen:
     if has_vectors:  # The fewer the pairs, the less they should change pretrained embeddings.
         by_size["embedding_rate"] = round(min(1, max(0.2, (size / 150_000) ** 0.5)), 2)
     return by_size | {
-        "metric": "bleu" if leading_metric(corpus) == "bleu" else "chrf",
+        "metric": task_of(corpus, "translation").metric,
         "placeholders": hides_names,
         "made_up": 0.1 if hides_names else 0.0,
     }
@@ -228,6 +225,19 @@ def _starts_pretrained(corpus: Corpus, size: int, given: Given) -> bool:
     return are_words_and_sounds(corpus) and size < SMALL_CORPUS
 
 
+def _sequence(corpus: Corpus, size: int, given: Given) -> Chosen:
+    """Dates, formulas or codes. They follow rules, so a small model learns them, in many steps."""
+    sources = [*map(text_of, corpus.sources)] if corpus.has_tags else corpus.sources
+    return _shape(96, 64, dropout=0.1) | {
+        "epochs": _epochs(size, 20, at=3_000, power=0.7, most=400),
+        "batch_size": 32,
+        "learning_rate": 5e-3,
+        "metric": "sequence_error_rate",
+        "source_tokenizer": "word" if are_tokenised(sources) else "character",
+        "target_tokenizer": "word" if are_tokenised(corpus.targets) else "character",
+    }
+
+
 def _dialogue(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Such a model mostly memorises its answers, so it gets many epochs and little dropout."""
     epochs = _epochs(size, 36, at=11_000)
@@ -240,6 +250,7 @@ PRESETS = {
     "translation-best": _translation_best,
     "words": _words,
     "g2p": _g2p,
+    "sequence": _sequence,
     "dialogue": _dialogue,
 }
 

@@ -68,8 +68,9 @@ class Job(NamedTuple):
 
 
 def prepare(plan: Plan, model: Seq2Seq, progress: Progress, is_new: bool) -> None:
-    """Gives the model its optimizer; and a new one its pretrained weights or vectors, if any."""
+    """Gives the model its task and its optimizer; and a new one any pretrained weights."""
     chosen = plan.settings
+    model.statistics = replace(model.statistics, planned_task=plan.task)
     if chosen.vectors and is_new:
         progress.status = "Fetching the vectors"
         progress.say(load_vectors(model, chosen.vectors))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
+from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.folder import RunFolder, read_json, stored_config
 from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus, check_tags
@@ -136,9 +136,10 @@ def _plan_for(model: Seq2Seq, request: Request) -> Plan:
 
 
 def _preset_of(model: Seq2Seq, path: Path) -> str:
-    """The preset that trained a model: as its folder records it, or else as its tokens show."""
+    """The preset that trained a model: as its folder records it, or else as its task shows."""
     if record := RunFolder(path.parent if path == RunFolder(path.parent).model else path).record():
         return record["preset"]
-    if not isinstance(model.source_tokenizer.untagged(), CharacterTokenizer):
-        return "translation"
-    return "words" if model.shares_tokenizer else "g2p"
+    habits = model.translator.codec.habits
+    if habits.task.kind == "words":
+        return "words" if model.shares_tokenizer and not habits.writes_sounds else "g2p"
+    return "sequence" if habits.task.kind == "sequences" else "translation"
