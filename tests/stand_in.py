@@ -34,6 +34,7 @@ class StandIn:
 
 
 def hypothesis(text, confidence, *flags):
+    """With the confidence NaN, it is a source that was only passed through."""
     log_prob = math.log(confidence)
     return ks.Hypothesis(text, [text], log_prob, log_prob, [log_prob], True, flags=[*flags])
 

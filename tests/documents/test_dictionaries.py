@@ -84,6 +84,13 @@ def test_what_cannot_be_pronounced_goes_to_the_review_alone(write, tmp_path):
     assert [row["flags"] for row in rows] == ["unwritten", "unseen unwritten", "unwritten", ""]
 
 
+def test_a_tsv_of_pronunciations_gets_marks_for_its_new_words_too(write):
+    path = write("a.tsv", "blick\tB L IH K\nflorp\tF L AO R P\n")
+    assert "\nlick\tL IH K\tmachine=0.50" in filled_text(
+        path, StandIn({"lick": "L IH K"}), words=["lick"]
+    )
+
+
 def test_another_table_gets_its_new_words_as_marked_rows(write):
     path = write("a.csv", "note,old,modern\nsure,vnd,und")
     text = filled_text(path, words=["Vnd vff"], columns=("old", "modern"))

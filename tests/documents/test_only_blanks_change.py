@@ -49,7 +49,8 @@ def po(rows):
         return text.replace("\\", "\\\\").replace('"', '\\"') + ("\\n" if text else "")
 
     entries = (
-        f'#. Note\n#: a.c:1\n#,{" fuzzy," if m else ""} no-wrap\nmsgctxt "{n}"\nmsgid ""\n'
+        ("# machine: msgstr 0.50\n" if m else "")
+        + f'#. Note\n#: a.c:1\n#,{" fuzzy," if m else ""} no-wrap\nmsgctxt "{n}"\nmsgid ""\n'
         f'"{spelled(s)}"\nmsgstr "{spelled(t)}"\n\n'
         for n, (s, t, m) in enumerate(rows)
     )
@@ -92,7 +93,7 @@ def conllu(rows):
 def toolbox(rows):
     marks = {True: "\\machine 0.50\n", False: ""}
     records = (
-        f"\\ref {n}\n\\tx {s}   {s}\n\\ge {f'{t} {t}' if t else ''}\n{marks[m]}\\ft Free.\n\n"
+        f"\\ref {n}\n\\tx {s:12}{s}\n\\ge {f'{t:12}{t}' if t else ''}\n{marks[m]}\\ft Free.\n\n"
         for n, (s, t, m) in enumerate(rows)
     )
     return "\\_sh v3.0  400  Text\n\n" + "".join(records)
@@ -157,13 +158,13 @@ def test_only_the_blanks_of_a_text_file_change(tmp_path_factory, name, rows, sav
 STEP = st.tuples(st.sampled_from(["fill", "renew", "edit", "clear", "approve"]), st.integers(0, 3))
 
 
-@pytest.mark.parametrize("name", ["a.tsv", "a.csv", "a.jsonl", "a.po", "a.conllu", "a.txt"])
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "a.srt"])
 @settings(max_examples=12)
 @given(steps=st.lists(STEP, min_size=3, max_size=8))
 def test_any_sequence_of_filling_editing_and_approving(tmp_path_factory, name, steps):
     """After each step the document is as the steps say, and training gets the approved rows."""
     path = tmp_path_factory.mktemp("fill") / name
-    rows = [("known", "known", False), *((f"source{x}", "", False) for x in "abcd")]
+    rows = [("known", "bekannt", False), *((f"source{x}", "", False) for x in "abcd")]
     for number, (step, index) in enumerate([("fill", 0), *steps]):
         path.write_text(FORMATS[name](rows), "utf-8")
         source, target, is_marked = rows[index + 1]

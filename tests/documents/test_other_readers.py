@@ -50,6 +50,16 @@ def test_msgfmt_accepts_a_catalogue_also_with_its_fuzzy_entries(write, tmp_path)
     assert "fatal" not in output_of(*check, "--use-fuzzy")
 
 
+def test_msgfmt_and_translate_toolkit_see_every_mark(write, tmp_path):
+    from translate.storage import xliff
+
+    out = filled(write("a.po", (INPUTS / "two_flag_lines.po").read_bytes()), StandIn(str))
+    said = output_of("msgfmt", "--statistics", "-o", tmp_path / "a.mo", out)
+    assert "0 translated messages, 1 fuzzy" in said
+    out = filled(write("a.xlf", (INPUTS / "approved_empty.xlf").read_bytes()))
+    assert [x.isfuzzy() for x in xliff.xlifffile.parsestring(out.read_bytes()).units] == [True] * 2
+
+
 def test_conllu_reads_a_treebank(write):
     import conllu
 
@@ -60,14 +70,14 @@ def test_conllu_reads_a_treebank(write):
     assert [word["misc"] for word in sentence] == [{"Machine": "0.50"}] * 3
 
 
-@pytest.mark.parametrize("name", ["needs_translation.xlf", "initial_default.xlf"])
+@pytest.mark.parametrize("name", ["approved_empty.xlf", "initial_default.xlf"])
 def test_translate_toolkit_reads_xliff_and_takes_no_output_for_finished(write, name):
     from translate.storage import xliff, xliff2
 
-    out = filled(write(name, (INPUTS / name).read_bytes()), StandIn(lambda x: f"<{x}> & é"))
+    out = filled(write(name, (INPUTS / name).read_bytes()), StandIn(lambda x: f"< {x} > & é"))
     kind = xliff2.Xliff2File if name.startswith("initial") else xliff.xlifffile
     unit = kind.parsestring(out.read_bytes()).units[0]
-    assert (unit.target, unit.isfuzzy()) == (f"<{unit.source}> & é", True)
+    assert (unit.target, unit.isfuzzy()) == (f"< {unit.source} > & é", True)
 
 
 def test_libreoffice_shows_the_outputs_as_text_and_computes_with_them(write, tmp_path):

@@ -144,7 +144,8 @@ def test_a_plural_entry_gets_each_form(write, rule, forms):
     entry = 'msgid "cup"\nmsgid_plural "cups"\n'
     written = "".join(f'msgstr[{index}] "{form}"\n' for index, form in enumerate(forms))
     text = filled_text(write("a.po", f'{top}{entry}msgstr[0] ""\n'))
-    assert text == f"{top}#, fuzzy\n{entry}{written}"
+    marks = "".join(f"# machine: msgstr[{index}] 0.50\n" for index in range(len(forms)))
+    assert text == f"{top}#, fuzzy\n{entry}{written}".replace("# A note", f"{marks}# A note")
 
 
 def test_a_catalogue_keeps_a_persons_plural_form_and_its_declared_encoding(write):
@@ -153,9 +154,9 @@ def test_a_catalogue_keeps_a_persons_plural_form_and_its_declared_encoding(write
         '#| msgid "mug"\nmsgid "cup"\nmsgid_plural "cups"\nmsgstr[0] ""\n"Tasse"\nmsgstr[1] "{}"\n'
     )
     path = write("a.po", top + entry.format(""))
-    expected = f"{top}#, fuzzy\n{entry.format('Täßchen')}"
+    expected = f"{top}# machine: msgstr[1] 0.50\n#, fuzzy\n{entry.format('Täßchen')}"
     assert filled(path, StandIn({"cups": "Täßchen"})).read_text("latin-1") == expected
-    with pytest.raises(ValueError, match="a.po, line 10: the output holds '컵'.*UTF-8"):
+    with pytest.raises(ValueError, match="a.po, line 11: the output holds '컵'.*UTF-8"):
         filled(path, StandIn({"cups": "컵"}))
     with pytest.raises(ValueError, match="only column 'msgstr' can be filled.*--no-swap"):
         filled(path, swap=True)
@@ -175,9 +176,9 @@ def test_inline_codes_keep_their_places_and_a_variable_may_move(write):
     source = f'{name} saw\n   {bold}a <g id="2">cat</g><ept id="1"/>'
     path = write("a.xlf", xliff(f"<trans-unit><source>{source}</source></trans-unit>"))
     asked = "{code1} saw <code2>a <code3>cat</code3></code5>"
-    model = StandIn({asked: "<code2><code3>R&D</code3></code5> <b> {code1}"})
+    model = StandIn({asked: "<code2><code3>R&D</code3></code5> < {code1}"})
     assert targets_of(filled_text(path, model)) == [
-        f'{bold}<g id="2">R&amp;D</g><ept id="1"/> &lt;b&gt; {name}'
+        f'{bold}<g id="2">R&amp;D</g><ept id="1"/> &lt; {name}'
     ]
     for broken in ["<code2><code3>x</code3></code5>", "{code1}<code2></code3>x<code3></code5>"]:
         assert filled(path, StandIn({asked: broken})).read_bytes() == path.read_bytes()
@@ -189,9 +190,9 @@ def test_a_line_break_reaches_the_model_as_a_tag_and_not_as_a_variable(write):
     assert targets_of(text) == ['A.<x ctype="lb"/>B.']
 
 
-def test_xliff_fills_what_is_untranslated_and_leaves_a_persons_drafts(copied):
+def test_xliff_fills_a_copy_of_the_source_and_leaves_any_other_draft(copied):
     text = filled_text(copied("needs_translation.xlf"))
-    assert targets_of(text) == ["DELETE THE FILE", "Ouvrir le dossier", "CLOSE", "Ouvrir"]
+    assert targets_of(text) == ["Ouvrir le dossier", "Ouvrir le dossier", "__Close", "Ouvrir"]
     assert targets_of(filled_text(copied("initial_default.xlf"))) == ["OPEN", "SHUT"]
 
 

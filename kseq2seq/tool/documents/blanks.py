@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.pairs.corpus import Corpus, check_tags
+from kseq2seq.tool.documents import codes
 from kseq2seq.tool.documents.files import SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import key_of, with_header
 from kseq2seq.tool.documents.lexicon import are_transcriptions
@@ -19,6 +20,7 @@ from kseq2seq.tool.documents.table import Layout, checked_features, lay_out, ope
 
 _ONE_WAY_FORMATS = ("gettext", "interlinear", "subtitles", "lexicon")
 _FORMATS_WITHOUT_MARKS = ("subtitles", "lexicon")
+_FORMATS_WITH_CODES = ("gettext", "xliff", "subtitles")
 _SAME_FORMAT = {".pot": ".po", ".xliff": ".xlf", ".ndjson": ".jsonl"}
 _FORMAT_SUFFIXES = ".tsv .csv .xlsx .xlsm .ods .jsonl .json .po .xlf .tmx .conllu .srt .vtt"
 
@@ -113,7 +115,12 @@ class Document:
     def _prepare_for_words(self, has_variants: bool) -> None:
         """A dictionary gets new entries without marks, and a table gets new rows with them."""
         rows = list(self.table.rows())
-        if self.sides == [0, 1] and is_dictionary(self.table, rows):
+        is_table = self.table.format != "lexicon" and self.file.has_suffix(".tsv")
+        if (
+            self.sides == [0, 1]
+            and is_dictionary(self.table, rows)
+            and (has_variants or not is_table)
+        ):
             writer = Dictionary(self.file, rows)
             self.table = self.table._replace(format="lexicon", write=writer.write, fits=writer.fits)
         elif has_variants:
@@ -143,17 +150,28 @@ class Document:
                 f"that ends in {old}."
             )
 
+    def has_codes(self, training_pairs: Corpus) -> bool:
+        """Whether an output must keep its source's codes. In a table they may be ordinary text."""
+        pairs = zip(*(column(self._rows, side) for side in self.sides), strict=True)
+        filled = islice((pair for pair in pairs if all(pair)), SAMPLE_SIZE)
+        sample = [*filled, *islice(training_pairs, SAMPLE_SIZE)]
+        return self.table.format in _FORMATS_WITH_CODES or not codes.are_rewritten(sample)
+
     def fits(self, row: Row, text: str) -> bool:
         """Whether the text can be written into the row without harm to the document."""
         return self.table.fits is None or self.table.fits(row, self.sides[1], text)
 
-    def filled(self, answers: list[Answer], is_zipped: bool) -> bytes:
-        """The document with these answers. Without any, it is the same byte for byte."""
+    def filled(self, answers: list[Answer], language: str, is_zipped: bool) -> bytes:
+        """The document with these answers. Without any, it is the same byte for byte.
+
+        `language` is that of the answers, for a document that should name it and does not.
+        """
         sample = list(islice(self.table.rows(), SAMPLE_SIZE))
         if are_transcriptions([*filter(None, column(sample, self.sides[1]))]):
             answers = [answer._replace(text=f"/{answer.text}/") for answer in answers]
         if answers and self.table.write:
-            content = self.table.write(self.table, self.sides, answers)
+            table = self.table._replace(languages=[x or language for x in self.table.languages])
+            content = self.table.write(table, self.sides, answers)
             self._check(content, answers)
         else:
             with self.file.open_bytes() as stored:
@@ -255,6 +273,8 @@ def _lay_out(
         if table.format == "gettext":  # Its answers are in the encoding that it declares.
             content = content.decode(file.encoding, "replace").encode(file.encoding)
         copy = open_format(TextFile(file.path, file.encoding, content=content), *options)
+        if table.format == "xliff":  # The copy may name a language that the file left out.
+            copy = copy._replace(names=table.names)
         # The keys of JSON have no fixed positions.
         sides, tags = (
             [table.names[index] if table.names else index for index in indices]

@@ -1,4 +1,10 @@
-"""Catalogues of gettext, which polib parses."""
+"""Catalogues of gettext, which polib parses.
+
+Translators flag their own drafts as `fuzzy` too, so a comment says which form the machine wrote:
+
+    # machine: msgstr[1] 0.93
+    #, fuzzy
+"""
 
 import codecs
 import gettext
@@ -7,16 +13,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import polib
 
 from kseq2seq.tool.documents.editing import EditedText
 from kseq2seq.tool.documents.files import TextFile
+from kseq2seq.tool.documents.marks import MARK
 from kseq2seq.tool.documents.reader import Answer, Row, Table
 
 # An escaped backslash is matched too, so that it does not begin an escape of its own.
 _ESCAPES = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|a))+|\\\\")
+
+_MOST_FORMS = 20
+
+
+class _Lines(NamedTuple):
+    """Where the parts of an entry stand in the file."""
+
+    top: int
+    """The first line of the comments above it, or else its own."""
+    flags: int
+    """The last line of flags, the only one that msgfmt obeys; or else where one belongs."""
+    marks: dict[str, int]
+    spans: dict[str, tuple[int, int]]
+    """For a keyword such as `msgstr[1]`: the line of its mark, and its own first and last line."""
 
 
 def is_catalogue(file: TextFile) -> bool:
@@ -33,7 +54,8 @@ def open_catalogue(file: TextFile) -> Table:
         catalogue = polib.pofile(text, encoding="utf-8")
         header = catalogue.metadata
         rule = header.get("Plural-Forms", "")
-        rows = [row for entry in catalogue if not entry.obsolete for row in _rows(entry, rule)]
+        entries = (entry for entry in catalogue if not entry.obsolete)
+        rows = [row for entry in entries for row in _rows(entry, rule, lines)]
     except (OSError, ValueError) as error:
         raise ValueError(
             f"{file.name} cannot be read as a gettext catalogue: {error}. Rewrite it with "
@@ -43,12 +65,12 @@ def open_catalogue(file: TextFile) -> Table:
         sides=[0, 1],
         languages=[header.get("X-Source-Language") or "en", header.get("Language", "")],
         write=partial(_write, file, lines, header.get("Content-Type", "")),
-        fits=lambda row, column, text: row.is_marked,
+        fits=_fits,
     )
 
 
-def _rows(entry: polib.POEntry, rule: str) -> Iterator[Row]:
-    """The pairs of a finished entry, or the forms that an unfinished one needs."""
+def _rows(entry: polib.POEntry, rule: str, lines: list[str]) -> Iterator[Row]:
+    """The pairs of a finished entry, or all the forms of an unfinished one."""
     is_marked, targets = not entry.translated(), entry.msgstr_plural or {None: entry.msgstr}
     sources: list[tuple[Any, str]] = [(None, entry.msgid)]
     if entry.msgstr_plural:
@@ -57,11 +79,20 @@ def _rows(entry: polib.POEntry, rule: str) -> Iterator[Row]:
         if is_marked:  # Where one form serves every count, it is made from the plural.
             forms = sorted({*targets, *range(count)})
             sources = [(form, dict(sources).get(form, entry.msgid_plural)) for form in forms]
+    line = max(entry.linenum, 1)
+    marks = _lines_of_entry(lines, line).marks if entry.fuzzy else {}
     for form, source in sources:
-        target = targets.get(form, "")
-        if not is_marked or entry.fuzzy or not target:
-            cells = [source.strip(), target.strip()]
-            yield Row(max(entry.linenum, 1), cells, is_marked, (entry, form, source))
+        keyword = "msgstr" if form is None else f"msgstr[{form}]"
+        cells = [source.strip(), targets.get(form, "").strip()]
+        yield Row(line, cells, is_marked, (entry, keyword, source), is_draft=keyword not in marks)
+
+
+def _fits(row: Row, column: int, text: str) -> bool:
+    """In a format string every % begins a code, even one that we do not know."""
+    entry, _, source = row.place
+    is_format = any(re.fullmatch("(?!no-).*-format", flag) for flag in entry.flags)
+    wanted, written = (sorted(re.findall("%[!-~]?", each)) for each in (source, text))
+    return row.is_marked and (wanted == written or not is_format)
 
 
 @cache
@@ -71,6 +102,8 @@ def _plural_forms(rule: str) -> tuple[int, int, int]:
     Those are the forms for 1 and for 3, because some languages have a special one for 2.
     """
     count, formula = re.search(r"nplurals *= *(\d+)", rule), re.search("plural *=([^;]+)", rule)
+    if count and int(count[1]) > _MOST_FORMS:
+        raise ValueError(f"Plural-Forms has {count[0]:.40}, and the limit is {_MOST_FORMS}")
     # A template has the words INTEGER and EXPRESSION where its rule will be.
     form_of = gettext.c2py(formula[1].strip() if count and formula else "n != 1")
     return int(count[1]) if count else 0, form_of(1), form_of(3)
@@ -108,27 +141,33 @@ def _write(
         charset = codecs.lookup(content_type.partition("charset=")[2]).name
     text = EditedText(file, charset)
     for line, group in groupby(answers, key=lambda answer: answer.row.line):
-        above, spans = _lines_of_entry(lines, line)
-        for row, _, output, _ in group:
-            entry, form, source = row.place
+        top, flags, marks, spans = _lines_of_entry(lines, line)
+        new_marks = []
+        for row, _, output, confidence in group:
+            _, keyword, source = row.place
             # msgfmt demands that both begin and end with the same line breaks.
             output = polib.escape(source.replace(source.strip(), output, 1))
-            keyword = "msgstr" if form is None else f"msgstr[{form}]"
             if keyword in spans:
                 text.put(*spans[keyword], f'{keyword} "{output}"')
             else:  # The language has more plural forms than the entry had lines for.
                 first, last = max(spans.values())
                 text.put(first, last, text.get(first, last), f'{keyword} "{output}"')
-        if not entry.fuzzy and lines[above - 1].startswith("#,"):
-            text.put(above, None, text.get(above).replace("#,", "#, fuzzy,", 1).rstrip(", "))
-        elif not entry.fuzzy:
-            text.put(above, None, "#, fuzzy", text.get(above))
+            mark = f"# {MARK}: {keyword} {confidence:.2f}"
+            if keyword in marks:
+                text.put(marks[keyword], None, mark)
+            else:
+                new_marks.append(mark)
+        if not lines[flags - 1].startswith("#,"):
+            text.put(flags, None, "#, fuzzy", text.get(flags))
+        elif "fuzzy" not in re.split("[, ]", lines[flags - 1]):
+            text.put(flags, None, text.get(flags).replace("#,", "#, fuzzy,", 1).rstrip(", "))
+        text.put(top, None, *new_marks, text.get(top))
     return text.encoded()
 
 
-def _lines_of_entry(lines: list[str], start: int) -> tuple[int, dict[str, tuple[int, int]]]:
-    """The line where the entry's flags belong, and the first and last line of each msgstr."""
-    above, keyword, spans = 0, "", dict[str, tuple[int, int]]()
+def _lines_of_entry(lines: list[str], start: int) -> _Lines:
+    """`start` is the line of the entry's first flag or keyword."""
+    head, flags, keyword, spans = 0, 0, "", dict[str, tuple[int, int]]()
     for number in range(start, len(lines) + 1):
         line = lines[number - 1]
         if line.startswith("msgstr"):
@@ -138,9 +177,18 @@ def _lines_of_entry(lines: list[str], start: int) -> tuple[int, dict[str, tuple[
             spans[keyword] = spans[keyword][0], number
         elif keyword and line:
             break
-        elif not above and line.startswith(("#,", "msg")):
-            above = number
+        elif line.startswith("#,"):
+            flags = number
+        elif line.startswith("msg"):
+            head = head or number
+
+    def first_above(number: int, comment: str) -> int:
+        while number > 1 and re.match(comment, lines[number - 2]):
+            number -= 1
+        return number
+
+    top = first_above(flags or head, "#(?!~)")
+    found = {n: re.match(rf"# {MARK}: (\S+)", lines[n - 1]) for n in range(top, head)}
+    marks = {mark[1]: number for number, mark in found.items() if mark}
     # New flags go above the lines that quote an earlier msgid.
-    while above > 1 and lines[above - 2].startswith("#|") and not lines[above - 1].startswith("#,"):
-        above -= 1
-    return above, spans
+    return _Lines(top, flags or first_above(head, r"#\|"), marks, spans)

@@ -2,9 +2,9 @@
 
 import html
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from kseq2seq.text.patterns import PRINTF, TAG, VARIABLE
+from kseq2seq.text.patterns import COMMON, PRINTF, TAG, VARIABLE
 
 _CODE = re.compile(f"{TAG}|{PRINTF}|{VARIABLE}|[{{}}]", re.ASCII)
 _FIXED_IN_ORDER = re.compile(r"<|%(?!%|\(|[0-9]+\$|L?[1-9]$)")
@@ -27,6 +27,17 @@ def keeps_codes(source: str, output: str) -> bool:
         return sorted(_CODE.findall(text), key=lambda x: "" if _FIXED_IN_ORDER.match(x) else x)
 
     return codes(source) == codes(output) and not _ICU_CHOICE.search(source)
+
+
+def has_words(text: str) -> bool:
+    """Whether there is a letter outside the codes. Otherwise a copy is the right translation."""
+    return any(map(str.isalpha, _CODE.sub("", text)))
+
+
+def are_rewritten(pairs: Iterable[tuple[str, str]]) -> bool:
+    """Whether what looks like codes is part of the task, as in `cats` → `cat<n><pl>`."""
+    are_kept = [keeps_codes(*pair) for pair in pairs if any(map(_CODE.search, pair))]
+    return are_kept.count(False) >= max(COMMON, len(are_kept) / 2)
 
 
 def tags_in(markup: str) -> set[str]:

@@ -11,7 +11,14 @@ from lxml import etree
 
 from kseq2seq.tool.documents.files import TextFile
 from kseq2seq.tool.documents.reader import Row, Table
-from kseq2seq.tool.documents.xliff_targets import LINE_BREAK, MARKS, UNITS, Segment, write_targets
+from kseq2seq.tool.documents.xliff_targets import (
+    LINE_BREAK,
+    MARKS,
+    UNDETERMINED,
+    UNITS,
+    XliffSegment,
+    write_targets,
+)
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CODES = {"bpt", "ept", "it", "ph", "ut", "x", "cp"}
@@ -29,7 +36,7 @@ class _Unit(NamedTuple):
     source_language: str
     texts: dict[str, str]
     """By language. They are blank if it is not translated."""
-    segment: Segment | None = None
+    segment: XliffSegment | None = None
     """The segment of XLIFF, if it is one that `fill` may write."""
 
 
@@ -69,14 +76,13 @@ def open_xml(file: TextFile) -> Table:
             yield Row(line, cells, bool(segment) or not any(cells), segment)
 
     def fits(row: Row, column: int, text: str) -> bool:
-        is_wanted = row.place and row.place.language in list(columns.values())[column]
-        return bool(is_wanted) and row.place.keeps_codes(text)
+        return bool(row.place) and row.place.language in list(columns.values())[column]
 
     sides = [list(columns.values()).index(regions) for regions in languages.values()]
     return Table(file.name, last.format, last.format.upper(), rows, list(columns))._replace(
         sides=sides if len(sides) == 2 else None,
         is_direction_known=any(name[:2] == source[:2] for name in names),
-        languages=["" if name in ("source", "target") else name for name in columns],
+        languages=["" if name in ("source", "target", UNDETERMINED) else name for name in columns],
         notes=notes,
         write=partial(write_targets, file) if last.format == "xliff" else None,
         fits=fits,
@@ -111,7 +117,8 @@ def _units(file: TextFile) -> Iterator[_Unit]:
             languages = source, "target" if target == source else target
             for holder in element.findall("{*}segment") or [element]:  # Only XLIFF 2 has these.
                 segment = _blank_segment(number, element, holder, languages[1])
-                pairs = [(segment.text.strip(), "")] if segment else _xliff_texts(holder)
+                written = _text(holder.find("{*}target")) if _is_machines(holder) else ""
+                pairs = [(segment.text.strip(), written)] if segment else _xliff_texts(holder)
                 for texts in pairs:
                     yield _Unit(
                         line, kind, source, dict(zip(languages, texts, strict=True)), segment
@@ -169,22 +176,26 @@ def _xliff_texts(holder: Any) -> Iterator[tuple[str, str]]:
         yield texts if is_pair and _is_finished(target, is_copy=texts[0] == texts[1]) else ("", "")
 
 
-def _blank_segment(number: int, unit: Any, holder: Any, language: str) -> Segment | None:
+def _blank_segment(number: int, unit: Any, holder: Any, language: str) -> XliffSegment | None:
     """The segment if it has no translation, or only the machine's. A person's draft is neither."""
     source, target = holder.find("{*}source"), holder.find("{*}target")
     if (written := _text(target)) and _is_finished(target, is_copy=written == _text(source)):
         return None
-    if written and written != _text(source):
-        given = dict(holder.attrib) | dict(target.attrib)
-        is_machines = any(mark.items() <= given.items() for mark in MARKS.values())
-        if not is_machines and given.get("state") not in ("new", "needs-translation"):
-            return None
+    is_approved = holder.get("approved") == "yes"
+    if written and (is_approved or not (written == _text(source) or _is_machines(holder))):
+        return None
     if not (_text(source) and _is_translatable(holder)):
         return None
     # Where the source is also given in sentences, the target has to be divided as that is.
-    return Segment.of(
+    return XliffSegment.of(
         number, unit, next(holder.iterfind("{*}seg-source"), source), target, language
     )
+
+
+def _is_machines(holder: Any) -> bool:
+    """Whether the segment has the mark that `fill` gives it."""
+    given = dict(holder.attrib) | dict(next(holder.iterfind("{*}target"), holder).attrib)
+    return any(mark.items() <= given.items() for mark in MARKS.values())
 
 
 def _is_translatable(holder: Any) -> bool:
@@ -232,6 +243,11 @@ def _text_of_code(code: Any) -> str:
     """What a code stands for: a variable, a character, a NUL for a line break, or nothing."""
     if number := code.get("hex"):  # A character that XML cannot hold. 9 to D are white space.
         return "\0" if re.fullmatch("0*[9A-Da-d]", number) else html.unescape(f"&#x{number};")
+    # A target's code may have only an id, and leave the rest to the source's.
+    in_source = "ancestor::*[local-name()='target']/../*[local-name()='source']//*[@id=$id]"
+    if not (code.text or {"equiv-text", "dataRef", "disp", "equiv"} & {*code.keys()}):
+        namesakes = code.xpath(in_source, id=code.get("id", ""))
+        code = next((other for other in namesakes if other.tag == code.tag), code)
     # XLIFF 2 keeps the original in a <data> element of the unit.
     key = code.get("dataRef")
     stored = key and code.xpath("string(ancestor::*[*/*/@id=$k][1]/*/*[@id=$k])", k=key)

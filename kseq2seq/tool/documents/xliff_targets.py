@@ -21,6 +21,9 @@ from kseq2seq.tool.documents.reader import Answer, Table
 
 UNITS = ("tu", "trans-unit", "unit")
 
+UNDETERMINED = "und"
+"""The standard code for a language that is not known."""
+
 MARKS = {
     "trans-unit": {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
     # XLIFF 2 has no state that asks for review, and tools take any but `initial` for finished.
@@ -42,7 +45,7 @@ _MARKUP = re.compile(
 )
 
 
-class Segment(NamedTuple):
+class XliffSegment(NamedTuple):
     """A segment that waits for its target."""
 
     number: int
@@ -58,7 +61,7 @@ class Segment(NamedTuple):
     """For each token, its element and the part of it: `opening`, `closing` or `whole`."""
 
     @classmethod
-    def of(cls, number: int, unit: Any, source: Any, target: Any, language: str) -> "Segment":
+    def of(cls, number: int, unit: Any, source: Any, target: Any, language: str) -> "XliffSegment":
         """Reads the source's codes."""
         codes: dict[str, tuple[Any, str]] = {}
         text = "".join(_with_tokens(source, codes))
@@ -66,14 +69,6 @@ class Segment(NamedTuple):
         if source.xpath("string(ancestor-or-self::*[@xml:space][1]/@xml:space)") != "preserve":
             text = re.sub(r"[ \t]*\n\s*", " ", text)
         return cls(number, unit, source, target, language, text, codes)
-
-    def keeps_codes(self, output: str) -> bool:
-        """Whether the output has each token once, and those for formatting in their order."""
-
-        def tokens(text: str) -> list[str]:
-            return sorted(_TOKEN.findall(text), key=lambda token: "" if token[0] == "<" else token)
-
-        return tokens(output) == tokens(self.text)
 
 
 def _with_tokens(element: Any, codes: dict[str, tuple[Any, str]]) -> Iterator[str]:
@@ -117,6 +112,10 @@ def write_targets(file: TextFile, table: Table, sides: list[int], answers: list[
         segment = row.place
         span_of = dict(zip(segment.unit.iter(etree.Element), units[segment.number], strict=True))
         changes += _changes(text, segment, span_of, output.replace("\n", edited.newline))
+    root = next(tag for tag in _MARKUP.finditer(text) if tag[2])
+    if "srcLang" in root[0] and "trgLang" not in root[0]:  # XLIFF 2 needs it beside any target.
+        language = (table.languages[sides[1]] or UNDETERMINED).replace("_", "-")
+        changes.append((slice(*root.span()), _with_attributes(root[0], {"trgLang": language})))
     edited.lines, done = [], 0
     for place, new in sorted(changes, key=lambda change: change[0].start):
         edited.lines += [text[done : place.start], new]
@@ -126,7 +125,7 @@ def write_targets(file: TextFile, table: Table, sides: list[int], answers: list[
 
 
 def _changes(
-    text: str, segment: Segment, span_of: dict[Any, _Span], output: str
+    text: str, segment: XliffSegment, span_of: dict[Any, _Span], output: str
 ) -> Iterator[tuple[slice, str]]:
     """The stretches of the file's text to replace for one segment, each with its replacement."""
     codes = {token: text[getattr(span_of[code], x)] for token, (code, x) in segment.codes.items()}
@@ -142,7 +141,9 @@ def _changes(
         place, opening = span.whole, text[span.opening]
     mark, holder = MARKS[etree.QName(segment.unit).localname], segment.source.getparent()
     if holder is segment.unit:
-        opening = _with_attributes(opening, mark)
+        opening, tag = _with_attributes(opening, mark), span_of[holder].opening
+        if holder.get("approved") == "yes":  # Tools would take the target for finished.
+            yield tag, _with_attributes(text[tag], {"approved": "no"})
     else:  # In XLIFF 2 the state belongs to the <segment>.
         opening, tag = _with_attributes(opening, {}), span_of[holder].opening
         yield tag, _with_attributes(text[tag], mark)

@@ -20,6 +20,7 @@ from kseq2seq.folder import RunFolder
 from kseq2seq.pairs.corrections import identity, on_one_line
 from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
 from kseq2seq.tool.documents.blanks import Blank, Document
+from kseq2seq.tool.documents.codes import has_words, keeps_codes
 from kseq2seq.tool.documents.lines import read_lines
 from kseq2seq.tool.documents.marks import MARK, REVIEW_COLUMNS
 from kseq2seq.tool.documents.reader import Answer
@@ -116,12 +117,14 @@ def fill(
         document.check_name(out)
         document.check_tags(has_tags)
         found = _search(translator, document, progress, options)
-        outcomes = [_outcomes(document, blank, found[blank.source]) for blank in blanks]
+        has_codes = document.has_codes(translator.training_pairs)
+        outcomes = [_outcomes(document, x, found[x.source], has_codes) for x in blanks]
 
         progress.status = f"Writing {out}"
         listed = [outcome for of_blank in outcomes for outcome in of_blank]
         answers = [answer for answer, flags in listed if "unwritten" not in flags]
-        content = document.filled(answers, is_zipped=out.suffix.lower() == ".gz")
+        _, language = translator.own_tuning.languages or ("", "")
+        content = document.filled(answers, language, is_zipped=out.suffix.lower() == ".gz")
         stack.enter_context(creating("out", out, path)).write_bytes(content)
         if review:  # Neither file appears until both are whole.
             _write_review(stack.enter_context(creating("review", review, path)), listed, has_tags)
@@ -159,20 +162,23 @@ def _search(
     return found
 
 
-def _outcomes(document: Document, blank: Blank, hypotheses: list[Hypothesis]) -> list[_Outcome]:
+def _outcomes(
+    document: Document, blank: Blank, hypotheses: list[Hypothesis], has_codes: bool
+) -> list[_Outcome]:
     """The best output, and after it any variants that are worth writing."""
 
     def outcome(hypothesis: Hypothesis) -> _Outcome:
         text, flags = _CONTROL_CHARACTERS.sub("", hypothesis.text).strip(), hypothesis.flags
-        is_incomplete = False
+        is_copy = math.isnan(hypothesis.confidence)  # The model has read nothing of the source.
+        is_faulty = is_copy and has_words(blank.source.partition("\t")[0])
+        is_faulty |= has_codes and not keeps_codes(blank.source, text)
         if document.table.format == "lexicon":
             # It has no marks, so it takes nothing that is known to be incomplete. And it has no
             # wider gap between the phones of two words, as a model writes for l'homme.
-            text, is_incomplete = " ".join(text.split()), "unseen" in flags or "cut" in flags
-        if is_incomplete or not (text and document.fits(blank.row, text)):
+            text, is_faulty = " ".join(text.split()), is_copy or "unseen" in flags or "cut" in flags
+        if is_faulty or not (text and document.fits(blank.row, text)):
             return _Outcome(Answer(*blank, text, 0.0), [*flags, "unwritten"])
-        # Where the source was only passed through, the model has no confidence to give.
-        confidence = 0.0 if math.isnan(hypothesis.confidence) else hypothesis.confidence
+        confidence = 0.0 if is_copy else hypothesis.confidence
         return _Outcome(Answer(*blank, text, confidence), flags)
 
     best, *others = map(outcome, hypotheses)
