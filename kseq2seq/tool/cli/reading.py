@@ -10,9 +10,9 @@ from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.tool.documents.files import STANDARD_INPUT
 from kseq2seq.tool.documents.lines import read_parallel
 from kseq2seq.tool.documents.shards import stream_parallel, stream_table
-from kseq2seq.tool.documents.table import read_entries, read_table
+from kseq2seq.tool.documents.table import LAYOUT_OPTIONS, read_entries, read_table
 
-_LAYOUT = ("columns", "features", "delimiter", "header", "quoting")
+_LAYOUT = LAYOUT_OPTIONS
 _OPTION = re.compile(rf"`({'|'.join(_LAYOUT)})(?:=\w+)?`(?: \((--[^)]+)\))?")
 _READING_FLAG = re.compile(rf"--(no-)?({'|'.join(_LAYOUT)})\b")
 
@@ -66,6 +66,7 @@ def _add_reading_flags(group: Any, prefix: str) -> None:
     for name, meaning in {
         "header": "the first row names the columns",
         "quoting": "quotes wrap cells, as a spreadsheet writes them, and are not part of the text",
+        "paradigms": "a wide table: a column of lemmas, and one for each cell, named by its tags",
         "swap": "exchange sources and targets",
     }.items():
         group.add_argument(prefix + name, action=argparse.BooleanOptionalAction, help=meaning)

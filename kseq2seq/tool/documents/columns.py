@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from kseq2seq.tool.documents.files import SAMPLE_SIZE
@@ -45,25 +46,17 @@ def choose_columns(
     """The columns that were asked for, or else those that the table's first rows suggest."""
     name, sample, notes = table.name, top[:SAMPLE_SIZE], []
     keys = [key_of(cell) for cell in table.names]
-    shown = table.names or sample[0].cells
-    listing = ", ".join(f"{index}: {cell!r:.30}" for index, cell in enumerate(shown[:20]))
+    listing = listing_of(table, sample)
     remedy = (
         f"Its columns are {listing}. Choose the source and the target, by name or position, with "
         "`columns` (--columns SOURCE TARGET)."
     )
 
-    def position(wanted: str | int, remedy: str = remedy) -> int:
-        if isinstance(wanted, int):
-            if not 0 <= wanted < max(len(row.cells) for row in sample):
-                raise ValueError(f"{name} has no column {wanted}. {remedy}")
-            return wanted
-        if len(found := _positions(key_of(wanted), keys)) != 1:
-            raise ValueError(f"{name} has {len(found) or 'no'} columns named {wanted!r}. {remedy}")
-        return found[0]
+    position = partial(position_of, table, sample, remedy=remedy)
 
     is_guessed = columns is None and table.is_grid
     tags_remedy = f"Its columns are {listing}. Choose the tags' with `features`."
-    tags = [position(wanted, tags_remedy) for wanted in features]
+    tags = [position(wanted, remedy=tags_remedy) for wanted in features]
     if is_guessed and not tags and (found := _find_tag_column(keys, sample, table.sides)):
         tags = [found]
         notes.append(
@@ -105,6 +98,24 @@ def choose_columns(
             "their order in the file. To choose otherwise, pass `columns` (--columns)."
         )
     return Columns(sides, tags, tuple(notes))
+
+
+def listing_of(table: Table, sample: list[Row]) -> str:
+    """The columns with their positions, for a message."""
+    shown = table.names or sample[0].cells
+    return ", ".join(f"{index}: {cell!r:.30}" for index, cell in enumerate(shown[:20]))
+
+
+def position_of(table: Table, sample: list[Row], wanted: str | int, remedy: str) -> int:
+    """The position of the column that the user has named or numbered."""
+    if isinstance(wanted, int):
+        if not 0 <= wanted < max(len(row.cells) for row in sample):
+            raise ValueError(f"{table.name} has no column {wanted}. {remedy}")
+        return wanted
+    if len(found := _positions(key_of(wanted), [*map(key_of, table.names)])) != 1:
+        count = len(found) or "no"
+        raise ValueError(f"{table.name} has {count} columns named {wanted!r}. {remedy}")
+    return found[0]
 
 
 def _find_tag_column(keys: list[str], sample: list[Row], sides: list[int] | None) -> int | None:

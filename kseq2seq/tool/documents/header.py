@@ -8,6 +8,7 @@ from typing import Any
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.files import SAMPLE_SIZE
 from kseq2seq.tool.documents.marks import MARK, is_confidence
+from kseq2seq.tool.documents.morphology import is_cell_name, is_paralex
 from kseq2seq.tool.documents.reader import Row, Table, column
 
 ID_NAMES = "id|idx|index|no|번호"
@@ -65,6 +66,7 @@ def with_header(
             header
             or named_sides(keys)
             or _tops_marks(keys, below)
+            or _tops_forms(keys, below)
             or len(_usual_names(keys)) >= 2
             or _tops_numbers(keys, below)
         ):
@@ -98,11 +100,11 @@ def is_header_line(line: str) -> bool:
 def _below(table: Table, header: Row, drop_repeats: bool = True) -> Table:
     """The rows below the header. Files that were joined repeat it further down."""
     # `fill` names its column in the first header alone.
-    own = header.cells[:-1] if header.cells[2:][-1:] == [MARK] else header.cells
+    names = header.cells[:-1] if header.cells[2:][-1:] == [MARK] else header.cells
 
     def rows() -> Iterator[Row]:
         for row in table.rows():
-            if row.line > header.line and not (drop_repeats and row.cells[: len(own)] == own):
+            if row.line > header.line and not (drop_repeats and row.cells[: len(names)] == names):
                 yield row
 
     return table._replace(names=header.cells, rows=rows, header_line=header.line)
@@ -155,11 +157,19 @@ def _tops_marks(keys: list[str], below: list[Row]) -> bool:
     return any(map(is_confidence, cells)) or not any(cells)
 
 
+def _tops_forms(keys: list[str], below: list[Row]) -> bool:
+    """Whether the row names the columns of Paralex, or several cells of a paradigm."""
+    cells = [index for index, key in enumerate(keys) if is_cell_name(key)]
+    forms = [i for i in cells if not any(map(is_cell_name, column(below[:1], i)))]
+    return is_paralex(keys) or (len(keys) > 2 and len(forms) > 1 and bool(below))
+
+
 def _cannot_be_pair(keys: list[str], below: list[Row]) -> bool:
     """Whether a row that looks like a header is surely one. `it` and `es` may be two words."""
     if named_sides(keys) or sum(bool(re.search(_LANGUAGES, key)) for key in {*keys}) >= 2:
         return True
-    if len(keys) > 2 and (_tops_numbers(keys, below) or _tops_marks(keys, below)):
+    tests = _tops_numbers, _tops_marks, _tops_forms
+    if len(keys) > 2 and any(tops(keys, below) for tops in tests):
         return True
     count = len(_usual_names(keys))
     return count > 2 or (count == 2 and _stands_out(keys, below))

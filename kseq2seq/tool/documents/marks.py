@@ -14,7 +14,7 @@ whole row. So does a bare confidence, which is the mark of a review and of forma
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count, islice
 from typing import Any
 
@@ -77,12 +77,11 @@ def judged(table: Table, row: Row, columns: Sequence[int]) -> Row:
 
     `columns` are those that the pair is made of, with the target's first.
     """
-    parts = _parts(row.mark)
-    names = {_name_of(table, index) for index in range(len(table.names))}
+    parts, names = _parts(row.mark), _names_in_marks(*table.names)
     # A position says too little, since a column may have been inserted after the mark was written.
-    covers_row = not parts.keys() <= names
-    is_marked = covers_row or any(_name_of(table, index) in parts for index in columns)
-    is_machines = _name_of(table, columns[0]) in parts or any(map(_CONFIDENCE.fullmatch, parts))
+    covers_row = not parts.keys() <= {*names}
+    is_marked = covers_row or any(_name_of(names, index) in parts for index in columns)
+    is_machines = _name_of(names, columns[0]) in parts or any(map(_CONFIDENCE.fullmatch, parts))
     return row._replace(is_marked=is_marked, is_draft=is_marked and not is_machines)
 
 
@@ -102,20 +101,21 @@ def changed_cells(
         index = _labelled_column(rows) or free
         if table.header_line:
             changes[table.header_line] = {index: MARK}
-    new_lines = count(rows[-1].line + 1)
+    new_lines, names = count(rows[-1].line + 1), _names_in_marks(*table.names)
     for row, source, text, confidence in answers:
-        parts, name = _parts(row.mark), _name_of(table, sides[1])
+        line, target = row.line or next(new_lines), sides[1] if row.column is None else row.column
+        cells = changes.setdefault(line, {} if row.line else {sides[0]: source})
+        parts, name = _parts(cells.get(index, row.mark)), _name_of(names, target)
         if not all(map(is_confidence, parts.values())):
             raise ValueError(
                 f"{table.name}, line {row.line:,}: the mark would replace {row.mark!r:.40} in the "
                 f"column {MARK!r}. Clear that cell, or give your own column another name."
             )
-        if column([row], sides[1])[0] and name not in parts:  # A mark of format 4 is renewed.
+        if column([row], target)[0] and name not in parts:  # A mark of format 4 is renewed.
             parts = {key: part for key, part in parts.items() if not _CONFIDENCE.fullmatch(key)}
         parts[name] = f"{confidence:.2f} {name}"
         mark = ("" if table.names else _LABEL) + _BETWEEN_PARTS.join(sorted(parts.values()))
-        cells = {sides[1]: text, index: mark}
-        changes[row.line or next(new_lines)] = cells if row.line else cells | {sides[0]: source}
+        cells.update({target: text, index: mark})
     return index, changes
 
 
@@ -125,12 +125,15 @@ def _parts(mark: str) -> dict[str, str]:
     return {named[1] if (named := _PART.fullmatch(part)) else part: part for part in parts}
 
 
-def _name_of(table: Table, index: int) -> str:
-    """What a mark calls a column: its name if no other has that, or else its position."""
-    name = table.names[index] if index < len(table.names) else ""
-    if not name or table.names.count(name) > 1:
-        return f"column {index}"
-    return " ".join(name.split()).replace(_BETWEEN_PARTS, "/")
+@lru_cache(maxsize=1)
+def _names_in_marks(*header: str) -> list[str]:
+    """What a mark calls each column: its name if no other has that, or else its position."""
+    names = [" ".join(name.split()).replace(_BETWEEN_PARTS, "/") for name in header]
+    return [x if x and names.count(x) == 1 else f"column {i}" for i, x in enumerate(names)]
+
+
+def _name_of(names: list[str], index: int) -> str:
+    return names[index] if index < len(names) else f"column {index}"
 
 
 def _named_column(table: Table, wanted: Sequence[Any]) -> int | None:

@@ -20,6 +20,8 @@ class Row(NamedTuple):
     """Whether its target is a person's although it is marked. `fill` never replaces that."""
     mark: str = ""
     """What a table has in the column of the marks."""
+    column: int | None = None
+    """The column that an answer belongs in, if the table has several for its targets."""
 
     @property
     def may_be_pair(self) -> bool:

@@ -28,13 +28,12 @@ def stream_table(
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
+    paradigms: bool | None = None,
     encoding: str = "utf-8",
 ) -> Stream:
     """`read_table` as a `Stream`. `path` may be a list of shards; each is a table of its own."""
-    shards = _listed("path", path)
-    return _stream(
-        [open_table(p, columns, features, delimiter, header, quoting, encoding) for p in shards]
-    )
+    layout = columns, features, delimiter, header, quoting, paradigms
+    return _stream([open_table(shard, *layout, encoding) for shard in _listed("path", path)])
 
 
 def stream_parallel(source_path: Shards, target_path: Shards, *, encoding: str = "utf-8") -> Stream:

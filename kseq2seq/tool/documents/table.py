@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice, product
 from statistics import mode
 from typing import Any, NamedTuple
@@ -25,14 +25,24 @@ from kseq2seq.tool.documents.apostrophes import without_apostrophes
 from kseq2seq.tool.documents.columns import Columns, choose_columns
 from kseq2seq.tool.documents.delimited import one_column_error, open_delimited, share_of_equal_rows
 from kseq2seq.tool.documents.files import MAX_LINE_LENGTH, SAMPLE_SIZE, TextFile
-from kseq2seq.tool.documents.header import with_header
+from kseq2seq.tool.documents.header import key_of, with_header
 from kseq2seq.tool.documents.marks import is_review, judged, with_marks
-from kseq2seq.tool.documents.morphology import are_tags, separated
+from kseq2seq.tool.documents.morphology import (
+    are_tags,
+    forms_in,
+    is_paralex,
+    separated,
+    tags_of_cell,
+)
+from kseq2seq.tool.documents.paradigms import find_paradigms, lengthened
 from kseq2seq.tool.documents.reader import Reader, Row, Table, column
 from kseq2seq.tool.documents.workbook import open_workbook
 
 _LARGE_SAMPLE_SIZE = 5000
 """How many rows are searched for equal sources, which lie far apart in a shuffled file."""
+
+LAYOUT_OPTIONS = ("columns", "features", "delimiter", "header", "quoting", "paradigms")
+"""The options of `read_table` that say how a table is laid out."""
 
 Features = str | int | Sequence[str | int] | None
 """The name or position of a column of tags, or a list of several."""
@@ -48,6 +58,13 @@ class Layout(NamedTuple):
     columns: Columns
     entries: Callable[[], Iterator[Entry]]
     """Each call starts a pass over the rows, marked or not."""
+    stored: tuple[Table, Columns]
+    """The table and its columns as the file has them. Only a wide table's differ from the above."""
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the file has a column for each cell of a paradigm."""
+        return self.stored[0] is not self.table
 
 
 def read_table(
@@ -58,6 +75,7 @@ def read_table(
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
+    paradigms: bool | None = None,
     encoding: str = "utf-8",
 ) -> Corpus:
     """Reads a file of pairs, plain or `.gz`.
@@ -82,9 +100,12 @@ def read_table(
             header are skipped.
         quoting: Whether quotes wrap cells, as a spreadsheet writes them, or are part of the text.
             By default they wrap cells in CSV, and in a TSV that shows a spreadsheet's quoting.
+        paradigms: Whether the table is wide: a column of lemmas, and one for each cell, whose
+            header gives its tags. By default it is if headers such as `PRS.1SG` make that plain.
+            With True, `columns` may name the lemma's column and then any number of cells.
         encoding: The file's encoding, which is never guessed. XML and workbooks name their own.
     """
-    reader = open_table(path, columns, features, delimiter, header, quoting, encoding)
+    reader = open_table(path, columns, features, delimiter, header, quoting, paradigms, encoding)
     return reader.gather(reader.pairs())
 
 
@@ -98,7 +119,7 @@ def read_entries(
 
     Reading stops after `most` pairs. The `layout` is that of `read_table`.
     """
-    layout = dict.fromkeys(("columns", "features", "delimiter", "header", "quoting")) | layout
+    layout = dict.fromkeys(LAYOUT_OPTIONS) | layout
     reader = open_table(path, encoding=encoding, are_entries=True, **layout)
     return reader.gather(islice(reader.pairs(), most))
 
@@ -110,6 +131,7 @@ def open_table(
     delimiter: str | None,
     header: bool | None,
     quoting: bool | None,
+    paradigms: bool | None,
     encoding: str,
     are_entries: bool = False,
 ) -> Reader:
@@ -117,12 +139,16 @@ def open_table(
 
     `are_entries` asks for the stricter rules of `read_entries`.
     """
-    tags = checked_features(columns, features, delimiter, header, quoting)
+    tags = checked_features(columns, features, delimiter, header, quoting, paradigms)
     file = TextFile(path, encoding, reread=True)
     table = open_format(file, columns, tags, delimiter, quoting)
-    table, (sides, tags, notes), entries = lay_out(table, columns, tags, header, are_entries)
+    found = lay_out(table, columns, tags, header, paradigms, are_entries)
+    table, (sides, tags, notes) = found.stored
 
     names, shown = table.names, " and ".join(map(table.label, sides))
+    if found.is_wide:
+        lemma, first, last = (table.label(sides[index]) for index in (0, 1, -1))
+        shown = f"{lemma} and {len(sides) - 1} cells from {first} to {last}"
     if tags:
         shown += f", tags in {' and '.join(map(table.label, tags))}"
     layout = f"{table.description}, {'with a' if names else 'no'} header, columns {shown}"
@@ -134,10 +160,13 @@ def open_table(
         "columns": sides,
         "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
         **({"features": tags[0] if len(tags) == 1 else tags} if tags else {}),
+        **({"paradigms": True} if found.is_wide else {}),
         "quoting": table.quoting,
         "encoding": encoding,
         "swapped": False,
     }
+    if found.is_wide:
+        reading.setdefault("features", [])  # Its headers are tags.
     if tags and max(tags) < len(names):
         reading["feature_names"] = [names[index] for index in tags]
     with suppress(ValueError, IndexError):  # Most formats name no languages.
@@ -147,9 +176,10 @@ def open_table(
     def pairs() -> Iterator[NumberedPair]:
         nonlocal left_out
         marked = total = 0
-        for row, sources, targets in entries():
+        for row, sources, targets in found.entries():
             marked, total = marked + row.is_marked, total + 1
-            if not row.is_marked:
+            # In a wide table, a blank is no entry that someone has forgotten to finish.
+            if not (row.is_marked or (are_entries and found.is_wide and targets == [""])):
                 yield from ((row.line, *pair) for pair in product(sources, targets))
         if marked:
             left_out = (
@@ -167,41 +197,59 @@ def lay_out(
     columns: Sequence[Any] | None,
     features: Sequence[str | int],
     header: bool | None,
+    paradigms: bool | None = None,
     are_entries: bool = False,
 ) -> Layout:
     """Finds the table's header, its marks and its columns."""
     wanted = [*(columns or ()), *features]
-    table = with_header(table, wanted, header, are_entries and not columns)
+    if paradigms and (header is False or not table.is_grid):
+        raise ValueError(f"`paradigms` needs a table with a header, and {table.name} is none.")
+    headed = with_header(table, wanted, header, are_entries and not columns)
+    table = with_header(table, wanted, True) if paradigms and not headed.names else headed
     if table.is_grid:
         table = without_apostrophes(with_marks(table, wanted))
+    keys = [*map(key_of, table.names)]
     if is_review(table.names) and not columns:
         columns, features = ["source", "target"], features or [*{"tags"} & {*table.names}]
+    elif is_paralex(keys) and not columns:
+        form = next((x for x in ("orth_form", "phon_form") if x in keys), "form")
+        columns, features = ["lexeme", form], features or ["cell"]
     top = _first_rows(table)
-    chosen = choose_columns(table, top, columns, features, are_entries)
     # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
-    check_width = bool(table.delimiter) or columns is None
-    return Layout(table, chosen, partial(_entries, table, chosen, top[:SAMPLE_SIZE], check_width))
+    if table.delimiter or columns is None:
+        table = _with_equal_widths(table, top[:SAMPLE_SIZE])
+
+    may_be_wide = table.is_grid and paradigms is not False
+    if may_be_wide and (wide := find_paradigms(table, top, columns, features, bool(paradigms))):
+        stored, (table, chosen) = (table, wide), lengthened(table, wide)
+        top = [*islice((row for row in table.rows() if row.cells[1]), SAMPLE_SIZE)]
+    else:
+        stored = table, (chosen := choose_columns(table, top, columns, features, are_entries))
+    return Layout(table, chosen, partial(_entries, table, chosen, top[:SAMPLE_SIZE]), stored)
 
 
-def _entries(
-    table: Table, chosen: Columns, sample: list[Row], check_width: bool
-) -> Iterator[Entry]:
+def _entries(table: Table, chosen: Columns, sample: list[Row]) -> Iterator[Entry]:
     """One pass over the table."""
-    width = len(table.names) or mode(len(row.cells) for row in sample)
+    keys = [*map(key_of, table.names)]
+    cell_column = keys.index("cell") if is_paralex(keys) else None
+    has_forms = any(i == cell_column or are_tags(column(sample, i)) for i in chosen.tags)
+    splitters = {i: cache(tags_of_cell if i == cell_column else separated) for i in chosen.tags}
     sources, targets = (column(sample, index) for index in chosen.sides)
     read_source = lexicon.find_entry_reader(sources, targets)
     read_target = lexicon.find_entry_reader(targets, sources)
     source_column, target_column = chosen.sides
     for row in table.rows():
-        if check_width and len(row.cells) != width:
-            _check_width(table, row, width)
         if row.mark:
             row = judged(table, row, [target_column, source_column, *chosen.tags])
         sources = read_source(_text(table, row, source_column))
         is_absent = row.cells[target_column : target_column + 1] == [...]  # JSON without that key.
         targets = read_target("" if is_absent else _text(table, row, target_column))
+        if has_forms and table.is_grid:
+            targets = [form for text in targets for form in forms_in(text, sources[0])]
+        if not targets:  # The paradigm has no such cell.
+            continue
         if chosen.tags:
-            cells = (separated(_text(table, row, index)) for index in chosen.tags)
+            cells = (split(_text(table, row, index)) for index, split in splitters.items())
             tags = ";".join(filter(None, cells))
             tags = tags.replace("|", ";") if table.format == "conllu" else tags
             sources = [source.replace("\t", " ") + "\t" + tags for source in sources]
@@ -209,22 +257,23 @@ def _entries(
 
 
 def checked_features(
-    columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any
+    columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any, paradigms: Any = None
 ) -> Sequence[Any]:
     """Checks the options of `read_table`, and returns `features` as a list."""
     if isinstance(features, str) or not isinstance(features, Sequence):
         features = [] if features is None else [features]
     if wrong := [column for column in features if type(column) not in (str, int)]:
         raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
-    checks.choice("header", header, (None, True, False))
-    checks.choice("quoting", quoting, (None, True, False))
+    for name, value in {"header": header, "quoting": quoting, "paradigms": paradigms}.items():
+        checks.choice(name, value, (None, True, False))
     if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
         raise ValueError(f"`delimiter` must be one or more characters; got {delimiter!r}.")
     if quoting and delimiter and len(delimiter) > 1:
         raise ValueError(f"`quoting` needs a `delimiter` of one character; got {delimiter!r}.")
     if columns is None:
         return features
-    is_pair = isinstance(columns, list | tuple) and len(columns) == 2
+    count = len(columns) if isinstance(columns, list | tuple) else 0
+    is_pair = count == 2 or (paradigms and count > 2)
     if not (is_pair and {type(column) for column in columns} in ({str}, {int})):
         raise ValueError(f"`columns` must be two names or two 0-based positions; got {columns!r}.")
     if isinstance(columns[0], str) and header is False:
@@ -292,6 +341,19 @@ def _first_rows(table: Table) -> list[Row]:
     # Nor does one with only its tags or a note, so the rows that have their target go first.
     needed = 3 if are_tags([*filter(None, column(top[:SAMPLE_SIZE], 1))]) else 2
     return sorted(top, key=lambda row: not all(row.cells[:needed]))
+
+
+def _with_equal_widths(table: Table, sample: list[Row]) -> Table:
+    """The table that checks each row which is wider or narrower than the others."""
+    width = len(table.names) or mode(len(row.cells) for row in sample)
+
+    def rows() -> Iterator[Row]:
+        for row in table.rows():
+            if len(row.cells) != width:
+                _check_width(table, row, width)
+            yield row
+
+    return table._replace(rows=rows)
 
 
 def _check_width(table: Table, row: Row, width: int) -> None:

@@ -97,7 +97,8 @@ def audit(
         )
         rows = findings.listed_rows(judged, suggestions, doubts, planned)
         with replacing(table, _TABLE) as scratch:
-            write_rows(scratch, findings.columns(planned.settings.tags), rows)
+            is_wide = "paradigms" in corpus.reading
+            write_rows(scratch, findings.columns(planned.settings.tags, is_wide), rows)
         for folder in folders:
             shutil.rmtree(folder)
     if not any(work.iterdir()):

@@ -14,6 +14,7 @@ from kseq2seq.data.tags import tags_of
 from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.pairs.kinds import are_spaced_phonemes
 from kseq2seq.text.patterns import canonical
+from kseq2seq.tool.documents.morphology import tags_of_cell
 from kseq2seq.tool.runs.planning import Plan
 
 REASONS = {
@@ -30,10 +31,10 @@ _REACH = 50
 """How many neighbours on each side of a word, in each order, are searched for evidence."""
 
 
-def columns(has_tags: bool) -> list[str]:
+def columns(has_tags: bool, is_wide: bool) -> list[str]:
     """The columns of the audit's table."""
-    tags = ["tags"] if has_tags else []
-    return ["line", "source", "target", "suggestion", *tags, "reason", "doubt", "evidence"]
+    place, tags = ["line", "cell"] if is_wide else ["line"], ["tags"] if has_tags else []
+    return [*place, "source", "target", "suggestion", *tags, "reason", "doubt", "evidence"]
 
 
 def listed_rows(
@@ -67,7 +68,11 @@ def listed_rows(
             )
     rows.sort(key=lambda row: ([*REASONS].index(row["reason"]), -row["doubt"]))
     witnesses = _Witnesses(corpus if plan.has_words else corpus[:0])
+    headers = corpus.reading["column_names"][1:] if corpus.reading.get("paradigms") else []
+    cells = sorted(((f";{tags_of_cell(x)}", x) for x in headers), key=lambda cell: -len(cell[0]))
     for row in rows:
+        if cells:  # A cell's tags stand last, after those of further columns.
+            row["cell"] = next((x for tags, x in cells if f";{row['tags']}".endswith(tags)), "")
         if plan.has_words and row["reason"] == "disputed":
             row["evidence"] = [*witnesses.supporting(row), *row["evidence"]]
     return [row | {"evidence": "; ".join(row["evidence"])} for row in rows]
