@@ -11,10 +11,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from toys import PLAINEST_FLAGS, animals, tsv, verbs
+from toys import PLAINEST_FLAGS, ROOT, animals, tsv, verbs
 
 import kseq2seq as ks
 from kseq2seq.pairs.twins import draw_folds
+from kseq2seq.tool.cli import process
 from kseq2seq.tool.reports import fold
 from kseq2seq.tool.reports.findings import listed_rows
 from kseq2seq.tool.runs.planning import plan
@@ -67,6 +68,14 @@ def test_evidence_cites_the_words_other_forms_first():
     assert typo["evidence"].startswith("line 1: V;PRS → sagt; line 5: wagen → wagte")
 
 
+def test_a_row_of_a_wide_table_names_its_cell():
+    corpus = ks.read_table(ROOT / "tests" / "inputs" / "wide_paradigms.csv").filled()
+    suggestions, corpus.targets[1] = [*corpus.targets], "hablaz"
+    doubts = [9.0 * (x != y) for x, y in zip(suggestions, corpus.targets, strict=True)]
+    typo = listed_rows(corpus, suggestions, doubts, plan(corpus, "words", None, {}))[0]
+    assert (typo["line"], typo["cell"], typo["suggestion"]) == (2, "PRS.2SG", "hablas")
+
+
 def test_a_source_with_many_targets_gets_a_few_rows_of_evidence():
     corpus = ks.Corpus(["a"] * 3000, [f"b{number}" for number in range(3000)])
     planned = plan(animals(40), "translation", None, {})
@@ -102,6 +111,18 @@ def test_the_command_resumes_in_processes_and_leaves_only_its_table(
     out.write_bytes(out.read_bytes() + b"checked\n")
     with pytest.raises(ValueError, match="doubtful.csv has been edited"):
         ks.audit(pairs, out)
+
+
+def test_the_command_lets_a_gpus_memory_grow_before_tensorflow_starts(monkeypatch):
+    seen = []
+    monkeypatch.setattr(process, "os", SimpleNamespace(environ=(environment := {})))
+    monkeypatch.setattr(process.compile_cache, "open_cache", lambda: None)
+    monkeypatch.setattr(process, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(
+        "kseq2seq.common.startup.start_tensorflow", lambda: seen.extend(environment)
+    )
+    process.prepare("audit")
+    assert (seen, [*environment.values()]) == (["TF_FORCE_GPU_ALLOW_GROWTH"], ["true"])
 
 
 def test_a_fold_stops_once_its_audit_is_gone(tmp_path):

@@ -19,6 +19,8 @@ def prepare(command: str) -> None:
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
         # oneDNN's kernels keep data for each shape of batch, so a server's memory would grow.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    if command == "audit":  # Its folds are processes that share a GPU with this one.
+        os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     cache = compile_cache.open_cache() if command in ("train", "audit") else None
     atexit.register(compile_cache.seal, cache)
     from kseq2seq.common.startup import start_tensorflow
