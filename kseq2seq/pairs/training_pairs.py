@@ -57,7 +57,7 @@ def read_kept_pairs(file: Path) -> Corpus:
     except PermissionError:
         raise ValueError(
             f"Only its owner may read {file}, whose pairs the model answers as written. To do "
-            "without them, pass --no-memory (in Python, memory=False), or open model.keras."
+            "without them, pass `memory=False`, or open model.keras."
         ) from None
 
 

@@ -157,7 +157,7 @@ def test_a_merged_value_counts_for_each_of_its_rows():
 
 def test_a_hidden_column_is_read_only_if_it_is_chosen():
     path = INPUTS / "hidden_column.xlsx"
-    with pytest.raises(ValueError, match="'Old French' is hidden.*2: 'French'.*--columns"):
+    with pytest.raises(ValueError, match="'Old French' is hidden.*2: 'French'.*`columns="):
         ks.read_table(path)
     assert ks.read_table(path, columns=("english", "french")).targets == ["Ouvrir", "Fermer"]
     assert ks.read_table(path, columns=(0, 1)).targets == ["Ovrir", "Clore"]
@@ -275,7 +275,7 @@ def test_every_way_to_mark_an_entry_as_fuzzy(write, flags):
 
 
 def test_a_catalogue_in_another_encoding_is_read_as_its_refusal_advises():
-    with pytest.raises(ValueError, match=r"latin1\.po, line 7.*--encoding.*cp1252"):
+    with pytest.raises(ValueError, match=r"latin1\.po, line 7.*`encoding`.*cp1252"):
         ks.read_table(INPUTS / "latin1.po")
     assert list(ks.read_table(INPUTS / "latin1.po", encoding="cp1252")) == [("Summer", "Été")]
 

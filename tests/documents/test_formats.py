@@ -56,7 +56,7 @@ def test_a_spreadsheets_first_doubled_quote_may_come_late(tmp_path_factory, pair
 def test_plain_and_stray_quotes_stay_text(write, sources, is_noted):
     corpus = ks.read_table(write("a.tsv", "".join(f"{source}\tOui.\n" for source in sources)))
     assert corpus.sources == sources
-    assert any("--quoting" in note for note in corpus.notes) == is_noted
+    assert any("`quoting=True`" in note for note in corpus.notes) == is_noted
 
 
 def test_the_quoting_option_decides_in_tsv_and_csv(write):

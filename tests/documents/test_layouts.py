@@ -107,7 +107,7 @@ def test_a_column_that_says_which_rows_are_blank_is_not_taken_for_tags(write):
 
 def test_a_note_is_not_taken_for_the_lemma_that_stands_further_right(write):
     path = write("a.csv", "notes,form,tags,lemma\nrare,went,V;PST,go\n")
-    with pytest.raises(ValueError, match="the lemma and the form are not the first.*--columns"):
+    with pytest.raises(ValueError, match="the lemma and the form are not the first.*`columns="):
         ks.read_table(path)
     assert ks.read_table(path, columns=("lemma", "form"), features="tags")[0][1] == "went"
 
@@ -122,7 +122,7 @@ def test_the_pair_is_what_several_columns_of_tags_leave(write):
 def test_another_column_that_tells_equal_sources_apart_must_be_chosen_or_left_out(write):
     rows = [("Go.", "Va.", "plain"), ("Go.", "Allez.", "polite")]
     path = write("a.tsv", table(rows + [("Be.", "Sois.", "plain"), ("Be.", "Soyez.", "polite")]))
-    with pytest.raises(ValueError, match="column 2 .*tells equal.*--features 2.*--columns 0 1"):
+    with pytest.raises(ValueError, match="column 2 .*tells equal.*`features=2`.*`columns=.0, 1.`"):
         ks.read_table(path)
     assert ks.read_table(path, features=2)[1] == ("Go.\tpolite", "Allez.")
     assert ks.read_table(path, columns=(0, 1))[1] == ("Go.", "Allez.")
@@ -148,7 +148,7 @@ def test_a_draft_is_never_the_target_beside_a_column_of_corrections(write, read)
     record = dict(zip(("source", "output", "post_edit"), REVIEWED, strict=True))
     others = write("a.tsv", table([names, REVIEWED])), write("a.jsonl", json.dumps(record))
     for path in (INPUTS / "three_columns.csv", *others):
-        with pytest.raises(ValueError, match="the target could be column .* 2: .*--columns"):
+        with pytest.raises(ValueError, match="the target could be column .* 2: .*`columns="):
             read(path)
         assert list(read(path, columns=(0, 2))) == [REVIEWED[::2]]
 
@@ -182,7 +182,7 @@ def test_the_outputs_of_evaluate_are_read_only_by_chosen_columns(tmp_path, suffi
     scores = {"output": "wrong", "is_right": False, "chrf": 0, "confidence": 0.5, "flags": ()}
     write_outputs(path, corpus, [SimpleNamespace(source=s, **scores) for s in corpus.sources])
     for read in (ks.read_table, read_entries):
-        with pytest.raises(ValueError, match="1: 'reference', 2: 'output'.*--columns"):
+        with pytest.raises(ValueError, match="1: 'reference', 2: 'output'.*`columns="):
             read(path)
         assert read(path, columns=("source", "reference")) == corpus
 
@@ -199,8 +199,8 @@ def test_a_stray_tab_is_refused_whether_or_not_columns_are_chosen(write):
     ("name", "sources", "note", "header", "overruled"),
     [
         ("pair_like_header.tsv", ["cat", "dog", "it"], "('it', 'es') was taken for the", False, 4),
-        ("word_above_numbers.tsv", ["one", "two", "three"], "--no-header", False, 4),
-        ("unusual_header.tsv", ["English", "Hi.", "Go."], "`header=True` (--header)", True, 2),
+        ("word_above_numbers.tsv", ["one", "two", "three"], "`header=False`", False, 4),
+        ("unusual_header.tsv", ["English", "Hi.", "Go."], "`header=True`", True, 2),
     ],
 )
 def test_an_uncertain_header_is_noted_until_the_option_settles_it(
@@ -245,7 +245,7 @@ def test_two_names_that_go_together_are_a_header_and_tell_the_direction(write, r
     corpus = read(write("a.csv", f"{names}\nvnd,und\n"))
     assert (list(corpus), corpus.notes) == ([("vnd", "und")], ())
     backwards = write("b.csv", ",".join(names.split(",")[::-1]) + "\nund,vnd\n")
-    with pytest.raises(ValueError, match="not the first two columns.*--columns"):
+    with pytest.raises(ValueError, match="not the first two columns.*`columns="):
         read(backwards)
     assert read(backwards, columns=names.split(",")) == corpus
 

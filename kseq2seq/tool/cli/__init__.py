@@ -11,7 +11,8 @@ from importlib import import_module
 from typing import Any
 
 from kseq2seq.tool.cli import process
-from kseq2seq.tool.cli.arguments import parse, with_flags
+from kseq2seq.tool.cli.arguments import parse
+from kseq2seq.tool.cli.printing import with_flags
 
 _MODULES = {"inspect": "train", "compare": "evaluate", "score": "evaluate"}
 """Any other command has a module of its own name."""

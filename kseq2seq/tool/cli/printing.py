@@ -1,13 +1,33 @@
 """How the commands print notes and tables."""
 
-import sys
+import re
+import warnings
+from collections.abc import Container
 from typing import Any
 
 
+def with_flags(message: str, options: Container[str], prefix: str = "") -> str:
+    """A message of the library, in which each of these options is spelled as its flag.
+
+    >>> with_flags("Pass `header=False` or `columns=(0, 2)`.", {"header", "columns"})
+    'Pass --no-header or --columns 0 2.'
+    """
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = (prefix + match[1]).replace("_", "-"), match[2]
+        if match[1] not in options:
+            return match[0]
+        if value in (None, "True", "False"):
+            return f"--no-{name}" if value == "False" else f"--{name}"
+        return f"--{name} {value.strip('()').replace(', ', ' ')}"
+
+    return re.sub(r"`(\w+)(?:=([^`]+))?`", flag, message)
+
+
 def note(*notices: str | None) -> None:
+    """Prints notices as `main` prints warnings, though no filter of warnings applies to them."""
     for notice in filter(None, notices):
-        notice = notice.replace("`max_length`", "--max-length")
-        print(f"kseq2seq: note: {notice}", file=sys.stderr)
+        warnings.showwarning(notice, UserWarning, "", 0)
 
 
 def print_table(rows: dict[str, Any]) -> None:

@@ -1,20 +1,16 @@
 """The arguments that name files of pairs, and the reading of those files."""
 
 import argparse
-import re
 import warnings
 from typing import Any
 
 from kseq2seq.common import checks
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.tool.cli.printing import with_flags
 from kseq2seq.tool.documents.files import STANDARD_INPUT
 from kseq2seq.tool.documents.lines import read_parallel
 from kseq2seq.tool.documents.shards import stream_parallel, stream_table
 from kseq2seq.tool.documents.table import LAYOUT_OPTIONS, read_entries, read_table
-
-_LAYOUT = LAYOUT_OPTIONS
-_OPTION = re.compile(rf"`({'|'.join(_LAYOUT)})(?:=\w+)?`(?: \((--[^)]+)\))?")
-_READING_FLAG = re.compile(rf"--(no-)?({'|'.join(_LAYOUT)})\b")
 
 
 def add_encoding(parser: Any) -> None:
@@ -89,12 +85,13 @@ def read_pairs(
     else:
         read: Any = stream_table if stream else read_entries if has_only_entries else read_table
         corpus = read(paths[0], encoding=args.encoding, **layout)
+    corpus.notes = tuple(with_flags(note, args) for note in corpus.notes)  # `train` prints them.
     return corpus.swap() if args.swap else corpus
 
 
 def layout_of(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
     """The options of `read_table`, from the flags whose names begin with `prefix`."""
-    layout = {name: getattr(args, prefix + name) for name in _LAYOUT}
+    layout = {name: getattr(args, prefix + name) for name in LAYOUT_OPTIONS}
     if columns := layout["columns"]:
         names = columns[0].split(",") if len(columns) == 1 else columns
         layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
@@ -112,16 +109,11 @@ def read_table_of(option: str, args: argparse.Namespace, most: int | None = None
         checks.reject_if_given(f"there is no --{option} to read.", **flags)
         return None
 
-    def with_own_flags(message: str) -> str:
-        # The reader names an option as in Python, and often adds its flag in brackets.
-        message = _OPTION.sub(lambda match: match[2] or f"--{match[1]}", message)
-        return _READING_FLAG.sub(rf"--\1{option}-\2", message)
-
     try:
         table = read_entries(path, args.encoding or "utf-8", most, **layout)
     except ValueError as error:
-        raise ValueError(with_own_flags(str(error))) from None
-    notes = [*map(with_own_flags, table.notes)]
+        raise ValueError(with_flags(str(error), layout, f"{option}_")) from None
+    notes = [with_flags(note, layout, f"{option}_") for note in table.notes]
     if swap is None and getattr(args, "swap", None):
         notes.append(f"--swap does not reverse {path}. If it should, add --{option}-swap.")
     for note in notes:

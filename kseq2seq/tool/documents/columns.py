@@ -49,7 +49,7 @@ def choose_columns(
     listing = listing_of(table, sample)
     remedy = (
         f"Its columns are {listing}. Choose the source and the target, by name or position, with "
-        "`columns` (--columns SOURCE TARGET)."
+        "`columns=(SOURCE, TARGET)`."
     )
 
     position = partial(position_of, table, sample, remedy=remedy)
@@ -61,7 +61,7 @@ def choose_columns(
         tags = [found]
         notes.append(
             f"In {name}, column {table.label(found)} (such as {column(sample, found)[0]!r:.40}) "
-            "was read as tags. To read two columns without them, pass `columns` (--columns)."
+            "was read as tags. To read two columns without them, pass `columns`."
         )
 
     if columns is not None:
@@ -95,7 +95,7 @@ def choose_columns(
         source, target = map(table.label, sides)
         notes.append(
             f"In {name}, {source} was taken for the source and {target} for the target because of "
-            "their order in the file. To choose otherwise, pass `columns` (--columns)."
+            "their order in the file. To choose otherwise, pass `columns`."
         )
     return Columns(sides, tags, tuple(notes))
 
@@ -173,8 +173,7 @@ def _refuse_telling_column(table: Table, rows: list[Row], sides: list[int]) -> N
             raise ValueError(
                 f"In {table.name}, column {label} (such as {max(values)!r:.40}) tells equal "
                 "sources apart, so without it a model cannot know which target is meant. Read it "
-                f"as tags with `features` (--features {label}), or leave it out with `columns` "
-                f"(--columns {sides[0]} {sides[1]})."
+                f"as tags with `features={label}`, or leave it out with `columns={(*sides,)}`."
             )
 
 

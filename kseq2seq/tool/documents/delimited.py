@@ -132,7 +132,7 @@ def _find_spreadsheet_quoting(file: TextFile) -> tuple[bool, tuple[str, ...]]:
     if doubtful := first_doubled if row else first_wrapped:
         note = (
             f"In {file.name}, quotes that wrap a whole cell, as on line {doubtful:,}, were kept as "
-            "part of the text. If a spreadsheet added them, pass `quoting=True` (--quoting)."
+            "part of the text. If a spreadsheet added them, pass `quoting=True`."
         )
         return False, (note,)
     return False, ()
@@ -151,7 +151,7 @@ def _csv_rows(file: TextFile, delimiter: str) -> Iterator[tuple[int, int, list[s
         raise ValueError(
             f"{file.name}, line {start:,}: not valid CSV ({error}). A cell with quotes or line "
             'breaks must be wrapped in quotes, and those inside it doubled: "She said ""hi"".". '
-            "If the file's quotes are all part of its text, pass quoting=False (--no-quoting)."
+            "If the file's quotes are all part of its text, pass `quoting=False`."
         ) from None
 
 

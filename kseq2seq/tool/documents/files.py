@@ -121,8 +121,8 @@ class TextFile:
             reason = getattr(error, "reason", error)
             raise ValueError(
                 f"{self.name}, line {number:,}: not {self.encoding} text ({reason}). Mend the "
-                "line, save the file as UTF-8, or name its encoding with `encoding` (--encoding), "
-                "such as cp949 for Korean Windows, cp1252 for Western Windows, or utf-16."
+                "line, save the file as UTF-8, or name its encoding with `encoding`, such as cp949 "
+                "for Korean Windows, cp1252 for Western Windows, or utf-16."
             ) from None
         except LookupError:
             raise ValueError(

@@ -40,8 +40,8 @@ _ANY_NAME = re.compile(r"(# ?)?([\w()/-]+( [\w()/-]+){0,2})?")
 _SYLLABLES = re.compile(r"[a-z]{1,2}( [a-z]{1,2})+")  # Sounds, though each part is a name.
 _SENTENCE_ENDS = tuple(".!?…。！？")
 
-_TAKEN_FOR_HEADER = "the header. If it is a pair, pass `header=False` (--no-header)"
-_TAKEN_FOR_PAIR = "a pair. If it is the header, pass `header=True` (--header)"
+_TAKEN_FOR_HEADER = "the header. If it is a pair, pass `header=False`"
+_TAKEN_FOR_PAIR = "a pair. If it is the header, pass `header=True`"
 
 
 def with_header(

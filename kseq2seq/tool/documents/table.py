@@ -279,7 +279,7 @@ def checked_features(
     if isinstance(columns[0], str) and header is False:
         raise ValueError(
             "`columns` holds names, which needs a header. Give positions, or leave out "
-            "header=False (--no-header)."
+            "`header=False`."
         )
     return features
 
@@ -367,7 +367,7 @@ def _check_width(table: Table, row: Row, width: int) -> None:
     if table.delimiter == "\t" and not table.quoting and re.fullmatch('"[^"]*', row.cells[-1]):
         raise ValueError(
             f"{table.name}, line {row.line:,}: a quoted cell goes on in the next line. Take the "
-            "line break out, or if a spreadsheet saved the file, pass quoting=True (--quoting)."
+            "line break out, or if a spreadsheet saved the file, pass `quoting=True`."
         )
 
 
