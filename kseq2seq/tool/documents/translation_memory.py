@@ -66,7 +66,7 @@ def open_xml(file: TextFile) -> Table:
     columns = {name: [name] for name in names} | joined
     notes = tuple(
         f"In {file.name}, the language {language!r} joins {' and '.join(regions)}. To read only "
-        "one of them, name it in `columns` (--columns)."
+        "one of them, name it in `columns`."
         for language, regions in joined.items()
     )
 
@@ -148,7 +148,7 @@ def _elements(file: TextFile) -> Iterator[Any]:
         raise ValueError(
             f"{file.name}, line {max(error.lineno, 1):,}: not valid XML ({reason}). Mend it, or "
             "export it again. If it declares the wrong encoding, name the right one with "
-            "`encoding` (--encoding), such as utf-8-sig or cp1252."
+            "`encoding`, such as utf-8-sig or cp1252."
         ) from None
 
 

@@ -20,6 +20,7 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.common.writing import OutputKind, make_folder, replacing, write_private
 from kseq2seq.folder import RunFolder, read_json
 from kseq2seq.pairs.corpus import Corpus, write_json_lines
+from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.pairs.twins import draw_folds
 from kseq2seq.tool.reports import findings
 from kseq2seq.tool.reports.outputs import SUFFIXES, checked_file, write_rows
@@ -109,14 +110,14 @@ def audit(
         results[name] = scorer(
             *counted([x for fold in verdicts for x in fold["outputs"][name]], judged)
         )
-    result = results.pop("model")
+    result, job_scored = results.pop("model"), job_notice(folds[0], corpus.without(folds[0]))
     return {
         "metric": planned.metric,
         "score": result.score,
         "interval": result.interval,
         "baselines": {name: each.score for name, each in results.items()},
         "listed": {name: sum(row["reason"] == name for row in rows) for name in findings.REASONS},
-        "notices": [*corpus.notes],
+        "notices": [*corpus.notes, *filter(None, [job_scored])],
     }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from kseq2seq.common.checks import FilePath
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.reports import scoring
 from kseq2seq.tool.reports.outputs import OUTPUTS, SUFFIXES, checked_file, write_outputs
@@ -85,6 +86,7 @@ def evaluate(
         *model.notices(corpus.sources, lines=corpus.lines, split_sentences=is_split),
         scoring.direction_notice(model, corpus),
         scoring.overlap_notice(model, corpus),
+        job_notice(corpus, model.training_pairs),
         scoring.memory_notice(model, sources, options),
     ]
     summary = {

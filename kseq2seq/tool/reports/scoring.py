@@ -99,6 +99,6 @@ def memory_notice(
     count = sum(any(part.answer for part in pipeline.segments(source)) for source in sources)
     notice = (
         f"Corrections or a memory have answered {count:,} of these {len(sources):,} sources for "
-        f"{subject}. To score it alone, pass --no-memory (in Python, memory=False)."
+        f"{subject}. To score it alone, pass `memory=False`."
     )
     return notice if count else None
