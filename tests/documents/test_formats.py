@@ -196,7 +196,7 @@ def test_languages_of_a_memory_are_chosen_by_columns(write, attribute):
     units = [{"DE": "Ja", "EN-US": "Yes"}] * 300 + [{"fr": "Non", "EN-US": "No"}]
     path = write("a.xml", tmx(*units, attribute=attribute))
     assert ks.read_table(path, columns=("en", "fr"))[-2:] == ks.Corpus(["Yes", "No"], ["", "Non"])
-    with pytest.raises(ValueError, match="0: 'en-us', 1: 'de', 2: 'fr'.*`columns`"):
+    with pytest.raises(ValueError, match="0: 'en-us', 1: 'de', 2: 'fr'.*`columns="):
         ks.read_table(path)
 
 

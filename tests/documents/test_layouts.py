@@ -28,7 +28,7 @@ def table(rows):
     ],
 )
 def test_dates_and_labels_do_not_become_sources(name, doubt, columns, pair):
-    with pytest.raises(ValueError, match=f"0 looks like {doubt}.*1: '{columns[0]}'.*`columns`"):
+    with pytest.raises(ValueError, match=f"0 looks like {doubt}.*1: '{columns[0]}'.*`columns="):
         ks.read_table(INPUTS / name)
     assert ks.read_table(INPUTS / name, columns=columns)[0] == pair
 

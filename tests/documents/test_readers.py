@@ -123,7 +123,7 @@ def test_other_encodings_must_be_named(write, encoding):
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [
-        ("a.tsv", "1\tGo.\t7\t가.\n2\tHi.\t8\t안녕\n", {}, r"1: 'Go\.'.*`columns`"),
+        ("a.tsv", "1\tGo.\t7\t가.\n2\tHi.\t8\t안녕\n", {}, r"1: 'Go\.'.*`columns="),
         ("a.tsv", "s-1\tGo.\t가.\ns-2\tHi.\t안녕\n", {}, "column 0 looks like an id"),
         ("a.csv", "pair_id,en,ko\nxa,Go.,가.\n", {}, "column 0 looks like an id"),
         ("a.csv", "answer,question\nb,a\n", {}, "not the first two"),
