@@ -1,13 +1,14 @@
 """`fill --words` and `--variants` add entries to a pronouncing dictionary, in its own layout."""
 
 import csv
+import re
 
 import pytest
 from stand_in import StandIn, filled, filled_text
 from toys import ROOT
 
 import kseq2seq as ks
-from kseq2seq.tool.documents.new_words import missing_words
+from kseq2seq.tool.documents.transcripts import Transcript
 from kseq2seq.tool.reports.filling import LIKELY_VARIANT
 
 INPUTS = ROOT / "tests" / "inputs"
@@ -60,7 +61,7 @@ def test_a_sorted_dictionary_stays_sorted_and_a_word_without_phones_gets_them(wr
 @pytest.mark.parametrize(
     ("hypotheses", "kept"),
     [
-        ([("B", 0.1), ("L", LIKELY), ("R", UNLIKELY)], ["B", "L"]),
+        ([("B", 0.4), ("L", LIKELY), ("R", UNLIKELY)], ["B", "L"]),
         ([("B", 0.5), ("B", LIKELY), ("ZH", LIKELY)], ["B"]),
         ([("B", 0.99, "memory"), ("L", 0.01, "memory"), ("R", 0.9)], ["B", "L"]),
     ],
@@ -107,7 +108,65 @@ def test_another_table_gets_its_new_words_as_marked_rows(write):
         ("The end—the 'end' of Rome...", ["Paris", "of"], ["Rome", "end", "the"]),
         ("!kumasi, amusi?", ["!ka", "tiku"], ["!kumasi", "amusi"]),
         ("50% of cafe\u0301s", ["caf\xe9s", "of"], ["50%"]),
+        (
+            "th' o' goin', 'em 'the end'",
+            ["o'", "'em", "th", *["the"] * 200],
+            ["end", "goin'", "th'"],
+        ),
+        ("New_York, new_jersey. “Dr.”", ["dr.", *["new_york"] * 200], ["new_jersey"]),
+        ("[laughter], (cat) <unk> [noise].", ["[laughter]", *["cat"] * 200], ["<unk>", "[noise]"]),
     ],
 )
 def test_a_text_is_cut_into_words_as_the_dictionary_spells_them(text, known, missing):
-    assert missing_words([text], known) == missing
+    assert Transcript([text]).missing_words(known) == missing
+
+
+def test_words_come_from_kaldis_text_a_literal_list_or_a_folder(write, tmp_path):
+    def missing(words):
+        return Transcript.read(words, "utf-8").missing_words(["с", "cat"])
+
+    found = missing(INPUTS / "kaldi_text.txt")
+    assert {"[laughter]", "(смях)", "facebook", "по-задълбочено"} <= {*found}
+    assert not re.search("spk|utt", " ".join(found))
+    assert missing(INPUTS / "final_apostrophe.txt") == ["goin'", "o'", "th'"]
+    assert missing(write("list", "cat\nU.S.\n\nCat\n")) == ["Cat", "U.S."]
+    with pytest.raises(ValueError, match="must be .txt or .lab"):
+        missing(tmp_path)
+    (tmp_path / "speaker").mkdir()
+    write("speaker/a.lab", "Dog."), write("b.txt", "A cat."), write("b.wav", b"\xff")
+    assert missing(tmp_path) == ["a", "dog"]
+
+
+def test_a_dictionary_with_a_line_out_of_order_still_counts_as_sorted(write):
+    path = write("a.dict", (INPUTS / "one_out_of_order.dict").read_bytes())
+    words = ks.read_table(filled(path, StandIn(lambda _: "B"), words=["bee tea"])).sources
+    assert words == ["apple", "bee", "cherry", "stilton", "stilted", "tea", "zebra"]
+
+
+def test_a_script_gets_only_the_sure_new_entries_on_standard_output(write, tmp_path, capsys):
+    path, review = write("a.dict", (INPUTS / "lexicon.dict").read_bytes()), tmp_path / "r.csv"
+    model = StandIn({"bee": [("B", 0.9)], "lee": [("L", 0.2)], "[noise]": [("B", 0.9)]})
+    options = {"words": ["bee lee [noise]"], "only_new": True, "verbose": False}
+    assert ks.fill(model, path, "-", review=review, **options) == {"filled": 1, "left": 2}
+    assert capsys.readouterr().out == "bee B\n"
+    assert "lee,L,unwritten,,0.2" in review.read_text("utf-8")
+    ks.fill(model, path, "-", min_confidence=0.1, **options)
+    assert capsys.readouterr().out == "bee B\nlee L\n"
+    table = write("a.csv", "source,target\nlee,\n")
+    assert "lee,L,0.20" in filled_text(table, model)
+    assert filled_text(table, model, min_confidence=0.3) == table.read_text()
+
+
+def test_a_correction_replaces_the_machines_entries_and_a_persons_only_on_request(write, tmp_path):
+    class Corrected(StandIn):
+        def search(self, texts, *, memory=None, **options):
+            machines = StandIn(lambda _: [("B AE D", 0.6), ("B AE B", 0.3), ("D AE D", 0.1)])
+            return (machines if memory is False else super()).search(texts, **options)
+
+    write("corrections.tsv", "bad\tD AE B\ndad\tD AE B\n")
+    path = write("a.dict", "bad B AE D\nbad(2) B AE B\ndad D AE D\n")
+    model = Corrected(lambda _: [("D AE B", 1.0, "memory")], folder=tmp_path)
+    with pytest.warns(UserWarning, match="differ from their corrections.*1, such as 'dad'"):
+        text = filled_text(path, model, words=["cab"], verbose=True)
+    assert text == "bad D AE B\ncab D AE B\ndad D AE D\n"
+    assert filled_text(path, model, renew=True) == "bad D AE B\ndad D AE B\n"

@@ -1,6 +1,5 @@
 """A document that is opened to be filled: its blanks, and a copy of it with answers in them."""
 
-import gzip
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -14,9 +13,10 @@ from kseq2seq.tool.documents.files import SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import key_of, with_header
 from kseq2seq.tool.documents.lexicon import are_transcriptions
 from kseq2seq.tool.documents.marks import judged
-from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary, missing_words
+from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 from kseq2seq.tool.documents.table import Layout, checked_features, lay_out, open_format
+from kseq2seq.tool.documents.transcripts import EVENT, Transcript
 
 _ONE_WAY_FORMATS = ("gettext", "interlinear", "subtitles", "lexicon")
 _FORMATS_WITHOUT_MARKS = ("subtitles", "lexicon")
@@ -39,13 +39,14 @@ class Document:
         path: The file.
         given: The options of `read_table`, and `swap`. Those that were not given are None.
         training: The `reading` of the model's training pairs, which supplies the other options.
-        texts: Each word of these that the document lacks becomes a blank.
-        has_variants: Whether a blank may get several answers, as only a dictionary allows.
+        transcript: Each word of it that the document lacks becomes a blank.
+        dictionary_option: The name of an option that only a dictionary allows, if one was given.
         renew: Whether a target that the machine wrote, and that is still marked, is a blank too.
 
     Attributes:
         blanks: The rows to fill, in their order.
         approved: The sources that have an approved target.
+        dictionary: Its entries, if the document is a pronouncing dictionary.
         notes: Sentences that say what was chosen where the file was ambiguous.
     """
 
@@ -54,8 +55,8 @@ class Document:
         path: FilePath,
         given: dict[str, Any],
         training: dict[str, Any],
-        texts: list[str] | None = None,
-        has_variants: bool = False,
+        transcript: Transcript | None = None,
+        dictionary_option: str = "",
         renew: bool = False,
     ) -> None:
         # How training's file was laid out says nothing about a file of another kind.
@@ -107,32 +108,39 @@ class Document:
                 f"which was read as the source. Add --{'no-' if is_swapped else ''}swap.",
             )
 
-        if texts is not None or has_variants or self.table.format == "lexicon":
-            self._prepare_for_words(has_variants)
-        if texts is not None:
-            self.blanks += [Blank(Row(0, []), word) for word in missing_words(texts, known)]
+        self.dictionary: Dictionary | None = None
+        is_named_so = self.table.format == "lexicon" or self.file.has_suffix(".dict")
+        # A .tsv is a table, and gets marks, unless an option says that it is a dictionary.
+        if is_named_so or dictionary_option or (transcript and not self.file.has_suffix(".tsv")):
+            self._open_dictionary(dictionary_option)
+        if transcript:
+            self._add_words(transcript.missing_words(known))
 
-    def _prepare_for_words(self, has_variants: bool) -> None:
-        """A dictionary gets new entries without marks, and a table gets new rows with them."""
+    def _open_dictionary(self, option: str) -> None:
+        """A dictionary gets its entries without marks, since an aligner must read it."""
         rows = list(self.table.rows())
-        is_table = self.table.format != "lexicon" and self.file.has_suffix(".tsv")
-        if (
-            self.sides == [0, 1]
-            and is_dictionary(self.table, rows)
-            and (has_variants or not is_table)
-        ):
-            writer = Dictionary(self.file, rows)
+        if self.sides == [0, 1] and is_dictionary(self.table, rows):
+            self.dictionary = writer = Dictionary(self.file, rows)
             self.table = self.table._replace(format="lexicon", write=writer.write, fits=writer.fits)
-        elif has_variants:
+        elif option:
             raise ValueError(
-                f"`variants` is for a pronouncing dictionary, and {self.file.name} is not one "
+                f"`{option}` is for a pronouncing dictionary, and {self.file.name} is not one "
                 f"({self.table.description}). Leave it out."
             )
-        elif self._tags or self.table.format not in ("delimited", "workbook"):
+
+    def _add_words(self, words: list[str]) -> None:
+        self.blanks += [Blank(Row(0, []), word) for word in words]
+        if self._tags or self.table.format not in ("delimited", "workbook", "lexicon"):
             raise ValueError(
                 f"`words` adds rows only to a dictionary, or to TSV, CSV or .xlsx without tags. "
                 f"Leave it out, and put the words into {self.file.name} with blank targets."
             )
+
+    def reopen(self, entries: dict[str, list[Row]]) -> None:
+        """Makes one blank of each of these words of a dictionary, in place of its entries."""
+        lines = {row.line for rows in entries.values() for row in rows}
+        self._rows = [row for row in self._rows if row.line not in lines]
+        self.blanks += [Blank(rows[0], word) for word, rows in entries.items()]
 
     def check_tags(self, model_has_tags: bool) -> None:
         """Refuses blanks without tags for a model that was trained with them, and the reverse."""
@@ -157,11 +165,13 @@ class Document:
         sample = [*filled, *islice(training_pairs, SAMPLE_SIZE)]
         return self.table.format in _FORMATS_WITH_CODES or not codes.are_rewritten(sample)
 
-    def fits(self, row: Row, text: str) -> bool:
-        """Whether the text can be written into the row without harm to the document."""
-        return self.table.fits is None or self.table.fits(row, self.sides[1], text)
+    def fits(self, blank: Blank, text: str) -> bool:
+        """Whether the text can be written into the blank without harm to the document."""
+        if not blank.row.line and EVENT.fullmatch(blank.source):
+            return False
+        return self.table.fits is None or self.table.fits(blank.row, self.sides[1], text)
 
-    def filled(self, answers: list[Answer], language: str, is_zipped: bool) -> bytes:
+    def filled(self, answers: list[Answer], language: str) -> bytes:
         """The document with these answers. Without any, it is the same byte for byte.
 
         `language` is that of the answers, for a document that should name it and does not.
@@ -169,14 +179,13 @@ class Document:
         sample = list(islice(self.table.rows(), SAMPLE_SIZE))
         if are_transcriptions([*filter(None, column(sample, self.sides[1]))]):
             answers = [answer._replace(text=f"/{answer.text}/") for answer in answers]
-        if answers and self.table.write:
-            table = self.table._replace(languages=[x or language for x in self.table.languages])
-            content = self.table.write(table, self.sides, answers)
-            self._check(content, answers)
-        else:
+        if not (answers and self.table.write):
             with self.file.open_bytes() as stored:
-                content = stored.read()
-        return gzip.compress(content, mtime=0) if is_zipped else content
+                return stored.read()
+        table = self.table._replace(languages=[x or language for x in self.table.languages])
+        content = self.table.write(table, self.sides, answers)
+        self._check(content, answers)
+        return content
 
     def _check(self, content: bytes, answers: list[Answer]) -> None:
         """Reads the copy as `train` would, so that a writer's fault ends in a refusal.

@@ -62,7 +62,7 @@ def open_lexicon(file: TextFile, allow_tabs: bool, allow_any_phones: bool) -> Ta
 def find_entry_reader(texts: list[str], others: list[str]) -> Callable[[str], list[str]]:
     """How to read a cell of the column `texts`, beside `others`, as one text or as several."""
     if are_transcriptions(texts):
-        return _split_transcriptions
+        return split_transcriptions
     if are_pronunciations(texts, others):
         # A dictionary lists the second pronunciation of `read` under `read(2)`.
         return lambda word: [VARIANT_MARK.sub("", word)]
@@ -75,7 +75,7 @@ def are_transcriptions(texts: list[str]) -> bool:
     return 2 * len(slashed) > len(texts) and any(map(_IPA_LETTER.search, slashed))
 
 
-def _split_transcriptions(cell: str) -> list[str]:
+def split_transcriptions(cell: str) -> list[str]:
     """`/a/, /b/` holds two pronunciations, and the slashes are part of neither."""
     return re.findall("/([^/]+)/", cell) if _TRANSCRIPTIONS.fullmatch(cell) else [cell]
 

@@ -1,48 +1,21 @@
-"""The words of a text that a document lacks, and their entries in a pronouncing dictionary."""
+"""Writes new entries into a pronouncing dictionary."""
 
 import re
 from bisect import bisect
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from itertools import groupby
+from collections import defaultdict
+from itertools import groupby, pairwise
 from statistics import mode
 
-from kseq2seq.text.patterns import canonical, silent_marks
+from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.editing import EditedText
 from kseq2seq.tool.documents.files import TextFile
 from kseq2seq.tool.documents.lexicon import VARIANT_MARK, are_pronunciations, are_transcriptions
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 
-_JOINERS = "-'’"
-_USUAL = 0.99
-"""What this share of a document's words do is its rule."""
+_OUT_OF_ORDER = 0.05
+"""A dictionary counts as sorted if only one word, or this share, sorts before the one above it."""
 
 _NUMBER = re.compile(r"(?<!\S)[\d.][\d.eE-]*(?!\S)")
-
-
-def missing_words(texts: Iterable[str], known: list[str]) -> list[str]:
-    """The different words of the texts that are not known in any case, spelled as the known are.
-
-    >>> missing_words(["The cat’s well-fed, the cat."], ["THE", "IT'S"])
-    ['CAT', "CAT'S", 'WELL-FED']
-    """
-    text = canonical(" ".join(texts))
-    if "’" not in "".join(known):
-        text = text.replace("’", "'")
-    # Punctuation with which many words begin or end is a letter, as ! is for a click.
-    ends = Counter(end for word in known for end in {word[0], word[-1]})
-    letters = {end for end, count in ends.items() if count > (1 - _USUAL) * len(known)}
-    breaks = {*re.findall(f"[{silent_marks()}]", text)} - letters - {*_JOINERS}
-    tokens = text.translate(dict.fromkeys(map(ord, breaks), " ")).split()
-    for in_case in (str.lower, str.upper):
-        if sum(word == in_case(word) for word in known) >= _USUAL * len(known):
-            tokens = [*map(in_case, tokens)]
-            break
-    taken, outer = {canonical(word).lower() for word in known}, "".join({*_JOINERS} - letters)
-    words = sorted({token.strip(outer) for token in tokens if token.lower() not in taken})
-    # Of `The` and `the`, the one in small letters sorts later, and so is the one that stays.
-    spellings = {word.lower(): word for word in words if word and word.lower() not in taken}
-    return sorted(spellings.values())
 
 
 def is_dictionary(table: Table, rows: list[Row]) -> bool:
@@ -59,11 +32,18 @@ class Dictionary:
     Args:
         file: The dictionary.
         rows: Its rows, each a word and its phones.
+
+    Attributes:
+        entries: The rows of each word that has phones.
     """
 
     def __init__(self, file: TextFile, rows: list[Row]) -> None:
         self._text, self._rows = EditedText(file), rows
         self._entries = [row for row in rows if row.may_be_pair]
+        self.entries: dict[str, list[Row]] = {}
+        for row in self._entries:
+            self.entries.setdefault(VARIANT_MARK.sub("", row.cells[0]), []).append(row)
+        self._added: list[str] = []
         sounds = column(self._entries, 1)
         self._has_slashes = are_transcriptions(sounds)
         self._phones = self._phones_of(" ".join(sounds))
@@ -73,13 +53,21 @@ class Dictionary:
         return self._phones_of(text) <= self._phones
 
     def write(self, table: Table, sides: list[int], answers: list[Answer]) -> bytes:
-        """New words go to their places if the dictionary is sorted, and otherwise to its end."""
+        """New words go to their places if the dictionary is sorted, and otherwise to its end.
+
+        The answers for a word that it has replace that word's entries.
+        """
         text, (gap, numbers) = self._text, self._usual_gap()
         # CMUdict calls a word's second entry `read(1)`, and in later editions `read(2)`.
         marks = (VARIANT_MARK.search(row.cells[0]) for row in self._rows)
         second = min((int(mark[0][1:-1]) for mark in marks if mark), default=None)
         words = [VARIANT_MARK.sub("", row.cells[0]) for row in self._rows]
-        is_sorted, above = words == sorted(words), defaultdict[int, list[str]](list)
+        descents = {
+            key: sum(a > b for a, b in pairwise(map(key, words))) for key in (str, str.lower)
+        }
+        order = min(descents, key=descents.__getitem__)
+        is_sorted = descents[order] <= max(1, _OUT_OF_ORDER * len(words))
+        above, removed = defaultdict[int, list[str]](list), set[int]()
         for (line, word), group in groupby(answers, key=lambda a: (a.row.line, a.source)):
             variants = [(answer.text, answer.confidence) for answer in group]
             best = max(confidence for _, confidence in variants) or 1
@@ -91,8 +79,11 @@ class Dictionary:
                 # Kaldi and the Montreal Forced Aligner give a word's likeliest entry 1.0.
                 probability = max(0.01, round(confidence / best, 2))
                 lines.append(name + gap.format(probability, *numbers[1:], word=word) + phones)
-            index = bisect(words, word) if is_sorted else len(words)
-            if line:  # The dictionary lists the word without phones.
+            self._added += lines
+            index = bisect(words, order(word), key=order) if is_sorted else len(words)
+            if line:  # The dictionary lists the word without phones, or with ones to replace.
+                if (old := self.entries.get(word, [])) and old[0].line == line:
+                    removed.update(variant.line for variant in old[1:])
                 comment = "".join(text.get(line).partition(" #")[1:])
                 text.put(line, None, lines[0] + comment, *lines[1:])
             elif index < len(words):
@@ -100,8 +91,15 @@ class Dictionary:
             else:
                 text.append(text.newline.join(lines))
         for line, lines in above.items():
-            text.put(line, None, *lines, text.get(line))
+            text.put(line, None, *lines, *([] if line in removed else [text.get(line)]))
+        for line in removed - above.keys():
+            text.put(line, None)
         return text.encoded()
+
+    def added(self) -> bytes:
+        """Only the entries that `write` has written."""
+        self._text.lines = [line + self._text.newline for line in self._added]
+        return self._text.encoded()
 
     def _usual_gap(self) -> tuple[str, list[str]]:
         """A template for what most entries have before their phones, and the median of its numbers.
@@ -113,10 +111,10 @@ class Dictionary:
             gaps.append(self._text.get(line).lstrip().removeprefix(word).partition(phones)[0])
         templates = [_NUMBER.sub("{}", re.sub(r"\[\S+\]", "[{word}]", gap)) for gap in gaps]
         usual = mode(templates)
-        alike = (
-            _NUMBER.findall(gap) for gap, own in zip(gaps, templates, strict=True) if own == usual
-        )
-        return usual, [sorted(own, key=float)[len(own) // 2] for own in zip(*alike, strict=True)]
+        pairs = zip(gaps, templates, strict=True)
+        alike = (_NUMBER.findall(gap) for gap, template in pairs if template == usual)
+        columns = zip(*alike, strict=True)
+        return usual, [sorted(numbers, key=float)[len(numbers) // 2] for numbers in columns]
 
     def _phones_of(self, text: str) -> set[str]:
         return set(canonical(text)) - {" "} if self._has_slashes else set(canonical(text).split())

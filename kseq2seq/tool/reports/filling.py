@@ -1,5 +1,6 @@
 """`fill`: a document with blanks goes in, and the same document comes back filled and marked."""
 
+import gzip
 import math
 import os
 import re
@@ -17,14 +18,17 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.common.writing import claimed, creating
 from kseq2seq.data.batching import first_lines
 from kseq2seq.folder import RunFolder
-from kseq2seq.pairs.corrections import identity, on_one_line
+from kseq2seq.pairs.corrections import identity, on_one_line, read_corrections
 from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
+from kseq2seq.search.options import SearchOptions
+from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.blanks import Blank, Document
 from kseq2seq.tool.documents.codes import has_words, keeps_codes
-from kseq2seq.tool.documents.lines import read_lines
+from kseq2seq.tool.documents.lexicon import split_transcriptions
 from kseq2seq.tool.documents.marks import MARK, REVIEW_COLUMNS
 from kseq2seq.tool.documents.reader import Answer
 from kseq2seq.tool.documents.table import Features
+from kseq2seq.tool.documents.transcripts import Transcript
 from kseq2seq.tool.reports.outputs import SUFFIXES, write_rows
 from kseq2seq.tool.runs.loading import translator_of
 from kseq2seq.translator.batching import TooLong
@@ -33,6 +37,9 @@ from kseq2seq.translator.translator import Translator
 
 LIKELY_VARIANT = 0.25
 """The least confidence at which a dictionary gets a further pronunciation of a word."""
+
+LEAST_FOR_DICTIONARY = 0.3
+"""The default of `min_confidence` for a dictionary, where no mark would show a doubt."""
 
 _CHUNK = 2000
 """How many sources are searched between two reports of progress."""
@@ -55,6 +62,8 @@ def fill(
     renew: bool = False,
     words: FilePath | Sequence[str] | None = None,
     variants: int | None = None,
+    min_confidence: float | None = None,
+    only_new: bool = False,
     review: FilePath | None = None,
     columns: Sequence[str] | Sequence[int] | None = None,
     features: Features = None,
@@ -78,10 +87,14 @@ def fill(
     Args:
         model: A model, an ensemble, or the path of one.
         path: The document.
-        out: A new file for the copy.
+        out: A new file for the copy, or `"-"` for standard output.
         renew: Whether to also replace what an earlier `fill` wrote, if it is still marked.
-        words: A text file, or a list of texts. Each word that the document lacks gets a row.
+        words: A text file, `"-"`, a folder of transcripts, or a list of texts. Each word that the
+            document lacks gets a row. A file with one token on each line is taken literally.
         variants: For a dictionary, the most pronunciations of a word. Only likely ones are kept.
+        min_confidence: Below it, an output goes only to the review. By default it is 0.3 for a
+            dictionary, and otherwise 0.
+        only_new: For a dictionary, whether to write only the entries that it gains.
         review: A new `.tsv`, `.csv` or `.jsonl` file for the outputs, from the least confident up.
         swap: Whether the second of the two columns is the source.
         verbose: Whether to show the progress, and to warn of what was left or is doubtful.
@@ -91,6 +104,10 @@ def fill(
     checks.reject_if_given(reason, n_best=options.get("n_best"))
     if variants is not None:
         options["n_best"] = checks.integer("variants", variants)
+    SearchOptions.of(options)
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise ValueError(f"`min_confidence` must be from 0 to 1; got {min_confidence!r}.")
+    is_piped = out == "-"
     is_same = review and os.path.realpath(review) == os.path.realpath(out)
     if review and (Path(review).suffix.lower() not in SUFFIXES or is_same):
         raise ValueError(
@@ -102,33 +119,44 @@ def fill(
 
     with ExitStack() as stack:
         # No file is replaced, not even an earlier output, since a person may have reviewed that.
-        out = stack.enter_context(claimed("out", out))
+        out = Path(out) if is_piped else stack.enter_context(claimed("out", out))
         review = stack.enter_context(claimed("review", review)) if review else None
-        translator = translator_of(model, options)
-        translator.options(options)  # A wrong option is refused even if there is nothing to fill.
         progress = Progress(sys.stderr if verbose else None, "Reading the document")
         stack.enter_context(progress)
-        if isinstance(words, str | os.PathLike):
-            words = list(read_lines(words, encoding or "utf-8"))
-        texts = None if words is None else checks.texts("words", words)
-        training = _training_reading(translator)
-        document = Document(path, given, training, texts, variants is not None, renew)
-        blanks, has_tags = document.blanks, translator.source_tokenizer.has_tags
+        transcript = None if words is None else Transcript.read(words, encoding or "utf-8")
+        dictionary_option = "only_new" if only_new else "variants" if variants else ""
+        training = _training_reading(model)
+        document = Document(path, given, training, transcript, dictionary_option, renew)
         document.check_name(out)
+
+        translator = translator_of(model, options)  # Last, so that no refusal has to wait for it.
+        translator.options(options)  # A wrong option is refused even if there is nothing to fill.
+        has_tags = translator.source_tokenizer.has_tags
         document.check_tags(has_tags)
+        _reopen_corrected(translator, document, options, renew)
         found = _search(translator, document, progress, options)
-        has_codes = document.has_codes(translator.training_pairs)
-        outcomes = [_outcomes(document, x, found[x.source], has_codes) for x in blanks]
+        if min_confidence is None:
+            min_confidence = LEAST_FOR_DICTIONARY if document.dictionary else 0.0
+        blanks, has_codes = document.blanks, document.has_codes(translator.training_pairs)
+        outcomes = [
+            _outcomes(document, blank, found[blank.source], has_codes, min_confidence)
+            for blank in blanks
+        ]
 
         progress.status = f"Writing {out}"
         listed = [outcome for of_blank in outcomes for outcome in of_blank]
         answers = [answer for answer, flags in listed if "unwritten" not in flags]
         _, language = translator.own_tuning.languages or ("", "")
-        content = document.filled(answers, language, is_zipped=out.suffix.lower() == ".gz")
-        stack.enter_context(creating("out", out, path)).write_bytes(content)
+        content = document.filled(answers, language)
+        content = document.dictionary.added() if only_new and document.dictionary else content
+        content = gzip.compress(content, mtime=0) if out.suffix.lower() == ".gz" else content
+        if not is_piped:
+            stack.enter_context(creating("out", out, path)).write_bytes(content)
         if review:  # Neither file appears until both are whole.
             _write_review(stack.enter_context(creating("review", review, path)), listed, has_tags)
 
+    if is_piped:
+        sys.stdout.buffer.write(content)
     left = [best.answer for best, *_ in outcomes if "unwritten" in best.flags]
     for notice in filter(None, _notices(translator, document, found, left, options)):
         if verbose:
@@ -136,11 +164,50 @@ def fill(
     return {"filled": len(blanks) - len(left), "left": len(left)}
 
 
-def _training_reading(translator: Translator) -> dict[str, Any]:
-    """How the model's pairs were read, if it was opened from a folder of `train`."""
-    if translator.corrections is None:
-        return {}
-    return RunFolder(translator.corrections.parent).record().get("reading", {})
+def _training_reading(model: Any) -> dict[str, Any]:
+    """How the model's pairs were read, if it is a folder of `train` or was opened from one."""
+    if not isinstance(model, str | os.PathLike):
+        corrections = getattr(model, "translator", model).corrections
+        model = corrections and corrections.parent
+    return RunFolder(model).record().get("reading", {}) if model else {}
+
+
+def _reopen_corrected(
+    translator: Translator, document: Document, options: dict[str, Any], renew: bool
+) -> None:
+    """Lets the folder's corrections replace what the machine once wrote into a dictionary.
+
+    A dictionary has no marks, so an entry counts as the machine's if the model would write it.
+    """
+    if not (document.dictionary and translator.corrections) or options.get("memory") is False:
+        return
+    entries, outdated = document.dictionary.entries, {}
+    for word, targets in read_corrections(translator.corrections, has_tags=False).items():
+        phones = {x for row in entries.get(word, ()) for x in split_transcriptions(row.cells[1])}
+        if wrong := {*map(canonical, phones)} - {*map(canonical, targets)}:
+            outdated[word] = wrong
+    alone = options | {"memory": False, "n_best": translator.options(options).beam_size}
+    found = translator.search([*outdated], verbose=False, **alone) if outdated else []
+    kept = [
+        word
+        for (word, wrong), hypotheses in zip(outdated.items(), found, strict=True)
+        if not (renew or wrong <= {canonical(x.text) for x in _likely(hypotheses)})
+    ]
+    document.reopen({word: entries[word] for word in outdated if word not in kept})
+    if kept:
+        document.notes += (
+            f"In {document.file.name}, words that differ from their corrections were left, since "
+            f"a person may have written them: {len(kept):,}, such as {kept[0]!r}. `renew=True` "
+            "replaces them.",
+        )
+
+
+def _likely(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    """The best output, and the variants that are worth writing."""
+    best, *others = hypotheses
+    if "memory" in best.flags:  # What the user has written down is complete.
+        return [best, *(other for other in others if "memory" in other.flags)]
+    return [best, *(other for other in others if other.confidence >= LIKELY_VARIANT)]
 
 
 def _search(
@@ -163,7 +230,7 @@ def _search(
 
 
 def _outcomes(
-    document: Document, blank: Blank, hypotheses: list[Hypothesis], has_codes: bool
+    document: Document, blank: Blank, hypotheses: list[Hypothesis], has_codes: bool, least: float
 ) -> list[_Outcome]:
     """The best output, and after it any variants that are worth writing."""
 
@@ -172,21 +239,22 @@ def _outcomes(
         is_copy = math.isnan(hypothesis.confidence)  # The model has read nothing of the source.
         is_faulty = is_copy and has_words(blank.source.partition("\t")[0])
         is_faulty |= has_codes and not keeps_codes(blank.source, text)
-        if document.table.format == "lexicon":
+        if document.dictionary:
             # It has no marks, so it takes nothing that is known to be incomplete. And it has no
             # wider gap between the phones of two words, as a model writes for l'homme.
             text, is_faulty = " ".join(text.split()), is_copy or "unseen" in flags or "cut" in flags
-        if is_faulty or not (text and document.fits(blank.row, text)):
+        if is_faulty or not (text and document.fits(blank, text)):
             return _Outcome(Answer(*blank, text, 0.0), [*flags, "unwritten"])
         confidence = 0.0 if is_copy else hypothesis.confidence
+        # A known pair's confidence is only its share among the variants.
+        is_unsure = hypothesis is hypotheses[0] and confidence < least and "memory" not in flags
+        flags = [*flags, "unwritten"] if is_unsure else flags
         return _Outcome(Answer(*blank, text, confidence), flags)
 
-    best, *others = map(outcome, hypotheses)
+    best, *others = map(outcome, _likely(hypotheses))
     kept = {best.answer.text: best}
-    for other in others if "unwritten" not in best.flags else ():
-        # What the user has written down for a word is complete, and the model adds nothing to it.
-        is_likely = other.answer.confidence >= LIKELY_VARIANT and "memory" not in best.flags
-        if (is_likely or "memory" in other.flags) and "unwritten" not in other.flags:
+    for other in others:
+        if "unwritten" not in (*best.flags, *other.flags):
             kept.setdefault(other.answer.text, other)
     return [*kept.values()]
 
