@@ -8,14 +8,18 @@ ends where the next would begin.
 
 import re
 import unicodedata
-from collections import defaultdict
+from array import array
 from collections.abc import Iterable
 from functools import cache
+from itertools import compress, repeat
 
 from kseq2seq.text.pipeline import CLOSE, MARKS, OPEN, PROTECTED, Rewrites
 
 COMMON = 5
 """A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
+
+_LARGE_BLOCKS = ("㐀-䶿", "一-鿿", "가-힣")
+"""Each is all of one script."""
 
 
 def letter_class(characters: Iterable[str]) -> str:
@@ -30,9 +34,9 @@ def letter_class(characters: Iterable[str]) -> str:
     return "".join("-".join(re.escape(chr(code)) for code in ends) for ends in ranges)
 
 
-def characters_of(character_class: str) -> list[str]:
+def characters_of(character_class: str) -> str:
     """The reverse of `letter_class`."""
-    return re.findall(f"[{character_class}]", _all_characters())
+    return "".join(re.findall(f"[{character_class}]+", _all_characters()))
 
 
 def script_of(character: str) -> str:
@@ -44,7 +48,7 @@ def script_of(character: str) -> str:
 
 def letters_of(scripts: Iterable[str]) -> str:
     """The class of all letters of these scripts."""
-    return letter_class(letter for script in scripts for letter in _alphabets().get(script, ()))
+    return _letters_of(frozenset(scripts))
 
 
 def protecting(pattern: str) -> Rewrites:
@@ -64,18 +68,24 @@ def silent_marks() -> str:
 
 @cache
 def _all_characters() -> str:
-    return "".join(map(chr, range(0x20000)))
+    """The first two planes of Unicode, which hold every living script."""
+    return array("I", range(0x20000)).tobytes().decode("utf-32", "surrogatepass")
 
 
 @cache
-def _alphabets() -> dict[str, list[str]]:
-    alphabets = defaultdict(list)
-    for character in _all_characters():
-        alphabets[script_of(character)].append(character)
-    return alphabets
+def _letters_of(scripts: frozenset[str]) -> str:
+    """`script_of` is too slow to ask about every character, so their names narrow the search."""
+    others = re.sub(f"[{''.join(_LARGE_BLOCKS)}]+", "", _all_characters())
+    assigned = [*filter(str.isprintable, others)]
+    names = map(unicodedata.name, assigned, repeat(""))
+    beginnings = tuple("HANGUL" if script == "JAMO" else script for script in scripts)
+    likely = compress(assigned, map(str.startswith, names, repeat(beginnings)))
+    blocks = "".join(block for block in _LARGE_BLOCKS if script_of(block[0]) in scripts)
+    return letter_class(letter for letter in likely if script_of(letter) in scripts) + blocks
 
 
-SPACE = r"\t\x0b-\r\x1c-\x20" + "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+ODD_SPACE = r"\t\x0b-\r\x1c-\x1f" + "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+SPACE = ODD_SPACE + r"\x20"
 """All that `str.split` splits on, but for the line break."""
 
 INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u034f\u061c\u180e\u200b\u200c\u200e\u200f\u202a-\u202e"

@@ -50,6 +50,9 @@ class Rules(NamedTuple):
     segment: Rewrites
     """Given the text between `START` and `END`, these mark its protected spans and its segments."""
 
+    plain: str
+    """Neither `segment` nor `protect` changes a text that matches this, so Python skips both."""
+
     memory: Sequence[Mapping[str, Answers]]
     """Tables of what the user has written down, by `key`. An earlier table outranks a later one."""
 
@@ -139,6 +142,9 @@ class Pipeline:
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self._known = rules, frozenset(rules.known)
+        self._usual_words = frozenset(rules.usual_case.values())
+        self._cased_word = f"{PROTECTED}|{rules.cased_word}"
+        self._spans = f"{PROTECTED}|{rules.spans}"
 
     def with_memory(self, *tables: Mapping[str, Answers]) -> "Pipeline":
         """The same pipeline, with this memory in its rules."""
@@ -159,7 +165,7 @@ class Pipeline:
 
     def cut_off_tags(self, source: str) -> tuple[str, str]:
         """A source's text, and the rest, which begins with a tab or is blank."""
-        source = re.sub("[\ud800-\udfff]", "?", source)  # UTF-8 cannot hold these.
+        source = source.encode(errors="replace").decode()  # Half of a character becomes "?".
         text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
         return text, tab + rewrite(self.rules.separate_tags, tags)
 
@@ -205,6 +211,10 @@ class Pipeline:
         before = typed.removesuffix(typed.lstrip())
         after = typed.lstrip().removeprefix(typed.strip())
         text = self.cleaned(typed)
+        if _compiled(self.rules.plain).fullmatch(text):  # Most texts are just one segment.
+            only = self._segment(text, "", tags, is_plain=True)
+            has_gaps = before or after
+            return [only._replace(before=before, after=only.after + after) if has_gaps else only]
         marked = rewrite(self.rules.segment, START + text + END)
         if START not in marked:
             marked += START + END
@@ -219,11 +229,11 @@ class Pipeline:
         found[-1] = found[-1]._replace(after=found[-1].after + after)
         return found
 
-    def _segment(self, marked: str, gap: str, tags: str) -> Segment:
+    def _segment(self, marked: str, gap: str, tags: str, is_plain: bool = False) -> Segment:
         rules, source = self.rules, _unmarked(marked)
         marked, gap = self._with_terms(marked), _unmarked(self._with_terms(gap))
         recased, case = self._recased(marked)
-        text, originals = self._hidden(recased)
+        text, originals = self._hidden(recased, is_plain)
         answers = self._answers(source, tags)
         if not _compiled(rules.readable).search(text):
             if answers or not source:
@@ -277,8 +287,13 @@ class Pipeline:
         rules, usual = self.rules, self.rules.usual_case
         if not rules.cased_word:
             return marked, ""
-        pattern = f"{PROTECTED}|{rules.cased_word}"
-        words = [word for word in _compiled(pattern).findall(marked) if word[0] != OPEN]
+        words = [word for word in _compiled(self._cased_word).findall(marked) if word[0] != OPEN]
+        # Most words are in their usual case, or are rare and in lower case. They stay as they are.
+        others = [
+            (index, word)
+            for index, word in enumerate(words)
+            if word not in self._usual_words and (word in usual or not word.islower())
+        ]
 
         def has_unusual_capitals(index: int, word: str) -> bool:
             if _compiled(rules.unusual_case).fullmatch(word):
@@ -288,8 +303,8 @@ class Pipeline:
             return not is_sentence_case and word not in (lower, usual.get(lower, word))
 
         # Where such words outnumber those in lower case, a capital is a style, and marks no name.
-        unusual = sum(has_unusual_capitals(*each) for each in enumerate(words))
-        is_styled = unusual > sum(word == word.lower() for word in words)
+        unusual = sum(has_unusual_capitals(*each) for each in others)
+        is_styled = unusual > 0 and unusual > sum(word == word.lower() for word in words)
 
         def recased(word: str) -> str:
             lower = self.lower(word)
@@ -299,14 +314,18 @@ class Pipeline:
             is_stressed = _is_shouted(word) and len(word) > 2
             return usual.get(lower, word) if word == lower or is_stressed else word
 
-        case = "upper" if _is_shouted("".join(words)) else "title"
-        return _map_matches(pattern, recased, marked), case if is_styled and rules.initials else ""
+        if any(recased(word) != word for _, word in others):
+            marked = _map_matches(self._cased_word, recased, marked)
+        if not (is_styled and rules.initials):
+            return marked, ""
+        return marked, "upper" if _is_shouted("".join(words)) else "title"
 
-    def _hidden(self, marked: str) -> tuple[str, list[str]]:
+    def _hidden(self, marked: str, is_plain: bool) -> tuple[str, list[str]]:
         """The segment with a placeholder for each protected span or name, and those spans."""
         rules, originals = self.rules, list[str]()
 
-        def protect_if_name(span: str) -> str:
+        def protect_if_name(match: re.Match[str]) -> str:
+            span = match[0]
             is_new = span[0] != OPEN and span.lower() not in self._known
             return OPEN + span + CLOSE if is_new and _compiled(rules.signs).search(span) else span
 
@@ -316,7 +335,9 @@ class Pipeline:
 
         marked = unicodedata.normalize(rules.normalization, marked)  # type: ignore[arg-type]
         if rules.spans:
-            marked = _map_matches(f"{PROTECTED}|{rules.spans}", protect_if_name, marked)
+            marked = _compiled(self._spans).sub(protect_if_name, marked)
+        if is_plain and OPEN not in marked:
+            return marked, originals
         return _unmarked(_map_matches(PROTECTED, hide, rewrite(rules.protect, marked))), originals
 
 

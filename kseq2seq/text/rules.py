@@ -82,6 +82,7 @@ def rules_for(
             *(() if habits.writes_sounds else patterns.protecting(protected)),
             *_segmenting(habits, letters, bool(tags), split_sentences, writes_tokens),
         ],
+        plain=_NEVER if entries or names.protected else _plain(letters, is_word),
         memory=[],
         glossary={lower(term): translation for term, translation in entries.items()} | entries,
         before_lower=before_lower,
@@ -109,6 +110,16 @@ def rules_for(
     )
 
 
+def _plain(letters: str, is_word: bool) -> str:
+    """A word of letters alone; or a sentence of such words, with at most one stop, at its end.
+
+    ㅋㅋ and the marks that enclose a symbol are letters, but decoration too. Only Python reads this
+    pattern, so it may look ahead.
+    """
+    rest = "+" if is_word else f"[{letters} ,'-]*(?<![ ,'-])(?: ?[.?!])?"
+    return f"(?!.*[ㄱ-ㆎ\u20d0-\u20ff])[{letters}]{rest}"
+
+
 def _separating(tags: Sequence[str]) -> Rewrites:
     """`V, PST` becomes `V;PST` and `1SG.PRS` becomes `1;SG;PRS`, but a known tag stays whole."""
     joined = sorted((tag for tag in tags if re.search(r"[., ]|\b[0-9][A-Za-z]", tag)), key=len)
@@ -134,7 +145,7 @@ def _cleaning(habits: Habits, letters: str) -> Rewrites:
     return [
         *rewrites,
         (r"\r\n", "\n"),
-        (f"[{SPACE}]+", " "),
+        (f"[{SPACE}][{SPACE}]+|[{patterns.ODD_SPACE}]", " "),
         ("(?s)^[ \n]*(.*[^ \n])?[ \n]*", r"\1"),
     ]
 

@@ -1,7 +1,10 @@
 """The file of cases, through the pipeline and through the SavedModel's reader of its rules."""
 
+import random
+import re
 import tomllib
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -15,7 +18,9 @@ from kseq2seq.export import graph_text
 from kseq2seq.pairs.corpus import text_of
 from kseq2seq.pairs.kinds import classify, habits_of, task_of
 from kseq2seq.pairs.training_pairs import TrainingPairs
-from kseq2seq.text.pipeline import PLACEHOLDERS, joined
+from kseq2seq.text.patterns import characters_of, letters_of, script_of
+from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline, joined
+from kseq2seq.text.rules import rules_for
 from kseq2seq.translator.codec import TextCodec
 from kseq2seq.translator.memory import Memory
 from kseq2seq.translator.statistics import Statistics
@@ -173,6 +178,30 @@ def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
         outputs = [pipeline.restore(each, text_of(each.text)) for each in segments]
         assert output == joined(segments, outputs)
         assert not any("\ufdd0" <= character <= "\ufdef" for character in output)
+
+
+@pytest.mark.parametrize("name", ["english", "korean", "spellings", "greek", "verbs", "digits"])
+def test_the_shortcut_for_a_plain_text_changes_nothing(name):
+    names, draw = codec(name).placeholders, random.Random(0)
+    rules = rules_for(codec(name).habits, names and replace(names, protected=()), codec(name).tags)
+    quick, full = Pipeline(rules), Pipeline(rules._replace(plain="(?!)"))
+    pieces = [*"aAIςΣ가다ㅋ\u0301\u20e3,'-.?! ", " cat", "Tom", "CAT", "Mr", " Zo", "www"]
+    texts = ["".join(draw.choices(pieces, k=draw.randint(1, 5))) for _ in range(1500)]
+    assert [*map(quick.segments, texts)] == [*map(full.segments, texts)]
+    assert name == "digits" or sum(bool(re.fullmatch(rules.plain, text)) for text in texts) > 20
+
+
+@pytest.mark.parametrize("script", ["LATIN", "HANGUL", "JAMO", "CJK", "COMBINING"])
+def test_the_quick_search_finds_every_letter_of_a_script(script):
+    assert set(characters_of(letters_of([script]))) == alphabets()[script]
+
+
+@cache
+def alphabets():
+    found = defaultdict(set)
+    for character in map(chr, range(0x20000)):
+        found[script_of(character)].add(character)
+    return found
 
 
 @pytest.mark.parametrize(
