@@ -12,7 +12,6 @@ import numpy as np
 
 import kseq2seq as ks
 from kseq2seq.data.alignment import learn_lexicon
-from kseq2seq.data.batching import to_ids
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import corpora  # noqa: E402
@@ -69,7 +68,7 @@ def spellings(task):
 def dictionary(pairs):
     """Each source word with the target word that IBM Model 1 finds for it at least twice."""
     source, target = (ks.WordTokenizer.train(side) for side in (pairs.sources, pairs.targets))
-    ids = zip(to_ids(source, pairs.sources), to_ids(target, pairs.targets), strict=True)
+    ids = zip(source.to_ids(pairs.sources), target.to_ids(pairs.targets), strict=True)
     best = learn_lexicon([*ids]).best(1)
     is_word = np.minimum(best.sources, best.targets) >= source.first_text_id
     kept = is_word & (best.counts >= 2)

@@ -27,9 +27,10 @@ import tensorflow as tf
 
 import kseq2seq as ks
 from kseq2seq.common.allocator import keep_freed_memory
-from kseq2seq.data.batching import pad_with_eos, teacher_forced
+from kseq2seq.data.batching import teacher_forced
 from kseq2seq.data.tokenizers import EOS
 from kseq2seq.layers.network import TokenEmbedding
+from kseq2seq.pairs.ids import pad_with_eos
 
 WIKIPRON = "https://github.com/CUNY-CL/wikipron"
 COMMIT = "185dfcf514fe37fe4cfddddeacff1eda3afdca55"

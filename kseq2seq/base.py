@@ -4,55 +4,82 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import keras
 import numpy as np
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, is_remote, replacing
+from kseq2seq.engines.graphs import Member
+from kseq2seq.engines.keras_translator import KerasTranslator, parts_for
 from kseq2seq.export.exporter import export
-from kseq2seq.translator.parts import Member
-from kseq2seq.translator.translator import Translator
+from kseq2seq.pairs.corpus import Corpus
 
 _UNZIPPED_MODEL = OutputKind(
     "an unzipped model", b'"kseq2seq', ("config.json", "metadata.json", "model.weights.h5")
 )
 
 
-def _delegated(function: Callable[..., Any]) -> Any:
+P = ParamSpec("P")
+Result = TypeVar("Result")
+Method = TypeVar("Method")
+
+
+def _delegated(
+    function: Callable[Concatenate[KerasTranslator, P], Result],
+) -> Callable[Concatenate[Any, P], Result]:
     """A function of a translator, as a method of the model that has one."""
     return wraps(function)(lambda model, *args, **kw: function(model.translator, *args, **kw))
+
+
+def _delegated_overloads(method: Method) -> Method:
+    """The same for a method whose type, `ForOneOrMany`, leaves out its `self`."""
+    return _delegated(method)  # type: ignore[arg-type, return-value]
 
 
 class TextModel(keras.Model):
     """A Keras model that hands all work on text to its `translator`."""
 
-    translate = _delegated(Translator.translate)
-    search = _delegated(Translator.search)
-    sample = _delegated(Translator.sample)
-    score = _delegated(Translator.score)
-    encode = _delegated(Translator.encode)
-    beam_steps = _delegated(Translator.beam_steps)
-    notices = _delegated(Translator.notices)
-    training_pairs = property(_delegated(vars(Translator)["training_pairs"].fget))
-    has_trained_on = _delegated(Translator.has_trained_on)
+    translate = _delegated_overloads(KerasTranslator.translate)
+    search = _delegated_overloads(KerasTranslator.search)
+    sample = _delegated_overloads(KerasTranslator.sample)
+    score = _delegated(KerasTranslator.score)
+    encode = _delegated(KerasTranslator.encode)
+    beam_steps = _delegated(KerasTranslator.beam_steps)
+    notices = _delegated(KerasTranslator.notices)
+    has_trained_on = _delegated(KerasTranslator.has_trained_on)
     export = _delegated(export)
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._translator = Translator()
+    _translator: KerasTranslator | None = None
 
     @property
-    def translator(self) -> Translator:
+    def translator(self) -> KerasTranslator:
         """The model as it is now, with its search settings and what its training folder adds."""
-        if (members := self.members()) != self._translator.members:
-            self._translator = replace(self._translator, members=members)
+        members = self.members()
+        if self._translator is None:
+            self._translator = KerasTranslator(**parts_for(members))
+        elif members != self._translator.engine.members:
+            self._translator = replace(self._translator, **parts_for(members))
         return self._translator
 
     @translator.setter
-    def translator(self, translator: Translator) -> None:
+    def translator(self, translator: KerasTranslator) -> None:
         self._translator = translator
+
+    @property
+    def has_attention(self) -> bool:
+        """Whether `search` can return attention weights."""
+        return self.translator.has_attention
+
+    @property
+    def training_pairs(self) -> Corpus:
+        """The pairs that it is known to have trained on: up to 100,000 of each `fit`.
+
+        A training folder keeps them, and a `.keras` file does not. So a model that was opened from
+        a file has none. One that was opened from the folder answers them as they are written.
+        """
+        return self.translator.training_pairs
 
     def members(self) -> tuple[Member, ...]:
         """The networks that it translates with, the forward ones first."""

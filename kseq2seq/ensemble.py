@@ -11,10 +11,11 @@ import keras
 from kseq2seq.base import TextModel
 from kseq2seq.common import checks
 from kseq2seq.data.batching import Batch
+from kseq2seq.data.reversal import backwards
 from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.engines.graphs import Member
 from kseq2seq.model import Seq2Seq
-from kseq2seq.translator.parts import Member, Tuning
-from kseq2seq.translator.ranking import backwards
+from kseq2seq.translator.tuning import Tuning
 
 
 @keras.saving.register_keras_serializable(package="kseq2seq")

@@ -7,7 +7,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,7 @@ from kseq2seq.data.feeding import as_texts
 from kseq2seq.data.pretrained import is_pretrained_model, pretrained_vectors
 from kseq2seq.data.tokenizers import PAD, Tokenizer
 from kseq2seq.data.vectors import read_vectors
+from kseq2seq.engines.graphs import Member
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.layers.losses import count_tokens, token_losses
@@ -36,9 +37,8 @@ from kseq2seq.training.objective import Losses, Prediction, sum_over_batch
 from kseq2seq.training.precision import training_policy
 from kseq2seq.training.sampled_softmax import TokenSample
 from kseq2seq.training.step_function import with_xla
-from kseq2seq.translator.parts import Member, Tuning
 from kseq2seq.translator.statistics import Statistics
-from kseq2seq.translator.translator import Translator
+from kseq2seq.translator.tuning import Tuning
 
 _PARTS = ("encoder", "decoder", "source_tokenizer", "target_tokenizer")
 _OPTIONS = (
@@ -402,6 +402,8 @@ class Seq2Seq(Trainable):
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
             raise
+        if not self.statistics.target_ids:  # The file does not say what its weights learned from.
+            self.statistics = replace(self.statistics, target_ids=None, tag_pairs=None)
 
     def _vocabulary_checksum(self) -> np.ndarray:
         tokens = json.dumps([self.source_tokenizer.vocabulary, self.target_tokenizer.vocabulary])
@@ -435,7 +437,7 @@ class Seq2Seq(Trainable):
         }
         model = cls(**config | parts)
         model.statistics = Statistics.from_config(observed)
-        model.translator = Translator(own_tuning=Tuning.from_config(observed))
+        model.translator = replace(model.translator, own_tuning=Tuning.from_config(observed))
         if model.placeholders and version < 3:
             model.placeholders.keep_private_all_but(model.target_tokenizer)
         for index, weight in enumerate(model.core.weights):

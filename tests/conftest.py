@@ -12,7 +12,9 @@ from tensorflow.python.framework import ops
 from toys import EXPORT_OPTIONS, NUMBERS, animals, in_one_thread, tiny_model, verbs
 
 import kseq2seq as ks
+from kseq2seq.export import exporter
 from kseq2seq.tool.cli import main
+from kseq2seq.tool.runs import training
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # For any test or library that imports onnxruntime.
 os.environ["TF_XLA_FLAGS"] = "--tf_xla_persistent_cache_directory="  # Not the user's cache.
@@ -36,6 +38,18 @@ os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
     "--xla_cpu_parallel_codegen_split_count=1"
 )
+
+# A test compares its export with the model itself, and few use a trained folder's cache. The
+# fixture `last_steps` turns these two back on.
+CHECK_EXPORT, WRITE_CACHE = exporter.check_export, training.write_cache
+exporter.check_export = training.write_cache = lambda *_: None
+
+
+@pytest.fixture
+def last_steps(monkeypatch):
+    """An export checks itself, and `train` leaves its ONNX graphs."""
+    monkeypatch.setattr(exporter, "check_export", CHECK_EXPORT)
+    monkeypatch.setattr(training, "write_cache", WRITE_CACHE)
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -4,16 +4,20 @@ import ast
 import graphlib
 import re
 import shutil
+from dataclasses import fields
 
 import pytest
+from released import FORMAT_4
 from toys import ROOT, python
 
+import kseq2seq as ks
 from kseq2seq import metrics
 from kseq2seq.common import choices
 from kseq2seq.data.tokenizers import TOKENIZERS
 from kseq2seq.export.exporter import FORMATS
 from kseq2seq.layers.attention import ATTENTIONS
 from kseq2seq.layers.cells import CELLS
+from kseq2seq.search.options import SearchKeywords
 from kseq2seq.tool.runs.presets import PRESETS
 
 LEVELS = [
@@ -23,8 +27,10 @@ LEVELS = [
     ["training"],
     ["base"],
     ["export"],
+    ["engines"],
+    ["data", "layers"],
     ["translator"],
-    ["data", "layers", "search"],
+    ["search"],
     ["folder"],
     ["pairs"],
     ["text"],
@@ -39,15 +45,50 @@ def imported_parts(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "kseq2seq")
+            yield from (name[1] for name in names if name[0] == "kseq2seq" and name[1:])
 
 
 def test_imports_point_down():
     for path in (ROOT / "kseq2seq").rglob("*.py"):
         own = path.relative_to(ROOT / "kseq2seq").parts[0].removesuffix(".py")
-        for part in set(imported_parts(path)) - {own, "tool"}:
+        for part in set(imported_parts(path)) - {own}:
+            if (path.name, part) == ("memory.py", "tool"):  # For `memory="a file"`; see below.
+                continue
             assert LEVEL_OF[part] >= LEVEL_OF[own], f"{path} imports {part}"
             assert not {own, part} <= {"data", "layers", "search"}, f"{path} imports {part}"
+
+
+def test_the_library_loads_nothing_of_the_tool_and_keras_finds_its_classes():
+    script = f"""
+import sys, kseq2seq as ks
+assert "keras" not in sys.modules
+import keras
+model = keras.saving.load_model({str(FORMAT_4 / "sentences.keras")!r})
+ks.BLEUCallback, ks.Checkpoint, ks.Corpus, ks.Ensemble
+print(type(model) is ks.Seq2Seq, [name for name in sys.modules if name.startswith("kseq2seq.tool")])
+"""
+    assert python("-c", script).stdout == "True []\n"
+
+
+def test_a_type_checker_knows_the_search_options(tmp_path):
+    assert [*SearchKeywords.__annotations__] == [field.name for field in fields(ks.SearchOptions)]
+    (program := tmp_path / "program.py").write_text("""
+import kseq2seq as ks
+model = ks.load("run")
+one: str = model.translate("a", beam_size=3)
+many: list[list[ks.Hypothesis]] = model.search(["a"], n_best=2)
+model.translate("a", beam_sise=3)
+wrong: str = model.translate(["a"])
+""")
+    # Only our own package is read, since following Keras's imports would take a minute.
+    flags = (
+        "--no-site-packages",
+        "--follow-imports=silent",
+        f"--cache-dir={tmp_path}",
+        "--no-warn-unused-ignores",
+    )
+    printed = python("-m", "mypy", *flags, program, cwd=ROOT, check=False).stdout
+    assert set(re.findall(r"program.py:(\d+): error", printed)) == {"6", "7"}, printed
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -94,6 +135,7 @@ def state():
     return sys.stderr, os.fstat(2).st_ino, gc.isenabled(), [*map(os.environ.get, names)]
 before = state()
 import kseq2seq
+kseq2seq.Seq2Seq
 print(state() == before, "mallopt" in looked_up)
 """
     assert python("-c", script).stdout.split() == ["True", "False"]

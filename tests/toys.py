@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 import kseq2seq as ks
-from kseq2seq.translator.parts import Listing, Tuning
+from kseq2seq.translator.tuning import Listing, Tuning
 
 ROOT = Path(__file__).parent.parent
 
@@ -172,4 +172,13 @@ def python(*arguments, env=None, check=True, **options):
 def built_search(model, texts, **options):
     """The search that `translate` would run, and its first state."""
     batch = model.translator.search_batch(texts, options)
-    return model.translator.graphs.build_search(batch.options, batch.inputs(np.arange(len(texts))))
+    inputs = model.translator.engine.inputs(*batch.inputs(np.arange(len(texts))))
+    return model.translator.graphs.build_search(batch.options, inputs)
+
+
+def assert_alike(found, expected):
+    """Two engines' results of `search` have the same texts, flags, scores and confidences."""
+    found, expected = ([*itertools.chain(*each)] for each in (found, expected))
+    assert [(x.text, x.flags) for x in found] == [(x.text, x.flags) for x in expected]
+    numbers = ([(x.score, x.confidence) for x in each] for each in (found, expected))
+    np.testing.assert_allclose(*numbers, atol=2e-3)

@@ -24,9 +24,10 @@ class Hypothesis:
         finished: False if `max_length` cut it.
         attention: On request, `[target, source]` weights, in the order of the source's words.
         source_tokens: On request, the tokens of the source, with a last `</s>`.
-        flags: Signs that it is wrong: `unseen`, `name`, `number`, `unit`, `cut` or `dropped`. The
-            flag `memory` marks an answer that the user has written down, whose confidence is its
-            share among the source's targets. `similar` marks the answer of a similar source.
+        flags: Signs that it is wrong: `unseen`, `name`, `tags`, `number`, `unit`, `cut` or
+            `dropped`. The flag `memory` marks an answer that the user has written down, whose
+            confidence is its share among the source's targets. `similar` marks the answer of a
+            similar source.
         segments: The sentences or words that were translated, each with its own hypotheses. This
             one joins their nth best. Its tokens are all theirs, and its score is their mean.
         chance: For a model of words from `train`, the chance that it is right.

@@ -1,17 +1,14 @@
 """Says how long work is going, so that it is never silent."""
 
+import os
+import shutil
 import threading
 import time
 from typing import TextIO
 
-from rich.cells import set_cell_size
-from rich.console import Console
-from rich.control import Control
-from rich.segment import ControlType
-
 _SECONDS_ON_A_TERMINAL = 1.0
 _SECONDS_IN_A_LOG = 8.0
-_ERASE_LINE = Control((ControlType.ERASE_IN_LINE, 0))
+_ERASE_LINE = "\x1b[0K"
 
 
 class Progress:
@@ -26,7 +23,7 @@ class Progress:
 
     def __init__(self, stream: TextIO | None, status: str = "Working") -> None:
         self.status, self._stream = status, stream
-        self._terminal = Console(file=stream) if stream and stream.isatty() else None
+        self._is_terminal = bool(stream and stream.isatty()) and os.getenv("TERM") != "dumb"
         self._started = self._spoken_at = time.monotonic()
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._heartbeat = threading.Thread(target=self._beat, daemon=True)
@@ -52,21 +49,21 @@ class Progress:
         self._write(line, end="\n")
 
     def _beat(self) -> None:
-        interval = _SECONDS_ON_A_TERMINAL if self._terminal else _SECONDS_IN_A_LOG
+        interval = _SECONDS_ON_A_TERMINAL if self._is_terminal else _SECONDS_IN_A_LOG
         while not self._ended.wait(self._spoken_at + interval - time.monotonic()):
             if time.monotonic() >= self._spoken_at + interval:
                 line = f"{self.status} ({duration(self.seconds)} so far)"
-                if self._terminal:  # A line that wrapped could not be overwritten.
-                    self._write(set_cell_size(line, self._terminal.width - 1).rstrip(), end="\r")
+                if self._is_terminal:  # A line that wrapped could not be overwritten.
+                    self._write(line[: shutil.get_terminal_size().columns - 1], end="\r")
                 else:
                     self.say(line)
 
     def _write(self, text: str, end: str) -> None:
         with self._lock:
-            if self._terminal:
-                self._terminal.control(_ERASE_LINE)
             if self._stream:
-                print(text + end, end="", file=self._stream, flush=True)
+                print(
+                    _ERASE_LINE * self._is_terminal + text, end=end, file=self._stream, flush=True
+                )
             self._spoken_at = time.monotonic()
 
 

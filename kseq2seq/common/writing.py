@@ -17,8 +17,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from kseq2seq.common.checks import FilePath
 
 _SCRATCH_PREFIX = ".partial-"
@@ -143,6 +141,8 @@ def _check_free(name: str, file: Path) -> None:
 @contextmanager
 def locked(file: Path, refusal: str) -> Iterator[None]:
     """Holds a lock that ends with the process, or raises the refusal if another holds it."""
+    from filelock import FileLock, Timeout  # It is slow to import, and an export lacks it.
+
     try:
         lock = FileLock(file).acquire(timeout=0)
     except Timeout:

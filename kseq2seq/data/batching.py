@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.alignment import IdPair
 from kseq2seq.data.spool import Spool
-from kseq2seq.data.tokenizers import EOS, PAD, SOS, Tokenizer
-from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.data.tokenizers import PAD, SOS
+from kseq2seq.pairs.ids import lengths_of, pad_with_eos
 
 Shape = tuple[int, int, int]
 """A batch's rows, source length and target length."""
@@ -242,40 +241,6 @@ class Batches:
         return members[np.searchsorted(ends, points)]
 
 
-def to_ids(tokenizer: Tokenizer, texts: list[str]) -> list[np.ndarray]:
-    """The ids of each text."""
-    rows: list[np.ndarray] = []
-    for start in range(0, len(texts), 10_000):
-        ids = tokenizer.tokenize(texts[start : start + 10_000])
-        rows += np.split(ids.values.numpy(), ids.row_splits.numpy()[1:-1])
-    return rows
-
-
-def checked_ids(tokenizer: Tokenizer, texts: list[str], corpus: Corpus) -> list[np.ndarray]:
-    """`to_ids` for one side of a corpus that must be kept whole."""
-    rows = to_ids(tokenizer, texts)
-    overlong = lengths_of(rows) > MAX_LENGTH
-    if overlong.any():
-        raise ValueError(
-            f"{corpus.origin}, {first_lines(lines_where(corpus, overlong))}: longer than the limit "
-            f"of {MAX_LENGTH} tokens. Split such pairs into sentences, or delete them."
-        )
-    return rows
-
-
-def lengths_of(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """How many ids each row has."""
-    return np.array([len(row) for row in rows], int)
-
-
-def pad_with_eos(rows: Sequence[np.ndarray], shape: tuple[int, int] | None = None) -> np.ndarray:
-    """Rows of ids as a matrix: each is followed by eos, then by padding."""
-    matrix = np.full(shape or (len(rows), max(map(len, rows)) + 1), PAD, np.int32)
-    for line, row in zip(matrix, rows, strict=False):
-        line[: len(row)], line[len(row)] = row, EOS
-    return matrix
-
-
 def shift_right(labels: tf.Tensor) -> tf.Tensor:
     """What teacher forcing feeds the decoder: sos (2), and then each label one step late.
 
@@ -289,18 +254,6 @@ def shift_right(labels: tf.Tensor) -> tf.Tensor:
 def teacher_forced(source_ids: tf.Tensor, labels: tf.Tensor) -> Batch:
     """Padded sources and targets as the batch that `train_step` takes."""
     return Batch((source_ids, shift_right(labels)), labels)
-
-
-def lines_where(corpus: Corpus, found: Any) -> list[int]:
-    """The lines of the marked pairs."""
-    return list(itertools.compress(corpus.lines, found))
-
-
-def first_lines(lines: Sequence[int], unit: str = "line") -> str:
-    """The first few line numbers, for a message."""
-    lines = [*dict.fromkeys(lines)]  # A line of interlinear text holds several pairs.
-    listed = ", ".join(map(str, lines[:5])) + (", …" if len(lines) > 5 else "")
-    return f"{unit}s {listed}" if len(lines) > 1 else f"{unit} {listed}"
 
 
 def _bucket_bounds(sizes: np.ndarray, price: float) -> list[int]:

@@ -12,11 +12,13 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
+from kseq2seq.common.wording import first_lines
 from kseq2seq.data import batching
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.spool import Spool
 from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.corpus import Corpus, from_two_columns
+from kseq2seq.pairs.ids import checked_ids, lengths_of, lines_where, pad_with_eos
 from kseq2seq.pairs.stream import Mixture, Pairs, Stream, chunks_of, parts_of
 
 BATCH_SIZE = 64
@@ -34,13 +36,12 @@ class _LeftOut:
     def add(self, corpus: Corpus, fault: str, found: np.ndarray) -> None:
         if found.any():
             lines = self.lines.setdefault(corpus.origin, {}).setdefault(fault, [])
-            lines += batching.lines_where(corpus, found)
+            lines += lines_where(corpus, found)
 
     def report(self, is_any_kept: bool = True) -> None:
         for origin, faults in self.lines.items():
             report = "; ".join(
-                f"{len(lines):,} {fault} ({batching.first_lines(lines)})"
-                for fault, lines in faults.items()
+                f"{len(lines):,} {fault} ({first_lines(lines)})" for fault, lines in faults.items()
             )
             if not is_any_kept:
                 raise ValueError(
@@ -103,9 +104,9 @@ class Feeder:
         """The ids of the sources, and those of the targets."""
         sides = (self.source_tokenizer, corpus.sources), (self.target_tokenizer, corpus.targets)
         if not training:
-            return [batching.checked_ids(*side, corpus) for side in sides]
-        ids = [batching.to_ids(*side) for side in sides]
-        lengths, limit = np.stack([*map(batching.lengths_of, ids)]), self.max_training_length
+            return [checked_ids(*side, corpus) for side in sides]
+        ids = [tokenizer.to_ids(texts) for tokenizer, texts in sides]
+        lengths, limit = np.stack([*map(lengths_of, ids)]), self.max_training_length
         empty = lengths.min(axis=0) == 0
         overlong = ~empty & (lengths.max(axis=0) > limit)
         left_out.add(corpus, "with an empty side", empty)
@@ -173,7 +174,7 @@ class DatasetBatches:
         sides = self._feeder.ids(corpus, left_out, training=self._training)
         longest = max(map(len, chain(*sides)), default=0)
         shape = len(corpus), next(width for width in _WIDTHS if width > longest)
-        return batching.teacher_forced(*(batching.pad_with_eos(rows, shape) for rows in sides))
+        return batching.teacher_forced(*(pad_with_eos(rows, shape) for rows in sides))
 
     def _not_empty(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Refuses batches that hold no token, which only a pass over them can show."""
@@ -196,8 +197,7 @@ BatchSource = Batches | DatasetBatches
 def as_pairs(x: Any, y: Any = None) -> Any:
     """`x` and `y`, or an `(x, y)` in `x`, as a corpus. Other kinds of data pass unchanged."""
     if y is None:
-        is_two_columns = isinstance(x, tuple | list) and len(x) == 2 and not isinstance(x[0], str)
-        return Corpus(*x) if is_two_columns else x
+        return from_two_columns(x)
     if isinstance(x, Pairs | tf.data.Dataset):
         raise ValueError(
             f"`y` was given with a {type(x).__name__.strip('_')}, which already holds the targets. "

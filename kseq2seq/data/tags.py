@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
-from kseq2seq.pairs.corpus import text_of
 from kseq2seq.text.patterns import canonical
 
 MAX_TAGS = 10_000
@@ -83,17 +82,9 @@ class TaggedTokenizer(Tokenizer):
         tag_ids = tf.ragged.boolean_mask(tag_ids + self.untagged().vocabulary_size, is_given)
         return tf.concat([ids, tag_ids], axis=1)
 
-    def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
-        return self.untagged().unseen_tokens([*map(text_of, texts)])
-
-    def unseen_tags(self, texts: list[str]) -> list[list[str]]:
-        """For each text, its tags that have no token."""
-        known = set(self.tags)
-        return [[tag for tag in tags_of(text) if tag not in known] for text in texts]
-
     def with_tags_of(self, sources: list[str], tokenizer: Tokenizer) -> "TaggedTokenizer":
         """Around another tokenizer, and with the unseen tags of `sources` after the known ones."""
-        new = sorted({tag for row in self.unseen_tags(sources) for tag in row})
+        new = sorted({tag for source in sources for tag in tags_of(source)} - {*self.tags})
         is_same = tokenizer is self.untagged() and not new
         return self if is_same else TaggedTokenizer(tokenizer, self.tags + new)
 

@@ -4,6 +4,8 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from kseq2seq.common.startup import start_tensorflow
@@ -18,9 +20,8 @@ from kseq2seq.common import checks
 from kseq2seq.data.privacy import without_rare_pieces
 from kseq2seq.data.sentencepiece_op import graph_tokenizer
 from kseq2seq.text.pipeline import PLACEHOLDERS
+from kseq2seq.text.tokenizer import BYTE_IDS, EOS, PAD, SOS, SPECIAL_TOKENS, UNK, PlainTokenizer
 
-PAD, UNK, SOS, EOS = range(4)
-SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
 MAX_VOCABULARY_SIZE = 250_000
 
 _WHITE_SPACE = r"[\pZ\t-\r\x1c-\x1f\x85]+"  # What `str.split` splits on.
@@ -33,6 +34,7 @@ class Tokenizer(keras.layers.Layer):
     of white space counts as one space.
     """
 
+    kind: ClassVar[str] = "custom"
     default_size: ClassVar[int]
     first_text_id: ClassVar[int] = len(SPECIAL_TOKENS)
     """The tokens before it have names, such as `<unk>` or the byte `<0x41>`, in place of text."""
@@ -106,8 +108,30 @@ class Tokenizer(keras.layers.Layer):
     @property
     def placeholder_ids(self) -> list[int]:
         """The ids of `PLACEHOLDERS`. Empty if the vocabulary lacks any of them."""
-        ids = [np.flatnonzero(self._tokens == token) for token in PLACEHOLDERS]
-        return [int(found[0]) for found in ids] if all(map(len, ids)) else []
+        return self.plain.placeholder_ids
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is of one of our own classes, whose work can be done without TensorFlow."""
+        return type(self.untagged()) is TOKENIZERS.get(self.untagged().kind)
+
+    @cached_property
+    def plain(self) -> PlainTokenizer:
+        """The same tokenizer as the translator uses it."""
+        text = self.untagged()
+        model = base64.b64decode(text._model) if text.kind == "subword" else b""
+        parts = text.kind, text.vocabulary, self.lowercase, self.normalization, self.only_case
+        if self.is_built_in:
+            return PlainTokenizer(*parts, model, getattr(self, "tags", ()))
+        return _CustomTokenizer(*parts, model, getattr(self, "tags", ()), self)
+
+    def to_ids(self, texts: list[str]) -> list[np.ndarray]:
+        """The ids of each text, in NumPy."""
+        rows: list[np.ndarray] = []
+        for start in range(0, len(texts), 10_000):
+            ids = self.tokenize(texts[start : start + 10_000])
+            rows += np.split(ids.values.numpy(), ids.row_splits.numpy()[1:-1])
+        return rows
 
     def tokenize(self, texts: Any) -> Any:
         """A list of texts to ragged int32 ids, or one text to a vector. Adds no sos or eos."""
@@ -140,7 +164,7 @@ class Tokenizer(keras.layers.Layer):
 
     def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
         """For each text, its words or characters that the vocabulary lacks. Subwords lack none."""
-        return [[] for _ in texts]
+        return self.plain.unseen_tokens(texts)
 
     def extended(self, texts: list[str]) -> "Tokenizer":
         """A tokenizer that also has the unseen tokens of `texts`. The old tokens keep their ids."""
@@ -167,6 +191,20 @@ class Tokenizer(keras.layers.Layer):
         raise NotImplementedError
 
 
+@dataclass(frozen=True, eq=False)
+class _CustomTokenizer(PlainTokenizer):
+    """Stands for a user's subclass, which only its own TensorFlow code can run."""
+
+    layer: Any = None
+
+    def to_ids(self, texts: list[str]) -> list[np.ndarray]:
+        return self.layer.to_ids(texts)
+
+    def to_texts(self, rows: Iterable[np.ndarray]) -> list[str]:
+        ids = tf.ragged.constant([row.tolist() for row in rows], tf.int32, ragged_rank=1)
+        return [text.decode() for text in self.layer.detokenize(ids).numpy()]
+
+
 @keras.saving.register_keras_serializable(package="kseq2seq")
 class SubwordTokenizer(Tokenizer):
     """Byte-pair encoding, by SentencePiece. Unseen characters are spelled in bytes, never lost.
@@ -181,11 +219,10 @@ class SubwordTokenizer(Tokenizer):
         model: A SentencePiece model, in base64, as `train` makes it.
     """
 
+    kind = "subword"
     default_size = 6_000
-    byte_ids = range(len(SPECIAL_TOKENS), len(SPECIAL_TOKENS) + 256)
-    """The id of each byte. A character that the vocabulary lacks is spelled in bytes."""
-
-    first_text_id = byte_ids.stop
+    byte_ids = BYTE_IDS
+    first_text_id = BYTE_IDS.stop
 
     def __init__(
         self, model: str, *, lowercase: bool = False, normalization: str | None = "NFC", **kw: Any
@@ -278,12 +315,6 @@ class _LookupTokenizer(Tokenizer):
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"tokens": self.vocabulary[len(SPECIAL_TOKENS) :]}
 
-    def unseen_tokens(self, texts: list[str]) -> list[list[str]]:
-        known = set(self.vocabulary[len(SPECIAL_TOKENS) :])
-        cleaned = (text.decode() for text in self.normalize(texts).numpy())
-        rows = (text.split() if self.separator else text for text in cleaned)
-        return [[token for token in row if token not in known] for row in rows]
-
     def extended(self, texts: list[str]) -> Tokenizer:
         counts = Counter(token for row in self.unseen_tokens(texts) for token in row)
         room = min(self.default_size, MAX_VOCABULARY_SIZE - self.vocabulary_size)
@@ -322,6 +353,7 @@ class WordTokenizer(_LookupTokenizer):
     [[5, 4, 6], [1, 1, 1]]
     """
 
+    kind = "word"
     default_size = 30_000
     separator = " "
 
@@ -336,14 +368,13 @@ class CharacterTokenizer(_LookupTokenizer):
     (3, '한')
     """
 
+    kind = "character"
     default_size = 10_000
     separator = ""
 
 
 TOKENIZERS: dict[str, type[Tokenizer]] = {
-    "subword": SubwordTokenizer,
-    "word": WordTokenizer,
-    "character": CharacterTokenizer,
+    each.kind: each for each in (SubwordTokenizer, WordTokenizer, CharacterTokenizer)
 }
 
 

@@ -1,22 +1,29 @@
-"""`text.json`: all that a copied runtime must know of a model, apart from its weights."""
+"""`text.json`: all that a runtime must know of a model, apart from its weights."""
 
+import base64
 import json
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.data.tokenizers import EOS, SOS, TOKENIZERS, UNK, Tokenizer
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions
-from kseq2seq.translator.graphs import LENGTH_SLACK
-from kseq2seq.translator.translator import Translator
+from kseq2seq.data.tokenizers import EOS, SOS, UNK, Tokenizer
+from kseq2seq.engines.graphs import Graphs
+from kseq2seq.engines.keras_translator import KerasTranslator
+from kseq2seq.search.constraints.rules import WellFormedOutput
+from kseq2seq.search.options import LENGTH_SLACK, MAX_OUTPUT_LENGTH, SearchOptions
+
+PORTABLE_OPTIONS = ("beam_size", "length_penalty", "glossary", "memory", "split_sentences")
+"""The search options that a description can hold."""
 
 
 def write_description(
-    translator: Translator, folder: Path, options: SearchOptions, format: str, **more: Any
+    translator: KerasTranslator, folder: Path, options: SearchOptions, format: str, **more: Any
 ) -> None:
     """The format comes first, since an earlier export is recognised by it."""
-    source, target = translator.source_tokenizer, translator.target_tokenizer
-    forward = translator.graphs.members
+    card, first = translator.card, translator.engine.members[0]
     description = {
         "format": format,
         "unk": UNK,
@@ -24,16 +31,17 @@ def write_description(
         "eos": EOS,
         "max_source_length": MAX_LENGTH,
         "max_output_length": MAX_OUTPUT_LENGTH,
-        "length_ratio": max(float(member.length_ratio.numpy()) for member in forward),
+        "length_ratio": translator.graphs.length_ratio,
         "length_slack": LENGTH_SLACK,
         "calibration": translator.tuning.calibration,
         "beam_size": options.beam_size,
         "length_penalty": options.length_penalty,
-        "source": _described(source.untagged()),
-        "target": _described(target),
-        "tags": translator.codec.tags or None,
-        "forward_share": len(forward) / len(translator.members),
-        "placeholders": target.placeholder_ids if translator.codec.placeholders else [],
+        "source": _described(first.source_tokenizer),
+        "target": _described(first.target_tokenizer),
+        "tags": card.tags or None,
+        "tag_pairs": card.statistics.tag_pairs,
+        "forward_share": 1 - card.backward_models / card.models,
+        "placeholders": card.target_tokenizer.placeholder_ids if card.placeholders else [],
         "rules": translator.memory.exported_rules(options)._asdict(),
         "word_list": translator.word_list and translator.word_list._asdict(),
     }
@@ -42,11 +50,49 @@ def write_description(
     (folder / "text.json").write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def kind_of(tokenizer: Tokenizer) -> str:
-    """The name of a built-in tokenizer, or `"custom"`."""
-    return next((name for name, kind in TOKENIZERS.items() if type(tokenizer) is kind), "custom")
+def write_card(
+    translator: KerasTranslator, folder: Path, options: SearchOptions, format: str, is_cache: bool
+) -> None:
+    """Writes all that `read_translator` needs besides the graphs.
+
+    An export gets the `options` as its defaults. Only a training folder's own cache holds what is
+    private in a model of format 2.
+    """
+    card, tuning = translator.card, translator.tuning
+    statistics = card.statistics.get_config()
+    if is_cache:
+        hashes = b"".join(card.statistics.source_hashes)
+        statistics["fingerprints"] = base64.b64encode(hashes).decode()
+    else:
+        defaults = {name: getattr(options, name) for name in PORTABLE_OPTIONS if name != "memory"}
+        defaults["glossary"] = options.glossary and dict(options.glossary)
+        tuning = replace(tuning, search_defaults=defaults, takes_proposals=False)
+    stored = {
+        "models": card.models,
+        "backward_models": card.backward_models,
+        "has_attention": card.has_attention,
+        "statistics": statistics,
+        "placeholders": card.placeholders and card.placeholders.get_config(),
+        "private_words": card.placeholders.private if is_cache and card.placeholders else [],
+        "tuning": asdict(tuning),
+    }
+    write_description(translator, folder, options, format, card=stored)
+    sides = {"source": translator.source_tokenizer, "target": translator.target_tokenizer}
+    for side, tokenizer in sides.items():
+        if tokenizer.model:
+            (folder / f"{side}.model").write_bytes(tokenizer.model)
+    np.savez_compressed(folder / "rules.npz", **ban_tables(translator.graphs))
+
+
+def ban_tables(graphs: Graphs) -> dict[str, Any]:
+    """The tables with which `engines/bans.py` keeps an output whole and visible."""
+    well_formed = WellFormedOutput(graphs.spelling, EOS, min_length=0)
+    names = ("shows", "bans", "loose_bytes", "following", "room_needed")
+    tables = {name: getattr(well_formed, name).numpy() for name in names}
+    return tables | {"bans": tables["bans"] | graphs.is_foreign}
 
 
 def _described(tokenizer: Tokenizer) -> dict[str, Any]:
-    names = ("lowercase", "normalization", "only_case", "vocabulary")
-    return {"kind": kind_of(tokenizer)} | {name: getattr(tokenizer, name) for name in names}
+    names = ("kind", "lowercase", "normalization", "only_case", "vocabulary")
+    described = {name: getattr(tokenizer.plain, name) for name in names}
+    return described if tokenizer.is_built_in else described | {"kind": "custom"}

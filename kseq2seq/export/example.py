@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from itertools import chain, cycle
 from typing import Any
 
-from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer
 from kseq2seq.export.purpose import source_tokens
 from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.text.patterns import COMMON, script_of
@@ -20,20 +20,21 @@ _VOWEL = re.compile("[aeiouаеиоуαειο\u1161-\u1175]")
 _FINAL = re.compile("[\u11a8-\u11ff]")  # A Hangul consonant that cannot begin a syllable.
 
 
-def example_of(model: Translator, options: dict[str, Any]) -> tuple[str, str] | None:
+def example_of(model: Translator, options: Mapping[str, Any]) -> tuple[str, str] | None:
     """A source, and what the model writes for it under these options.
 
     It is none that the model has trained on or that the export's memory answers, and its output has
     no rare word. There is no example if none of the candidates is like that.
     """
     exported = Pipeline(model.memory.exported_rules(model.options(options)))
-    read = {text: exported.segments(text)[0] for text in _candidates(model)}
+    read = {text: exported.segments(text)[0] for text in invented_sources(model)}
     are_old = model.has_trained_on([segment.text for segment in read.values()])
     sources = [text for text, old in zip(read, are_old, strict=True) if not old]
     sources = [text for text in sources if not read[text].answer]
     one_output = {name: value for name, value in options.items() if name != "n_best"}
+    one_output["memory"] = False
     try:
-        outputs = model.translate(sources, verbose=False, **one_output | {"memory": False})
+        outputs = model.translate(sources, verbose=False, **one_output)
     except ValueError:  # No output meets the export's constraints.
         return None
     rare = _rare_words(model.training_pairs)
@@ -42,17 +43,17 @@ def example_of(model: Translator, options: dict[str, Any]) -> tuple[str, str] | 
     return min(pairs, key=lambda pair: text_of(pair[0]) == pair[1], default=None)
 
 
-def _candidates(translator: Translator) -> list[str]:
+def invented_sources(translator: Translator) -> list[str]:
     """Common words. For a model of letters, they are words invented from common letters."""
-    tokenizer, habits = translator.codec.source_tokenizers[0].untagged(), translator.codec.habits
+    tokenizer, habits = translator.source_tokenizer, translator.card.habits
     tokens = source_tokens(translator)
-    if isinstance(tokenizer, SubwordTokenizer):
+    if tokenizer.kind == "subword":
         tokens = [token[1:] for token in tokens if token.startswith("▁") and token[1:]]
     scripts = [script_of(token[0]) for token in tokens]
     if habits.scripts:
         main = max(habits.scripts, key=scripts.count)
         tokens = [token for token in tokens if script_of(token[0]) == main] or tokens
-    if isinstance(tokenizer, CharacterTokenizer):
+    if tokenizer.kind == "character":
         words = _invented_words(tokens)
     else:  # The longer a subword is, the likelier it is a whole word.
         words = sorted(tokens[:_COMMONEST_WORDS], key=len, reverse=True)
@@ -70,7 +71,7 @@ def _invented_words(letters: list[str]) -> list[str]:
 
 def _commonest_tags(model: Translator) -> list[str]:
     """Sets of tags that training often had, each after a tab. Without the pairs, one known tag."""
-    if not (known := model.codec.tags):
+    if not (known := model.card.tags):
         return [""]
     counts = Counter(source.partition("\t")[2] for source in set(model.training_pairs.sources))
     common = [tags for tags, count in counts.most_common(_CANDIDATES) if count >= COMMON]

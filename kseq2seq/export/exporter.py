@@ -1,25 +1,34 @@
 """`export`: a translator as a folder that runs without kseq2seq."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.writing import OutputKind, check_replaceable, local_path, replacing
-from kseq2seq.data.tokenizers import SubwordTokenizer
-from kseq2seq.export.description import kind_of
+from kseq2seq.data.tokenizers import SubwordTokenizer, Tokenizer
+from kseq2seq.engines.bans import Bans
+from kseq2seq.engines.keras_translator import KerasTranslator
+from kseq2seq.engines.portable_engine import PortableEngine
+from kseq2seq.engines.portable_folder import read_translator
+from kseq2seq.engines.runtimes import RUNTIMES
+from kseq2seq.export.checking import check_export
+from kseq2seq.export.description import PORTABLE_OPTIONS, ban_tables, write_card
 from kseq2seq.export.litert import write_litert_graphs
 from kseq2seq.export.notices import NOTICES, NOTICES_FILE
 from kseq2seq.export.program import PROGRAM_FILES, write_program
 from kseq2seq.export.readme import README, readme_of
-from kseq2seq.export.saved_model import write_saved_model
-from kseq2seq.export.signatures import Signatures, signatures_of
+from kseq2seq.export.saved_model import run_saved_model, write_saved_model
+from kseq2seq.export.signatures import signatures_of
 from kseq2seq.export.web import SITE_FILES, check_subwords, write_site
 from kseq2seq.export.web_runtime import runtime_files
+from kseq2seq.search.options import SearchKeywords
 from kseq2seq.translator.translator import Translator
 
 _ONNX_FILES = (
@@ -49,11 +58,9 @@ FORMATS = {
     ),
 }
 
-_PORTABLE_OPTIONS = ("beam_size", "length_penalty", "glossary", "memory", "split_sentences")
-
 
 def export(
-    translator: Translator,
+    translator: KerasTranslator,
     filepath: FilePath,
     format: str = "tf_saved_model",
     verbose: bool | None = None,
@@ -61,12 +68,12 @@ def export(
     *,
     int8: bool = False,
     languages: Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[SearchKeywords],
 ) -> None:
     """Writes a folder for serving. If that fails, an older export in the folder stays whole.
 
     A folder that is no earlier export of this format keeps every file: if a name is taken, the
-    export is refused.
+    export is refused. So is an export that, tried on a few sources, differs from `translate`.
 
     Args:
         filepath: The folder.
@@ -87,22 +94,66 @@ def export(
     check_replaceable(path / "README.md", README)
     if format == "web":
         check_replaceable(path / NOTICES_FILE, NOTICES)
-    write_graphs = _onnx_writer(format) if format in ("onnx", "web") else write_litert_graphs
     runtime = runtime_files() if format == "web" else {}
 
     with replacing(path, kind) as folder, _as_os_errors():
         if format == "tf_saved_model":
             write_saved_model(translator, folder, chosen)
+            check_export(translator, options, partial(run_saved_model, folder))
         else:
-            write_graphs(signatures_of(translator), folder, int8)
+            _write_graphs(translator, folder, format, int8)
             if format == "web":
                 write_site(translator, folder, chosen, path.resolve().name, runtime)
             else:
-                write_program(translator, folder, chosen, format)
+                write_card(translator, folder, chosen, format, is_cache=False)
+                write_program(folder, format)
+            run = partial(_run_portable, translator, folder, format, options)
+            check_export(translator, options, run, int8)
         readme = readme_of(translator, format, int8, options)
         (folder / "README.md").write_text(readme, encoding="utf-8", errors="replace")
     if verbose is not False:
         print(f"Exported the model to {filepath}")
+
+
+def write_onnx_cache(translator: KerasTranslator, folder: Path) -> None:
+    """Writes the model alone, so that `read_translator` can stand in for Keras; and checks that."""
+    _check_applies("onnx", translator, int8=False, options={})
+    _write_graphs(translator, folder, "onnx", int8=False)
+    alone = replace(translator.alone(), pairs=translator.pairs)
+    write_card(alone, folder, alone.options({}), "onnx", is_cache=True)
+    check_export(alone, {}, partial(_run_portable, alone, folder, "onnx", {}))
+
+
+def _write_graphs(translator: KerasTranslator, folder: Path, format: str, int8: bool) -> None:
+    if format == "litert":
+        write_litert_graphs(signatures_of(translator.graphs), folder, int8)
+    else:
+        from kseq2seq.export.onnx_graphs import write_onnx_graphs  # tf2onnx is slow to import.
+
+        write_onnx_graphs(signatures_of(translator.graphs), folder, int8)
+
+
+def _run_portable(
+    translator: KerasTranslator,
+    folder: Path,
+    format: str,
+    options: Mapping[str, Any],
+    sources: list[str],
+) -> list[str]:
+    """The folder's outputs. Of a page, or with a user's tokenizer, only the graphs can be run."""
+    if format != "web" and all(each.is_built_in for each in _tokenizers(translator)):
+        return read_translator(folder).translate(sources, verbose=False)
+    card, graphs = translator.card, translator.graphs
+    placeholders = card.target_tokenizer.placeholder_ids if card.placeholders else []
+    bans, open_runtime = Bans(ban_tables(graphs), placeholders), partial(RUNTIMES[format], folder)
+    engine = PortableEngine(open_runtime, bans, graphs.length_ratio, card.has_attention)
+    portable = replace(translator, engine=engine, pairs=Translator.pairs)  # type: ignore[arg-type]
+    return portable.translate(sources, verbose=False, **options)
+
+
+def _tokenizers(translator: KerasTranslator) -> list[Tokenizer]:
+    first = translator.engine.members[0]
+    return [first.source_tokenizer.untagged(), first.target_tokenizer]
 
 
 @contextmanager
@@ -115,37 +166,27 @@ def _as_os_errors() -> Iterator[None]:
 
 
 def _check_applies(
-    format: str, translator: Translator, int8: bool, options: dict[str, Any]
+    format: str, translator: KerasTranslator, int8: bool, options: Mapping[str, Any]
 ) -> None:
     """Refuses what a format cannot do."""
     if format == "tf_saved_model":
         checks.reject_if_on("it needs `format` to be litert, onnx or web.", int8=int8)
         return
-    sources = translator.codec.source_tokenizers
+    sources = [member.source_tokenizer for member in translator.engine.members]
     program = "translate.js" if format == "web" else "translate.py"
-    of_search = {name: value for name, value in options.items() if name not in _PORTABLE_OPTIONS}
+    of_search = {name: value for name, value in options.items() if name not in PORTABLE_OPTIONS}
     checks.reject_if_given(f"this export's {program} lacks it. Export a SavedModel.", **of_search)
     if any(each.vocabulary != sources[0].vocabulary for each in sources):
         raise ValueError(
             f"`format={format}` does not apply to models with different source vocabularies. "
             "Export a SavedModel, or train them in one run, with --models."
         )
-    for tokenizer in (sources[0].untagged(), translator.codec.target_tokenizer):
+    for tokenizer in _tokenizers(translator):
         # A LiteRT file is still of use to an app that brings the tokenizer.
-        if kind_of(tokenizer) == "custom" and format != "litert":
+        if not tokenizer.is_built_in and format != "litert":
             raise ValueError(
                 f"`format={format}` does not apply to a {type(tokenizer).__name__}, which "
                 f"{program} lacks. Export a SavedModel."
             )
         if format == "web" and isinstance(tokenizer, SubwordTokenizer):
             check_subwords(tokenizer)
-
-
-def _onnx_writer(format: str) -> Callable[[dict[str, Signatures], Path, bool], None]:
-    try:
-        from kseq2seq.export.onnx_graphs import write_onnx_graphs
-    except ImportError:
-        raise ValueError(
-            f'`format={format}` needs the `onnx` extra: pip install ".[onnx]" in the clone.'
-        ) from None
-    return write_onnx_graphs

@@ -32,8 +32,8 @@ def render_page(
 
     With a `site`, it loads the model from its folder and asks no server.
     """
-    options, habits = translator.options(keywords), translator.codec.habits
-    takes_one_word = habits.unit == "word" and translator.codec.tags
+    options, habits = translator.options(keywords), translator.card.habits
+    takes_one_word = habits.unit == "word" and translator.card.tags
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     return jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=name,
@@ -42,8 +42,8 @@ def render_page(
         quality=quality_of(translator, options),
         example=example_of(translator, keywords),
         unit=unit_of(translator, options.split_sentences),
-        tags=translator.codec.tags,
-        separate_tags=translator.codec.pipeline().rules.separate_tags,
+        tags=translator.card.tags,
+        separate_tags=translator.card.pipeline().rules.separate_tags,
         letters=letters_of(habits.scripts),
         separators=[mark for mark in ",;+" if takes_one_word and mark not in habits.symbols],
         has_attention=translator.has_attention,

@@ -1,54 +1,49 @@
-"""The `translate.py` of a LiteRT or an ONNX folder, and the files that it reads."""
+"""The `translate.py` of a LiteRT or an ONNX folder, and the copy of the translator that it runs."""
 
-import base64
+import hashlib
 import re
 from pathlib import Path
 
-import numpy as np
-
-from kseq2seq.data.tokenizers import EOS
-from kseq2seq.export.description import kind_of, write_description
-from kseq2seq.search.constraints.rules import WellFormedOutput
-from kseq2seq.search.options import SearchOptions
-from kseq2seq.translator.translator import Translator
-
 PROGRAM_FILES = (
     *("text.json", "rules.npz", "source.model", "target.model"),
-    *("translate.py", "requirements.txt"),
+    *("translate.py", "kseq2seq_runtime", "requirements.txt"),
 )
 
-_ENGINE_PACKAGES = {"litert": "ai-edge-litert", "onnx": "onnxruntime"}
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"(?m)^from kseq2seq\.(\S+) import (.*)")
+
+_FINDING_THE_COPY = """\
+# The copy is named after its contents, so one process can run the exports of several releases.
+sys.modules.setdefault("{name}", type(sys)("{name}"))
+sys.modules["{name}"].__path__ = [str(Path(__file__).with_name("kseq2seq_runtime"))]
+
+"""
 
 
-def write_program(
-    translator: Translator, folder: Path, options: SearchOptions, format: str
-) -> None:
-    """Writes all of the folder but the network."""
-    write_description(translator, folder, options, format)
-    codec, requirements = translator.codec, {_ENGINE_PACKAGES[format], "numpy"}
-    sides = {"source": codec.source_tokenizers[0].untagged(), "target": codec.target_tokenizer}
-    for side, tokenizer in sides.items():
-        if kind_of(tokenizer) == "subword":
-            model = base64.b64decode(tokenizer.get_config()["model"])
-            (folder / f"{side}.model").write_bytes(model)
-            requirements.add("sentencepiece")
-    well_formed = WellFormedOutput(codec.spelling, EOS, min_length=0)
-    well_formed.bans |= translator.graphs.is_foreign
-    names = ("shows", "bans", "loose_bytes", "following", "room_needed")
-    np.savez_compressed(
-        folder / "rules.npz", **{name: getattr(well_formed, name).numpy() for name in names}
-    )
-    program = _as_one_file("export.runtime.translate", included=set())
-    (folder / "translate.py").write_text(program, encoding="utf-8")
-    (folder / "requirements.txt").write_text("\n".join(sorted(requirements)) + "\n")
+def write_program(folder: Path, format: str) -> None:
+    """Adds the program to a folder that holds the graphs and the card."""
+    sources: dict[Path, str] = {}
+    _gather(script := _PACKAGE / "export" / "translate.py", sources)
+    name = "kseq2seq_" + hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:8]
+    for file, source in sources.items():
+        source = _IMPORT.sub(rf"from {name}.\1 import \2", source)
+        copy = folder / "kseq2seq_runtime" / file.relative_to(_PACKAGE)
+        if file == script:
+            copy, imports = folder / file.name, f"from {name}."
+            source = source.replace(imports, _FINDING_THE_COPY.format(name=name) + imports, 1)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(source, encoding="utf-8")
+    packages = [{"litert": "ai-edge-litert", "onnx": "onnxruntime"}[format], "numpy"]
+    packages += ["sentencepiece"] * any(folder.glob("*.model"))
+    (folder / "requirements.txt").write_text("\n".join(sorted(packages)) + "\n")
 
 
-def _as_one_file(module: str, included: set[str]) -> str:
-    """A module's source, in which each first import from kseq2seq gives way to what it imports."""
-    if module in included:
-        return ""
-    included.add(module)
-    source = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
-    own_import = r"(?m)^from kseq2seq\.(\S+) import .*\n"
-    text = source.read_text("utf-8") + "\n\n"
-    return re.sub(own_import, lambda match: _as_one_file(match[1], included), text)
+def _gather(file: Path, sources: dict[Path, str]) -> None:
+    """Adds a module's source to `sources`, and those of our modules that it imports at its top."""
+    if file in sources or not file.exists():
+        return
+    sources[file] = file.read_text("utf-8")
+    for module, names in _IMPORT.findall(sources[file]):
+        path = _PACKAGE.joinpath(*module.split("."))
+        for imported in (path, *(path / name for name in names.split(", "))):
+            _gather(imported.with_suffix(".py"), sources)

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.patterns import script_of
+from kseq2seq.text.tokenizer import PlainTokenizer
 from kseq2seq.translator.translator import Translator
 
 _SCORE_WORDINGS = {
@@ -24,11 +24,11 @@ def purpose_of(translator: Translator, split_sentences: bool | None) -> str:
     sentence = "This model reads text"
     if source_script:
         sentence += f" in {source_script} script"
-    if unit != "text" and not translator.codec.tags:
+    if unit != "text" and not translator.card.tags:
         sentence += f", {unit} by {unit}"
-    if translator.codec.habits.writes_sounds:
+    if translator.card.habits.writes_sounds:
         sentence += ", and writes how it is pronounced"
-    elif translator.codec.tags:
+    elif translator.card.tags:
         sentence += ", and writes the form that your tags ask for"
     elif target_script and target_script != source_script:
         sentence += f", and writes in {target_script} script"
@@ -54,7 +54,7 @@ def quality_of(translator: Translator, options: SearchOptions) -> str | None:
 
 def unit_of(translator: Translator, split_sentences: bool | None) -> str:
     """What one segment is: a word, a sentence, a line or a text."""
-    unit = translator.codec.habits.unit
+    unit = translator.card.habits.unit
     if split_sentences is None or (split_sentences and unit == "word"):
         return unit
     return "sentence" if split_sentences else "text"
@@ -62,21 +62,21 @@ def unit_of(translator: Translator, split_sentences: bool | None) -> str:
 
 def source_tokens(translator: Translator) -> list[str]:
     """The tokens of the sources, from common to rare."""
-    tokenizer = translator.codec.source_tokenizers[0].untagged()
-    return _text_tokens(tokenizer, translator.members[0].statistics.source_ids)
+    tokenizer = translator.source_tokenizer
+    return _text_tokens(tokenizer, translator.card.statistics.source_ids)
 
 
 def _scripts(translator: Translator) -> tuple[str, str]:
     """The main scripts of the sources and of the targets. One that cannot be told is blank."""
-    target, ids = translator.target_tokenizer, translator.members[0].statistics.target_ids
-    if not ids and translator.codec.source_tokenizers[0].untagged() is target:
-        return _named(translator.codec.habits.scripts), ""
+    target, ids = translator.target_tokenizer, translator.card.statistics.target_ids
+    if not ids and translator.source_tokenizer.vocabulary == target.vocabulary:
+        return _named(translator.card.habits.scripts), ""
     return _main_scripts(source_tokens(translator)), _main_scripts(_text_tokens(target, ids))
 
 
-def _text_tokens(tokenizer: Tokenizer, ids: Sequence[int] | None) -> list[str]:
+def _text_tokens(tokenizer: PlainTokenizer, ids: Sequence[int] | None) -> list[str]:
     """The tokens of one side, or all if its ids are not known, without tags or special ones."""
-    of_text = range(tokenizer.first_text_id, tokenizer.vocabulary_size)
+    of_text = range(tokenizer.first_text_id, len(tokenizer.vocabulary))
     return tokenizer.to_tokens(index for index in ids or of_text if index in of_text)
 
 

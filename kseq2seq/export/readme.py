@@ -1,5 +1,6 @@
 """The README of an export, for whoever is handed the folder. readme.md.jinja lays it out."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import jinja2
 
 from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import OutputKind
-from kseq2seq.data.tokenizers import WordTokenizer
 from kseq2seq.export.example import example_of
 from kseq2seq.export.purpose import purpose_of, quality_of
 from kseq2seq.translator.baselines import NAMES
@@ -17,12 +17,11 @@ README = OutputKind("an export's README", rb"\A# A model from kseq2seq")
 _CREDIT = Path(__file__).with_name("licenses") / "wikipron.txt"
 
 
-def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[str, Any]) -> str:
+def readme_of(translator: Translator, format: str, int8: bool, keywords: Mapping[str, Any]) -> str:
     """The text, for an export that was given these `keywords` as its options."""
-    options, codec = translator.options(keywords), translator.codec
+    options, card = translator.options(keywords), translator.card
     rules = translator.memory.exported_rules(options)
-    tokenizers = [*codec.source_tokenizers, codec.target_tokenizer]
-    is_derived = any(member.statistics.is_from_wikipron for member in translator.members)
+    tokenizers = [*card.source_tokenizers, card.target_tokenizer]
     template = Path(__file__).with_name("readme.md.jinja").read_text("utf-8")
     settings: Any = {"trim_blocks": True, "keep_trailing_newline": True}
     return jinja2.Template(template, undefined=jinja2.StrictUndefined, **settings).render(
@@ -31,15 +30,15 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: dict[st
         int8=int8,
         purpose=purpose_of(translator, options.split_sentences),
         languages=translator.own_tuning.languages,
-        tags=codec.tags,
+        tags=card.tags,
         example=example_of(translator, keywords),
         quality=quality_of(translator, options),
         scores=translator.tuning.scores,
         baselines=NAMES,
-        has_whole_words=any(isinstance(each.untagged(), WordTokenizer) for each in tokenizers),
+        has_whole_words=any(each.kind == "word" for each in tokenizers),
         memory_size=len({key for table in rules.memory for key in table}),
         glossary_size=len(options.glossary or ()),
         word_list_size=len(translator.word_list.words) if translator.word_list else 0,
-        credit=_CREDIT.read_text("utf-8") if is_derived else None,
+        credit=_CREDIT.read_text("utf-8") if card.statistics.is_from_wikipron else None,
         has_phrases=bool(options.constraints(None).given()),
     )

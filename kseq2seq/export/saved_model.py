@@ -7,12 +7,14 @@ from typing import Any
 import tensorflow as tf
 
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer
+from kseq2seq.data.tokenizers import EOS, PAD, Tokenizer, as_strings
+from kseq2seq.engines.graphs import SearchInputs, SourceIds
+from kseq2seq.engines.keras_translator import KerasTranslator
+from kseq2seq.export.graph_ranking import RankedSearch
 from kseq2seq.export.graph_text import TOO_LONG, GraphPipeline, Segments, checked, joined
 from kseq2seq.search.options import MAX_CHARACTERS, Constraints, SearchOptions
 from kseq2seq.search.step import IMPOSSIBLE
-from kseq2seq.translator.graphs import SearchInputs, SourceIds
-from kseq2seq.translator.translator import Translator
+from kseq2seq.translator.obeying import check_constraints
 
 Tensors = dict[str, tf.Tensor]
 
@@ -24,31 +26,34 @@ _CONSTRAINTS = Constraints(
 )
 
 
-def write_saved_model(translator: Translator, path: Path, options: SearchOptions) -> None:
+def write_saved_model(translator: KerasTranslator, path: Path, options: SearchOptions) -> None:
     """Writes the signatures `serving_default` (also `.serve`), `n_best`, `guided` and `encode`."""
     pipeline = GraphPipeline(
         translator.memory.exported_rules(options), translator.target_tokenizer.lowercase
     )
-    translator.codec.check(options.constraints(None))
+    search = RankedSearch(translator.graphs, translator.word_list)
+    check_constraints(translator.target_tokenizer, options.constraints(None))
     # Samples cannot promise a phrase.
     accepted = _CONSTRAINTS._replace(required=None) if options.mbr_samples else _CONSTRAINTS
 
     def guided(text: tf.Tensor, *tables: tf.Tensor) -> Tensors:
         callers = Constraints(**dict(zip(accepted.given(), tables, strict=False)))
-        found = _search(translator, pipeline, replace(options, n_best=1), text, callers)
+        found = _search(translator, search, pipeline, replace(options, n_best=1), text, callers)
         return {name: x[:, 0] for name, x in found.items()}
 
     def n_best(text: tf.Tensor) -> Tensors:
         count = options.n_best if options.n_best > 1 else options.beam_size
         count = 1 if options.mbr_samples else count
-        return _search(translator, pipeline, replace(options, n_best=count), text, Constraints())
+        return _search(
+            translator, search, pipeline, replace(options, n_best=count), text, Constraints()
+        )
 
     def encode(text: tf.Tensor) -> Tensors:
         sources = _source_ids(translator, pipeline.whole(_not_empty(text)))
         return {"embedding": translator.graphs.encode(sources)[: tf.size(text)]}
 
     module = tf.Module()
-    module.resources = _resources(translator) + pipeline.tables
+    module.resources = _resources(translator) + search.tables + pipeline.tables
     module.serve = tf.function(lambda text: guided(text), [_TEXT], autograph=False)
     module.n_best = tf.function(n_best, [_TEXT], autograph=False)
     module.encode = tf.function(encode, [_TEXT], autograph=False)
@@ -57,8 +62,15 @@ def write_saved_model(translator: Translator, path: Path, options: SearchOptions
     tf.saved_model.save(module, str(path), {"serving_default": module.serve, **signatures})
 
 
+def run_saved_model(path: Path, texts: list[str]) -> list[str]:
+    """The outputs of a SavedModel, as a user who loads it gets them."""
+    served = tf.saved_model.load(str(path))
+    return [text.decode() for text in served.serve(as_strings(texts))["text"].numpy()]
+
+
 def _search(
-    translator: Translator,
+    translator: KerasTranslator,
+    search: RankedSearch,
     pipeline: GraphPipeline,
     options: SearchOptions,
     text: tf.Tensor,
@@ -69,16 +81,16 @@ def _search(
     exported = options.constraints(None).map(lambda row: tf.repeat(row, tf.size(texts), axis=0))
     constraints = _merged(exported, callers.map(_not_empty), tf.size(texts))
     banned = constraints.banned
-    phrases = None if banned is None else translator.codec.spelling.phrases(banned)
+    phrases = None if banned is None else translator.graphs.spelling.phrases(banned)
     segments = _segments(pipeline, texts, constraints._replace(banned=None), phrases)
     constraints = constraints.map(lambda table: tf.gather(table, segments.owners))
     inputs = SearchInputs(
         sources=_source_ids(translator, segments.text),
-        constraints=translator.codec.constraint_ids(constraints),
+        constraints=translator.graphs.constraint_ids(constraints),
         min_length=options.min_length,
         max_length=options.max_length or 0,
     )
-    result = translator.graphs.search(options, inputs)  # [segments, n_best, …]
+    result = search(options, inputs)  # [segments, n_best, …]
 
     # A text's nth output joins the nth of each segment, or its last if it has fewer.
     is_blank = tf.equal(inputs.sources[0][:, :1], EOS)
@@ -88,7 +100,7 @@ def _search(
     answers = tf.math.count_nonzero(segments.answers, 1, keepdims=True, dtype=tf.int32)
     counts = tf.where(is_blank, tf.maximum(answers, 1), counts)
     ids, lengths, scores = (tf.gather(part, chosen, batch_dims=1) for part in result)
-    outputs = tf.where(is_blank, "", translator.codec.hypothesis_texts(ids))
+    outputs = tf.where(is_blank, "", translator.graphs.to_texts(ids))
     outputs = tf.map_fn(
         lambda rank: joined(segments, pipeline.restore(segments, outputs[:, rank]), rank),
         ranks,
@@ -122,8 +134,8 @@ def _segments(
     return segments._replace(text=segments.text + tf.gather(wholes, segments.owners))
 
 
-def _source_ids(translator: Translator, texts: tf.Tensor) -> SourceIds:
-    return tuple(_padded_ids(tokenizer, texts) for tokenizer in translator.codec.source_tokenizers)
+def _source_ids(translator: KerasTranslator, texts: tf.Tensor) -> SourceIds:
+    return tuple(_padded_ids(each.source_tokenizer, texts) for each in translator.engine.members)
 
 
 def _padded_ids(tokenizer: Tokenizer, texts: tf.Tensor) -> tf.Tensor:
@@ -158,9 +170,9 @@ def _not_empty(texts: tf.Tensor) -> tf.Tensor:
     return tf.pad(texts, padding, constant_values="")
 
 
-def _resources(translator: Translator) -> list[Any]:
+def _resources(translator: KerasTranslator) -> list[Any]:
     """The vocabularies and weights, without the optimizer's state."""
-    tokenizers = [translator.codec.target_tokenizer, *translator.codec.source_tokenizers]
-    weights = [w.value for m in translator.members for w in (*m.network.weights, m.length_ratio)]
-    tables = [table for ranker in translator.graphs.rankers for table in ranker.tables]
-    return [each.resource for each in tokenizers] + weights + tables
+    members = translator.engine.members
+    tokenizers = [members[0].target_tokenizer, *(each.source_tokenizer for each in members)]
+    weights = [w.value for each in members for w in (*each.network.weights, each.length_ratio)]
+    return [tokenizer.resource for tokenizer in tokenizers] + weights

@@ -6,11 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from kseq2seq.data.reversal import flipped
+from kseq2seq.engines.graphs import Graphs, Member, mean_probability
 from kseq2seq.layers.decoder import Repeats
-from kseq2seq.translator.graphs import mean_probability
-from kseq2seq.translator.parts import Member
-from kseq2seq.translator.ranking import flipped
-from kseq2seq.translator.translator import Translator
 
 Tensors = dict[str, tf.Tensor]
 Specs = dict[str, tf.TensorSpec]
@@ -29,6 +27,7 @@ class Signatures:
     def __init__(self, members: Sequence[Member]) -> None:
         self._networks, self._first = [member.network for member in members], members[0]
         self.weights = [weight for network in self._networks for weight in network.weights]
+        self.has_attention = self._networks[0].decoder.attention is not None
         self._layouts: dict[str, Any] = {}
 
     def encode(self, ids: tf.Tensor) -> Tensors:
@@ -53,13 +52,14 @@ class Signatures:
             sources = [source._replace(repeats=Repeats(firsts, places)) for source in sources]
         with self._in_float32():
             members = zip(self._networks, states, sources, strict=True)
-            results = [network.stepper()(token, *own) for network, *own in members]
+            results = [
+                network.stepper()(token, state, source) for network, state, source in members
+            ]
         log_probs, states, (attention, *_) = zip(*results, strict=True)
         is_backward = self._first.is_backward
         mean = sum(log_probs) / len(log_probs) if is_backward else mean_probability(log_probs)
         outputs = {"log_probs": mean} | _named("state", states)
-        shows_attention = self._is_batched and attention is not None  # LiteRT's file has none.
-        return outputs | {"attention": attention} if shows_attention else outputs
+        return outputs if attention is None else outputs | {"attention": attention}
 
     def encode_inputs(self, batch_size: int | None) -> Specs:
         """The arguments of `encode`, for so many sources, or with None for any number."""
@@ -83,10 +83,9 @@ class Signatures:
             yield
 
 
-def signatures_of(translator: Translator) -> dict[str, Signatures]:
-    """Those of the forward members and of any backward ones, by the prefix of their names."""
-    backward = [member for member in translator.members if member.is_backward]
-    groups = {"": translator.graphs.members, "backward_": backward}
+def signatures_of(graphs: Graphs) -> dict[str, Signatures]:
+    """The signatures of the forward members and of any backward ones, by their names' prefix."""
+    groups = {"": graphs.forward, "backward_": graphs.backward}
     return {prefix: Signatures(members) for prefix, members in groups.items() if members}
 
 

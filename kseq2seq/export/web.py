@@ -5,7 +5,6 @@ ones. So text.json holds the checksums of the network's files, the version of th
 that index.html shares. Each script holds that version too, and is asked for under it.
 """
 
-import base64
 import hashlib
 import re
 import shutil
@@ -17,12 +16,12 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from kseq2seq.data.spelling import Spelling
 from kseq2seq.data.tokenizers import SubwordTokenizer
+from kseq2seq.engines.keras_translator import KerasTranslator
 from kseq2seq.export.description import write_description
 from kseq2seq.export.notices import NOTICES_FILE, notices
 from kseq2seq.export.page import Site, render_page
 from kseq2seq.export.web_runtime import RUNTIME_FILES
 from kseq2seq.search.options import SearchOptions
-from kseq2seq.translator.translator import Translator
 
 _SCRIPTS = sorted(Path(__file__).with_name("browser").glob("*.[jt]s"))
 
@@ -34,7 +33,7 @@ SITE_FILES = (
 
 
 def write_site(
-    translator: Translator,
+    translator: KerasTranslator,
     folder: Path,
     options: SearchOptions,
     name: str,
@@ -58,10 +57,10 @@ def write_site(
         export_id=export_id,
         scripts_version=version,
         checksums=checksums,
-        spelling=spelling_tables(translator.codec.spelling, translator.graphs.is_foreign),
-        keeps_numbers="numbers" not in translator.codec.habits.rewritten,
-        reads_words=translator.codec.habits.task.has_words,
-        units=translator.codec.habits.units,
+        spelling=spelling_tables(translator.graphs.spelling, translator.graphs.is_foreign),
+        keeps_numbers="numbers" not in translator.card.habits.rewritten,
+        reads_words=translator.card.habits.task.has_words,
+        units=translator.card.habits.units,
     )
     size = sum(file.stat().st_size for file in [*binaries, folder / "text.json"])
     site = Site(export_id, [script.name for script in scripts], version, size)
@@ -104,7 +103,7 @@ def _digest(*values: object) -> str:
 
 def check_subwords(tokenizer: SubwordTokenizer) -> None:
     """browser/tokenizer.js reads only the subwords that `SubwordTokenizer.train` makes."""
-    model = ModelProto.FromString(base64.b64decode(tokenizer.get_config()["model"]))
+    model = ModelProto.FromString(tokenizer.plain.model)
     trainer = model.trainer_spec
     is_plain = model.normalizer_spec.name == "identity" and not trainer.user_defined_symbols
     if not (trainer.model_type == trainer.BPE and trainer.byte_fallback and is_plain):

@@ -210,6 +210,12 @@ class Corpus:
         return max(round(checks.fraction(name, size) * len(self)), int(size > 0))
 
 
+def from_two_columns(data: Any) -> Any:
+    """`(sources, targets)` as a corpus. Other kinds of data pass unchanged."""
+    is_two_columns = isinstance(data, tuple | list) and len(data) == 2
+    return Corpus(*data) if is_two_columns and not isinstance(data[0], str) else data
+
+
 def swapped_reading(reading: dict[str, Any]) -> dict[str, Any]:
     """The `reading` of the same pairs, from target to source."""
     languages = {"languages": reading["languages"][::-1]} if "languages" in reading else {}

@@ -13,8 +13,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from kseq2seq.common.writing import write_private
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import key
@@ -52,6 +50,8 @@ def add_corrections(file: Path, pairs: Iterable[tuple[str, str]], has_tags: bool
 
     The targets of one source are its variants, and together they replace its earlier ones.
     """
+    from filelock import FileLock  # Reading needs no lock, and an export only reads.
+
     variants: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for source, target in pairs:
         variants[identity(source, has_tags)].append((source, on_one_line(target)))

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 
 from kseq2seq import metrics
 from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.text.alphabet import IPA
 from kseq2seq.text.habits import Habits, Task
 from kseq2seq.text.patterns import canonical
 
@@ -17,7 +18,6 @@ _UNSPACED_SCRIPTS = (
 )
 """How the Unicode names of their characters begin."""
 
-_IPA = frozenset(map(chr, range(0x250, 0x300)))
 
 _FORMULA = re.compile(r"[!-~]|(?=.*[0-9()\[\]=+*^\\])[!-~]+")
 """What a formula has between its spaces: one sign, or ASCII with a digit, bracket or operator."""
@@ -110,7 +110,7 @@ def are_words_and_sounds(corpus: Corpus) -> bool:
     are_entries = len(words) <= 4 * len(sources) and are_single_words(
         [source.replace(" ", "") for source in sources]
     )
-    is_spelled_out = 2 * len(words) <= len(parts) or not _IPA.isdisjoint("".join(targets))
+    is_spelled_out = 2 * len(words) <= len(parts) or not IPA.isdisjoint("".join(targets))
     return are_entries and is_spelled_out and _are_sounds(targets, sources)
 
 
@@ -147,12 +147,7 @@ def _are_sounds(texts: list[str], words: list[str]) -> bool:
         # Korean or Chinese words are short too, but sounds in those scripts are one sign each.
         return not is_unspaced(texts) or all(len(symbol) == 1 for symbol in symbols)
     letters = set("".join(words))
-    return 2 * sum(bool(_IPA.intersection(text) - letters) for text in texts) > len(texts)
-
-
-def has_phonetic_letters(tokens: list[str]) -> bool:
-    """Whether a vocabulary holds several of IPA's letters, of which a spelling has one or two."""
-    return len(_IPA.intersection("".join(tokens))) > 3
+    return 2 * sum(bool(IPA.intersection(text) - letters) for text in texts) > len(texts)
 
 
 def is_unspaced(texts: list[str]) -> bool:

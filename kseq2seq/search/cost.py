@@ -2,23 +2,17 @@
 
 from typing import Any
 
-import tensorflow as tf
-
 from kseq2seq.search.options import SearchOptions
 
 MAX_COST = 1_000_000
+
+BATCH_COST = 640
+"""A batch holds about this many hypotheses at most, which bounds its memory."""
 
 TOO_COSTLY = (
     f"The search would cost more hypotheses times steps than the limit of {MAX_COST:,}. Lower "
     "`beam_size`, `mbr_samples` or `max_length`, give fewer or shorter phrases, or split the text."
 )
-
-
-def if_affordable(limits: tf.Tensor, step_costs: tf.Tensor) -> tf.Tensor:
-    """The length limits, after a check. It is part of the graph, so it guards an export too."""
-    fits = tf.reduce_all(step_costs * tf.cast(limits, tf.float32) <= MAX_COST)
-    with tf.control_dependencies([tf.debugging.Assert(fits, [TOO_COSTLY])]):
-        return tf.identity(limits)
 
 
 def step_cost(options: SearchOptions, required_tokens: Any, banned_phrases: Any) -> Any:

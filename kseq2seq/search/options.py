@@ -1,9 +1,9 @@
 """The search options: one list for Python, the command line and an export."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from kseq2seq.common.fields import flag
 MAX_BEAM_SIZE = 10_000
 MAX_OUTPUT_LENGTH = 4096
 MAX_GLOSSARY_CHARACTERS = 20_000
+
+LENGTH_SLACK = 10
+"""An output may have this many tokens more than the source's length times the length ratio."""
+
+KERAS_OPTIONS = (
+    *("min_length", "no_repeat_ngram_size", "coverage_penalty", "mbr_samples"),
+    *("prefixes", "required", "banned"),
+)
+"""The options that only the `tf.function` search has."""
 
 
 class Constraints(NamedTuple):
@@ -33,6 +42,26 @@ class Constraints(NamedTuple):
 
 MAX_CHARACTERS = Constraints(prefixes=4096, required=200, banned=2000)
 """The limits for one input."""
+
+
+class SearchKeywords(TypedDict, total=False):
+    """`SearchOptions` as keywords, so that a type checker knows their names."""
+
+    beam_size: int
+    n_best: int
+    length_penalty: float
+    max_length: int | None
+    min_length: int
+    no_repeat_ngram_size: int
+    coverage_penalty: float
+    mbr_samples: int
+    fast: bool
+    split_sentences: bool | None
+    memory: Any
+    glossary: Mapping[str, str] | None
+    prefixes: str | Sequence[str] | None
+    required: Sequence[str] | Sequence[Sequence[str]] | None
+    banned: Sequence[str] | Sequence[Sequence[str]] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +125,7 @@ class SearchOptions:
                 checks.reject_if_given("it cannot see the terms of a `glossary`.", **phrases)
 
     @classmethod
-    def of(cls, options: dict[str, Any], **defaults: Any) -> "SearchOptions":
+    def of(cls, options: Mapping[str, Any], **defaults: Any) -> "SearchOptions":
         """From a caller's keywords. Left to itself, the beam widens to hold `n_best`."""
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in options if name not in known]:
@@ -107,7 +136,7 @@ class SearchOptions:
             refuse_ranking(options, "`mbr_samples` draws samples instead of keeping a beam.")
         n_best = checks.integer("n_best", options.get("n_best", 1))
         defaults["beam_size"] = max(defaults.get("beam_size", cls.beam_size), n_best)
-        return cls(**defaults | options)
+        return cls(**{**defaults, **options})
 
     def traced(self) -> "SearchOptions":
         """The options that a graph is traced for. It takes constraints and lengths as inputs."""
@@ -127,7 +156,7 @@ class SearchOptions:
         return Constraints(**{name: table for name, table in tables.items() if any(table.flat)})
 
 
-def refuse_ranking(options: dict[str, Any], reason: str) -> None:
+def refuse_ranking(options: Mapping[str, Any], reason: str) -> None:
     """Refuses the options that only a beam can obey."""
     names = ("beam_size", "n_best", "length_penalty", "coverage_penalty", "required")
     checks.reject_if_given(reason, **{name: options.get(name) for name in names})

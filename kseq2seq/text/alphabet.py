@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from kseq2seq.text.pipeline import Rewrites
 
+IPA = frozenset(map(chr, range(0x250, 0x300)))
+"""The letters that the phonetic alphabet adds to the Latin one."""
+
 STOPS_AND_QUOTES = '.,!?:;"()„“”«»…'
 """In running text these stand beside words. Yet some spellings have them as letters."""
 
@@ -98,3 +101,8 @@ def stand_ins(letters: Collection[str], known: Collection[str]) -> dict[str, str
     """
     lacking = [letter for letter in letters if letter.islower() and letter not in known]
     return {letter: letter.casefold() for letter in lacking if letter.casefold() in set(known)}
+
+
+def has_phonetic_letters(tokens: list[str]) -> bool:
+    """Whether a vocabulary holds several of IPA's letters, of which a spelling has one or two."""
+    return len(IPA.intersection("".join(tokens))) > 3

@@ -22,11 +22,11 @@ from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, WordT
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.kinds import habits_of, task_of
 from kseq2seq.pairs.stream import Pairs, parts_of
+from kseq2seq.search.options import LENGTH_SLACK
 from kseq2seq.text.habits import RULES, Habits
 from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.text.reach import without_harmful_rules
 from kseq2seq.text.rules import rules_for
-from kseq2seq.translator.graphs import LENGTH_SLACK
 from kseq2seq.translator.statistics import Statistics
 
 _COUNTED_PAIRS = 30_000
@@ -37,18 +37,20 @@ _PAIRS_OF_A_NEW_TASK = 100
 
 def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statistics:
     """The model's statistics with this corpus. Its batches get their augmentations."""
-    pairs, before = batches.sample(), model.statistics
+    pairs, before, tokenizer = batches.sample(), model.statistics, model.source_tokenizer.plain
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
     habits = _checked_habits(model, parts_of(corpus)[0][0].sample(_COUNTED_PAIRS))
     batches.augment(_augmentations(model, pairs, habits))
-    return replace(before, habits=habits).with_tokens(batches.sources.ids, batches.targets.ids)
+    counted = replace(before, habits=habits).with_tokens(batches.sources.ids, batches.targets.ids)
+    sources = (source for source, _ in corpus) if tokenizer.has_tags else ()
+    return counted.with_tags({tuple(tokenizer.tags_of(source)) for source in sources})
 
 
 def _checked_habits(model: keras.Model, sample: Corpus) -> Habits:
     """The model's habits with these pairs, but for the text rules that their targets break."""
     tokenizer, statistics = model.source_tokenizer, model.statistics
-    before = model.translator.codec.habits if statistics.are_counted else None
+    before = model.translator.card.habits if statistics.are_counted else None
     task = statistics.planned_task or (before.task if before else task_of(sample))
     if tokenizer.lowercase:
         sample = Corpus(map(str.lower, sample.sources), map(str.lower, sample.targets))

@@ -35,7 +35,6 @@ from kseq2seq.training.scheduled_sampling import ScheduledSampling
 from kseq2seq.training.step_function import SharedSteps, StepFunction
 from kseq2seq.translator.notices import unwritable_notice
 from kseq2seq.translator.statistics import Statistics
-from kseq2seq.translator.translator import Translator
 
 _NO_WEIGHTS = "every real target token counts the same. To stress some pairs, use a Mixture."
 _TAGS_AS_TEXT = (
@@ -94,7 +93,7 @@ class Trainable(TextModel):
             shape=(), initializer="ones", trainable=False, autocast=False, name="length_ratio"
         )
         self.statistics, self.replicas, self.means = (
-            Statistics(target_ids=()),
+            Statistics(target_ids=(), tag_pairs=()),
             Replicas(),
             TokenMeans(),
         )
@@ -253,7 +252,7 @@ class Trainable(TextModel):
                 statistics, pairs = count_corpus(self, x, training), pairs.after(x)
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
-            statistics = replace(statistics, target_ids=None)
+            statistics = replace(statistics, target_ids=None, tag_pairs=None)
         plan = FitPlan(
             callbacks=callbacks,
             training_data=x,
@@ -272,7 +271,8 @@ class Trainable(TextModel):
         # What was written down or measured for the old weights does not hold for the new ones.
         before, steps = (self.statistics, self.translator), self.optimizer.iterations.numpy()
         self.statistics = statistics
-        self.translator = Translator((), before[1].own_tuning.for_other_weights(), (pairs,))
+        tuning = self.translator.own_tuning.for_other_weights()
+        self.translator = replace(self.translator.alone(), own_tuning=tuning, pairs=(pairs,))
         try:
             with outside_strategy():
                 return run.Run(self, plan).train()

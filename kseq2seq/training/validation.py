@@ -11,9 +11,9 @@ import numpy as np
 
 from kseq2seq import metrics
 from kseq2seq.common import checks
-from kseq2seq.data.batching import checked_ids
 from kseq2seq.data.feeding import as_pairs
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.ids import checked_ids
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.translator.baselines import counted
 

@@ -1,1 +1,1 @@
-"""From texts to hypotheses: the `Translator`, its memory, and its graphs over ids."""
+"""From texts to ranked outputs, over any engine. Nothing here needs TensorFlow."""

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.pairs.corpus import Corpus, text_of
 from kseq2seq.pairs.kinds import is_running_text
 from kseq2seq.pairs.twins import have_twins
@@ -40,9 +39,9 @@ class Judgement(NamedTuple):
     """What to tell the user, if the model is not clearly better than a baseline."""
 
 
-def metrics_for(tokenize: str, *target_tokenizers: Tokenizer) -> dict[str, metrics.Metric]:
+def metrics_for(tokenize: str, *target_tokenizers: Any) -> dict[str, metrics.Metric]:
     """Each metric, with the settings that suit models with these tokenizers."""
-    writes_characters = any(isinstance(each, CharacterTokenizer) for each in target_tokenizers)
+    writes_characters = any(each.kind == "character" for each in target_tokenizers)
     by_character = tokenize == "char" or (writes_characters and tokenize == "13a")
     own_options = {
         "bleu": {"tokenize": tokenize},
@@ -74,7 +73,7 @@ def rival_outputs(corpus: Corpus, model: Translator) -> dict[str, list[str]]:
     sources = corpus.references().sources
     rivals = {"copy": [text_of(source) for source in sources]}
     if model.training_pairs:
-        by_similarity = not model.codec.habits.task.has_words
+        by_similarity = not model.card.habits.task.has_words
         rivals["lookup"] = look_up(sources, model.memory.lookup, by_similarity=by_similarity)
     return rivals
 
@@ -88,7 +87,7 @@ def judge(
 ) -> Judgement:
     """Sets a model's outputs, one for each distinct source of the corpus, beside the baselines."""
     sources, references = corpus.references()
-    of_words, training = model.codec.habits.task.has_words, model.training_pairs
+    of_words, training = model.card.habits.task.has_words, model.training_pairs
     rivals = rival_outputs(corpus, model)
     baselines: dict[str, Any] = dict.fromkeys(NAMES)
     for rival, texts in rivals.items():

@@ -1,44 +1,30 @@
-"""A caller's texts on their way through a graph: checked, sorted, batched, and put back."""
+"""A caller's texts on their way through an engine: checked, sorted, batched, and put back."""
 
-import contextlib
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.common.hypotheses import Score
 from kseq2seq.common.progress import Progress
-from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
-from kseq2seq.search import cost
+from kseq2seq.pairs.ids import lengths_of, pad_with_eos
 from kseq2seq.search.options import Constraints, SearchOptions
-from kseq2seq.search.step import SearchResult
 from kseq2seq.text.pipeline import Segment
-from kseq2seq.translator.codec import TextCodec, as_tensor
-from kseq2seq.translator.graphs import SearchInputs
+from kseq2seq.translator.card import Card
+from kseq2seq.translator.engine import Output, SourceIds
 from kseq2seq.translator.memory import Memory
-from kseq2seq.translator.obeying import obeying
+from kseq2seq.translator.obeying import as_in_output, check_constraints, obeying
 from kseq2seq.translator.similarity import proposed_answers
 
 _BATCH_TOKENS = 4096
 """A batch holds about this many tokens at most, which bounds its memory."""
-
-_BATCH_BEAMS = 640
-"""A batch holds about this many prefixes at most."""
-
-
-class Output(NamedTuple):
-    """A hypothesis as the graphs give it."""
-
-    ids: np.ndarray
-    score: float
-    chance: float | None = None
 
 
 class TooLong(ValueError):
@@ -56,28 +42,28 @@ class Sources:
     Attributes:
         segments: Those of all the texts, in order.
         owners: For each, the position of its text.
-        ids: For each member, the ids of each.
-        lengths: The most tokens that any member makes of each.
+        ids: For each model, the ids of each.
+        lengths: The most tokens that any model makes of each.
     """
 
-    def __init__(self, codec: TextCodec, segments_of_texts: list[list[Segment]]) -> None:
+    def __init__(self, card: Card, segments_of_texts: list[list[Segment]]) -> None:
         self._counts = [*map(len, segments_of_texts)]
         self.segments = [*chain(*segments_of_texts)]
         self.owners = np.repeat(np.arange(len(self._counts)), self._counts)
         texts = [segment.text for segment in self.segments]
-        self.ids = [to_ids(tokenizer, texts) for tokenizer in codec.source_tokenizers]
+        self.ids = [tokenizer.to_ids(texts) for tokenizer in card.source_tokenizers]
         self.lengths = np.max([lengths_of(rows) for rows in self.ids], axis=0)
         if self.lengths.max(initial=0) > MAX_LENGTH:
             row = np.argmax(self.lengths > MAX_LENGTH)
             raise TooLong(int(self.owners[row]), self.segments[row].source, self.lengths[row])
 
     def by_text(self, results: Iterable[Any]) -> list[list[Any]]:
-        """From a result for each segment, those of each of the caller's texts."""
+        """Groups the results, of which each segment has one, by the caller's texts."""
         remaining = iter(results)
         return [[*islice(remaining, count)] for count in self._counts]
 
-    def padded(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Some of the rows, as the graphs take them."""
+    def padded(self, rows: np.ndarray) -> SourceIds:
+        """Some of the rows, as an engine takes them."""
         return tuple(pad_with_eos([ids[row] for row in rows]) for ids in self.ids)
 
 
@@ -88,13 +74,12 @@ class SearchBatch:
         pipeline: What cuts the texts into segments, and restores the outputs.
         sources: Those segments.
         proposed: The positions of the texts whose answer a similar training source has proposed.
-        options: The options that the graph is traced for.
-        max_batch_size: The most rows to search at once. It is lower for costlier options.
+        constraints: The prefixes and phrases, with a row for each segment.
     """
 
     def __init__(
         self,
-        codec: TextCodec,
+        card: Card,
         memory: Memory,
         texts: list[str],
         options: SearchOptions,
@@ -102,10 +87,10 @@ class SearchBatch:
         skips_answered: bool,
     ) -> None:
         """With `skips_answered`, the model reads no segment that has an answer."""
-        self._codec, self._given, self.options = codec, options, options.traced()
+        self.options = options
         self.pipeline = memory.pipeline(options, with_training_pairs=True)
         constraints = options.constraints(len(texts))
-        codec.check(constraints)
+        check_constraints(card.target_tokenizer, constraints)
         # A prefix or a required phrase speaks of one whole output. A ban holds in each segment.
         are_whole = _has_any(constraints._replace(banned=None), len(texts))
         segments = [
@@ -116,8 +101,8 @@ class SearchBatch:
         if score_proposals:
             wholes = {
                 index: self.pipeline.whole(texts[index])
-                for index, own in enumerate(segments)
-                if not (are_whole[index] or any(segment.answer for segment in own))
+                for index, parts in enumerate(segments)
+                if not (are_whole[index] or any(segment.answer for segment in parts))
             }
             sources = [whole.text for whole in wholes.values()]
             tables: Any = self.pipeline.rules.memory
@@ -128,55 +113,49 @@ class SearchBatch:
                     segments[index] = [wholes[index]._replace(answers=[(answer, 1.0)])]
                     self.proposed.add(index)
         banned = constraints.banned
-        bans = [[]] * len(texts) if banned is None else codec.as_in_output(banned)
-        segments = obeying(codec, memory, options, segments, [[*filter(None, x)] for x in bans])
+        bans = [[]] * len(texts) if banned is None else as_in_output(card.target_tokenizer, banned)
+        segments = obeying(card, memory, options, segments, [[*filter(None, x)] for x in bans])
         if skips_answered:
-            segments = [[s._replace(text="") if s.answer else s for s in own] for own in segments]
-        self.sources = Sources(codec, segments)
-        self._constraints = constraints.map(lambda table: table[self.sources.owners])
-        self.max_batch_size = max(1, int(_BATCH_BEAMS // self._highest_step_cost()))
+            segments = [[x._replace(text="") if x.answer else x for x in row] for row in segments]
+        self.sources = Sources(card, segments)
+        self.constraints = constraints.map(lambda table: table[self.sources.owners])
 
-    def inputs(self, rows: np.ndarray) -> SearchInputs:
-        """The graph's inputs for some of the rows."""
-        constraints = self._constraints.map(lambda table: as_tensor(table[rows]))
-        return SearchInputs(
-            sources=self.sources.padded(rows),
-            constraints=self._codec.constraint_ids(constraints),
-            min_length=self._given.min_length,
-            max_length=self._given.max_length or 0,
+    def inputs(self, rows: np.ndarray) -> tuple[SourceIds, SearchOptions, Constraints]:
+        """What an engine searches some of the rows with."""
+        return self.sources.padded(rows), self.options, self.constraints.map(lambda x: x[rows])
+
+    def outputs(
+        self,
+        search: Callable[[np.ndarray], list[list[Output]]],
+        batch_size: int,
+        threads: int,
+        verbose: bool,
+        may_share: bool = True,
+    ) -> list[list[Output]]:
+        """What `search` finds for each row, best first. A blank row has one output, which is empty.
+
+        With `may_share`, rows that have the same text and constraints are searched only once.
+        """
+        may_share &= not self.constraints.given()
+        keys = [x.text if may_share else row for row, x in enumerate(self.sources.segments)]
+        row_of = {key: row for row, key in enumerate(keys) if self.sources.lengths[row]}
+        rows = np.array([*row_of.values()], int)
+        lengths = self.sources.lengths[rows]
+        found = in_batches(lambda some: search(rows[some]), lengths, batch_size, threads, verbose)
+        for row, outputs in zip(rows, found, strict=True):
+            if not outputs:
+                raise self._no_output(row)
+        outputs_of = dict(zip(row_of, found, strict=True))
+        return [outputs_of.get(key, [Output(np.zeros(0, np.int32), 0.0)]) for key in keys]
+
+    def _no_output(self, row: int) -> ValueError:
+        given = {name: table.tolist()[row] for name, table in self.constraints.given().items()}
+        limits = ("min_length", "max_length", "no_repeat_ngram_size")
+        given |= {name: value for name in limits if (value := getattr(self.options, name))}
+        return ValueError(
+            f"Search found no output for {self.sources.segments[row].source!r:.60} that meets the "
+            f"options {given!r:.300}. Relax them, or raise `beam_size` or `max_length`."
         )
-
-    def outputs(self, rows: np.ndarray, result: SearchResult) -> Iterator[list[Output]]:
-        """The outputs of each of those rows, best first. A blank row has one, which is empty."""
-        for row, *parts in zip(rows, *(part.numpy() for part in result), strict=True):
-            best = [
-                Output(ids[:n], float(score)) for ids, n, score in zip(*parts, strict=True) if n
-            ]
-            if not self.sources.lengths[row]:
-                best = [Output(np.zeros(0, np.int32), 0.0)]
-            if not best:
-                own = {k: table.tolist()[row] for k, table in self._constraints.given().items()}
-                limits = ("min_length", "max_length", "no_repeat_ngram_size")
-                own |= {name: x for name in limits if (x := getattr(self._given, name))}
-                raise ValueError(
-                    f"Search found no output for {self.sources.segments[row].source!r:.60} that "
-                    f"meets the options {own!r:.300}. Relax them, or raise "
-                    "`beam_size` or `max_length`."
-                )
-            yield best
-
-    def _highest_step_cost(self) -> float:
-        _, required, banned = self._constraints
-        required_tokens = 0
-        if required is not None:
-            lengths = lengths_of(to_ids(self._codec.target_tokenizer, list(required.flat)))
-            required_tokens = lengths.reshape(required.shape).sum(axis=1).max()
-        banned_phrases = 0 if banned is None else self._codec.spelling.forms * banned.shape[1]
-        highest = cost.step_cost(self.options, required_tokens, banned_phrases)
-        # The graph refuses this too, but only after it has built large tables for the phrases.
-        if highest * required_tokens > cost.MAX_COST:
-            raise ValueError(cost.TOO_COSTLY)
-        return highest
 
 
 def _has_any(constraints: Constraints, count: int) -> np.ndarray:
@@ -187,19 +166,12 @@ def _has_any(constraints: Constraints, count: int) -> np.ndarray:
     return np.any([np.zeros(count, bool), *tables], axis=0)
 
 
-@contextlib.contextmanager
-def refusing_costly_searches() -> Iterator[None]:
-    """Turns the graph's refusal of a search into the error that any other bad option gives."""
-    try:
-        yield
-    except tf.errors.InvalidArgumentError as error:
-        if cost.TOO_COSTLY not in error.message:
-            raise
-        raise ValueError(cost.TOO_COSTLY) from None
-
-
 def in_batches(
-    work: Callable[[np.ndarray], Iterable[Any]], lengths: np.ndarray, batch_size: int, verbose: bool
+    work: Callable[[np.ndarray], Iterable[Any]],
+    lengths: np.ndarray,
+    batch_size: int,
+    threads: int,
+    verbose: bool,
 ) -> list[Any]:
     """Hands `work` the positions of similarly long texts, and puts its results in their places."""
     batches = _batches(lengths, checks.integer("batch_size", batch_size))
@@ -209,15 +181,13 @@ def in_batches(
         return list(zip(rows, work(rows), strict=True))
 
     def finished(pool: ThreadPoolExecutor) -> Generator[list[tuple[int, Any]]]:
-        yield from map(run, batches[:1])  # Alone, since it traces the graph.
-        yield from pool.map(run, batches[1:])
+        yield from map(run, batches[-1:])  # The smallest goes alone, since it may trace a graph.
+        yield from pool.map(run, batches[:-1])
 
-    # Two at a time, so that one's small operations fill the cores that the other's leave idle.
     with (
         Progress(sys.stderr if verbose else None) as progress,
-        refusing_costly_searches(),
-        ThreadPoolExecutor(2) as pool,
-        contextlib.closing(finished(pool)) as outcomes,
+        ThreadPoolExecutor(threads) as pool,
+        closing(finished(pool)) as outcomes,
     ):
         for done, (row, result) in enumerate(chain.from_iterable(outcomes), 1):
             results[row] = result

@@ -6,7 +6,8 @@ second output, and of its n tokens:
 
     chance = σ( w₀ + w₁·ℓ + w₂·lead + w₃·n )
 
-Each further output gets the share w₄ of the chance that those before it leave.
+Each further output gets the share w₄ of the chance that those before it leave, but no more than
+the chance of the one before it.
 
 `train` fits w on the validation words. The web page has the same in browser/translate.js.
 """
@@ -30,5 +31,5 @@ def chances(weights: Sequence[float], row: Sequence[float], count: int) -> list[
     *logistic, share = weights
     found = [float(np.exp(-np.logaddexp(0, -np.dot(row, logistic))))]
     while len(found) < count:
-        found.append(share * (1 - sum(found)))
+        found.append(min(found[-1], share * (1 - sum(found))))
     return found

@@ -6,7 +6,7 @@ outrank the folder's training pairs.
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,7 @@ from kseq2seq.pairs.corrections import on_one_line, read_corrections
 from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.pipeline import Answers, Pipeline, Rules, Segment, key
-from kseq2seq.tool.documents.table import read_entries
-from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.card import Card
 from kseq2seq.translator.similarity import SimilarTexts
 
 MAX_PAIRS = 1_000_000
@@ -30,19 +29,23 @@ class Memory:
     """Makes the table of each layer, and keeps it until the pairs change.
 
     Args:
-        codec: Its pipeline makes the keys, in the same way as it does for a text that is looked up.
+        card: Its pipeline makes the keys, in the same way as it does for a text that is looked up.
         pairs: What the model has trained on.
         corrections: A training folder's file. Without a folder, the pairs are not answered either.
+        built_in: In an export, the tables that it was made with.
     """
 
-    def __init__(self, codec: TextCodec, pairs: TrainingPairs, corrections: Path | None) -> None:
-        self._codec, self._pairs, self._corrections = codec, pairs, corrections
-        self._pipeline = codec.pipeline()
+    def __init__(
+        self, card: Card, pairs: TrainingPairs, corrections: Path | None, built_in: Sequence[Table]
+    ) -> None:
+        self._built_in = built_in
+        self._card, self._pairs, self._corrections = card, pairs, corrections
+        self._pipeline = card.pipeline()
         self._tables: dict[str, tuple[object, Table]] = {}
 
     def pipeline(self, options: SearchOptions, with_training_pairs: bool) -> Pipeline:
         """The pipeline for a search, with the layers that its options allow."""
-        pipeline, layers = self._codec.pipeline(options.split_sentences, options.glossary), []
+        pipeline, layers = self._card.pipeline(options.split_sentences, options.glossary), []
         if options.memory is False:
             return pipeline
         if self._corrections:
@@ -51,11 +54,11 @@ class Memory:
             layers.append(self._of_option(options.memory))
         if self._corrections and with_training_pairs:
             layers.append(self._of_training)
-        return pipeline.with_memory(*layers)
+        return pipeline.with_memory(*layers, *self._built_in)
 
     def exported_rules(self, options: SearchOptions) -> Rules:
         """The pipeline's rules, without the training pairs or any known word that is private."""
-        known = self._codec.placeholders.known if self._codec.placeholders else []
+        known = self._card.placeholders.known if self._card.placeholders else []
         return self.pipeline(options, with_training_pairs=False).rules._replace(known=known)
 
     @cached_property
@@ -119,13 +122,13 @@ class Memory:
     def _as_usual(self, usual: Segment, target: str) -> str:
         """The target that goes with a source's usual form: it too gets a stop, or small letters."""
         if usual.has_added_stop and target[-1].isalnum():
-            return target + self._codec.habits.target_stop
+            return target + self._card.habits.target_stop
         is_word_with_capitals = usual.case and self._pipeline.rules.recases_originals
         return self._pipeline.lower(target) if is_word_with_capitals else target
 
     def _kept(self, layer: str, version: object, make: Callable[[], Table]) -> Table:
-        # Lists compare their items by identity first, so the same corpus is known at once.
-        if layer not in self._tables or [self._tables[layer][0]] != [version]:
+        known = self._tables[layer][0] if layer in self._tables else None
+        if known is not version and known != version:  # The same corpus needs no comparing.
             self._tables[layer] = version, make()
         return self._tables[layer][1]
 
@@ -133,6 +136,9 @@ class Memory:
 def checked_pairs(pairs: Any, has_tags: bool) -> Corpus:
     """The value of the option `memory` as a corpus, if a model with or without tags can use it."""
     if isinstance(pairs, str | os.PathLike):
+        # Only a caller who names a file loads the tool's readers.
+        from kseq2seq.tool.documents.table import read_entries
+
         pairs = read_entries(pairs, most=MAX_PAIRS + 1)
     elif isinstance(pairs, Mapping):
         pairs = Corpus(pairs.keys(), pairs.values(), origin="`memory`")

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import chain, compress, islice
+from typing import Any
 
-from kseq2seq.data.batching import first_lines
-from kseq2seq.data.tags import TaggedTokenizer
-from kseq2seq.data.tokenizers import Tokenizer
+from kseq2seq.common.wording import first_lines
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.text.tokenizer import PlainTokenizer
+from kseq2seq.translator.card import Card
 
 
 def unseen_notice(
-    tokenizer: Tokenizer, sources: list[list[str]], unit: str, numbers: Sequence[int] | None = None
+    tokenizer: PlainTokenizer,
+    sources: list[list[str]],
+    unit: str,
+    numbers: Sequence[int] | None = None,
 ) -> str | None:
     """What the model has never seen in these sources' segments. `unit` is "text" or "line"."""
     of_segments = iter(tokenizer.unseen_tokens([*chain(*sources)]))
@@ -35,12 +39,17 @@ def lost_notice(lost: list[list[str]], unit: str, numbers: Sequence[int] | None)
 
 
 def tag_notice(
-    tokenizer: Tokenizer, sources: list[str], unit: str, numbers: Sequence[int] | None = None
+    card: Card, sources: list[str], unit: str, numbers: Sequence[int] | None = None
 ) -> str | None:
-    """For a model with tags: those that it has never seen, and the sources that have none."""
-    if not isinstance(tokenizer, TaggedTokenizer):
-        return None
-    unseen, sentences = tokenizer.unseen_tags(sources), []
+    """For a model with tags: those that it has never seen or combined, and sources with none."""
+    tokenizer, known, sentences = card.source_tokenizers[0], set(card.tags), []
+    given = [*map(tokenizer.tags_of, sources)]
+    unseen = [[tag for tag in tags if tag not in known] for tags in given]
+    if any(uncombined := [card.statistics.uncombined(known.intersection(x)) for x in given]):
+        sentences.append(
+            f"Training never combined the tags {_listed(uncombined)} "
+            f"({_places(uncombined, unit, numbers)}), so the form may be wrong."
+        )
     if any(unseen):
         sentences.append(
             f"The model has never seen the tags {_listed(unseen)} "
@@ -65,7 +74,7 @@ def cut_notice(are_cut: list[bool], unit: str, numbers: Sequence[int] | None = N
     )
 
 
-def unwritable_notice(tokenizer: Tokenizer, valid: Corpus) -> str | None:
+def unwritable_notice(tokenizer: Any, valid: Corpus) -> str | None:
     """How many validation targets the model can never get right, if any."""
     unseen = tokenizer.unseen_tokens(valid.targets)
     if not (lines := [*compress(valid.lines, unseen)]):

@@ -1,20 +1,56 @@
 """Makes what bypasses the search obey its options too: answers from memory, and hidden names.
 
-An answer yields only if it breaks an option. What the user has given for this very purpose, as a
-correction or as `memory`, yields only to a ban.
+A stored answer is dropped only if it violates a search option. One that the user has given for
+this very purpose, as a correction or as `memory`, is dropped only if it holds a banned phrase.
 """
 
+import unicodedata
 from dataclasses import replace
+from itertools import chain, compress
 
-from kseq2seq.data.batching import to_ids
-from kseq2seq.search.options import SearchOptions
+import numpy as np
+
+from kseq2seq.search.options import Constraints, SearchOptions
 from kseq2seq.text.pipeline import Pipeline, Segment
-from kseq2seq.translator.codec import TextCodec
+from kseq2seq.text.tokenizer import PlainTokenizer
+from kseq2seq.translator.card import Card
 from kseq2seq.translator.memory import Memory
 
 
+def check_constraints(tokenizer: PlainTokenizer, constraints: Constraints) -> None:
+    """Refuses constraints that no output could meet, with the reason."""
+    spelled = constraints.map(lambda table: as_in_output(tokenizer, table))
+    for name, table in constraints._replace(banned=None).given().items():
+        texts = sorted(set(table.flat))
+        if text := next(compress(texts, tokenizer.unseen_tokens(texts)), None):
+            raise ValueError(
+                f"`{name}` holds {text!r:.60}, which the model's vocabulary cannot write. "
+                "Leave it out, or train with subwords."
+            )
+        for row, patterns in enumerate(spelled.banned or ()):
+            for ban, pattern in zip(constraints.banned[row], patterns, strict=True):
+                if pattern and any(pattern in text for text in getattr(spelled, name)[row]):
+                    raise ValueError(
+                        f"For text {row + 1:,}, `{name}` holds {ban!r:.60}, which is `banned`. "
+                        "Drop one of the two."
+                    )
+
+
+def as_in_output(tokenizer: PlainTokenizer, table: np.ndarray) -> list[list[str]]:
+    """Each row's phrases as an output would show them. A space at an end is a word's boundary."""
+
+    def shown(phrase: str) -> str:
+        text = unicodedata.normalize("NFC", tokenizer.normalize(phrase))
+        before, after = (
+            end == " " or tokenizer.kind == "word" for end in (phrase[:1], phrase[-1:])
+        )
+        return text and " " * before + text + " " * after
+
+    return [[*map(shown, row)] for row in table.reshape(len(table), -1)]
+
+
 def obeying(
-    codec: TextCodec,
+    card: Card,
     memory: Memory,
     options: SearchOptions,
     segments: list[list[Segment]],
@@ -22,7 +58,7 @@ def obeying(
 ) -> list[list[Segment]]:
     """The segments of each text, given its banned phrases as an output would show them."""
     misshapen = _misshapen(
-        codec, options, {a for own in segments for s in own for a, _ in s.answers}
+        card, options, {answer for x in chain(*segments) for answer, _ in x.answers}
     )
     if not (misshapen or options.glossary or any(bans)):
         return segments
@@ -30,7 +66,7 @@ def obeying(
     plain = memory.pipeline(replace(options, memory=False), with_training_pairs=False)
 
     def obeys(segment: Segment, answer: str, banned: list[str], is_given: bool) -> bool:
-        shown = f" {answer.lower() if codec.target_tokenizer.lowercase else answer} "
+        shown = f" {answer.lower() if card.target_tokenizer.lowercase else answer} "
         if any(phrase in shown for phrase in banned):
             return False
         return is_given or (answer not in misshapen and _has_terms(plain, segment, answer))
@@ -48,13 +84,13 @@ def obeying(
         return [segment._replace(answers=answers)]
 
     return [
-        [each for segment in own for each in settled(segment, banned, is_given=False)]
-        for own, banned in zip(segments, bans, strict=True)
+        [each for segment in of_text for each in settled(segment, banned, is_given=False)]
+        for of_text, banned in zip(segments, bans, strict=True)
     ]
 
 
-def _misshapen(codec: TextCodec, options: SearchOptions, answers: set[str]) -> set[str]:
-    """Those that are too long or too short, or that repeat a run of tokens."""
+def _misshapen(card: Card, options: SearchOptions, answers: set[str]) -> set[str]:
+    """The answers that are too long or too short, or that repeat a run of tokens."""
     size = options.no_repeat_ngram_size
     if not (options.max_length or options.min_length or size):
         return set()
@@ -64,7 +100,7 @@ def _misshapen(codec: TextCodec, options: SearchOptions, answers: set[str]) -> s
         is_in_range = options.min_length <= len(ids) + 1 <= (options.max_length or len(ids) + 1)
         return is_in_range and len(set(runs)) == len(runs)
 
-    rows = to_ids(codec.target_tokenizer, listed := [*answers])
+    rows = card.target_tokenizer.to_ids(listed := [*answers])
     return {answer for answer, ids in zip(listed, rows, strict=True) if not fits(ids.tolist())}
 
 

@@ -2,15 +2,17 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from kseq2seq.data.tokenizers import CharacterTokenizer, SubwordTokenizer, Tokenizer, WordTokenizer
-from kseq2seq.pairs.kinds import has_phonetic_letters
+from kseq2seq.text.alphabet import has_phonetic_letters
 from kseq2seq.text.habits import FEW, Habits, Task
+from kseq2seq.text.tokenizer import BYTE_IDS, PlainTokenizer
 
 _HASH_BYTES = 6
 
@@ -26,6 +28,9 @@ class Statistics:
 
     target_ids: Sequence[int] | None = None
     """The tokens that the targets held. It is None if the weights learned from unknown ones."""
+
+    tag_pairs: Sequence[str] | None = None
+    """Each two tags that a source combined, such as `"DAT;PL"`; None if they were not counted."""
 
     is_from_wikipron: bool = False
     """Whether the weights began as the pretrained ones, whose notice then goes into each export."""
@@ -50,6 +55,7 @@ class Statistics:
             "habits": self.habits and asdict(self.habits),
             "source_ids": self.source_ids,
             "target_ids": self.target_ids,
+            "tag_pairs": self.tag_pairs,
             "is_from_wikipron": self.is_from_wikipron,
             "paragraph_share": self.paragraph_share,
         }
@@ -63,6 +69,7 @@ class Statistics:
             Habits.from_config(config["habits"], metric) if config.get("habits") else None,
             config.get("source_ids", ()),
             config.get("target_ids"),
+            config.get("tag_pairs"),
             config.get("is_from_wikipron", False),
             config.get("paragraph_share"),
             frozenset(hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)),
@@ -73,24 +80,41 @@ class Statistics:
         known = None if self.target_ids is None else sorted({*self.target_ids, *target_ids})
         return replace(self, source_ids=sorted({*self.source_ids, *source_ids}), target_ids=known)
 
-    def foreign_tokens(self, tokenizer: Tokenizer) -> np.ndarray:
+    def with_tags(self, tag_sets: Iterable[Sequence[str]]) -> "Statistics":
+        """After training on sources that have these sets of tags."""
+        if self.tag_pairs is None:
+            return self
+        found = {pair for tags in tag_sets for pair in _pairs_of(tags)}
+        return replace(self, tag_pairs=sorted(found.union(self.tag_pairs)))
+
+    def uncombined(self, tags: Iterable[str]) -> list[str]:
+        """The pairs of these tags that no training source had, such as `"PL;SG"`."""
+        return [] if self.tag_pairs is None else sorted(_pairs_of(tags) - self._tag_pairs)
+
+    @cached_property
+    def _tag_pairs(self) -> frozenset[str]:
+        return frozenset(self.tag_pairs or ())
+
+    def foreign_tokens(self, tokenizer: PlainTokenizer) -> np.ndarray:
         """`[vocabulary]`: whether a token has, or begins, a letter that no target had."""
         if not self.target_ids:
-            return np.zeros(tokenizer.vocabulary_size, bool)
+            return np.zeros(len(tokenizer.vocabulary), bool)
         texts = [""] * tokenizer.first_text_id + tokenizer.vocabulary[tokenizer.first_text_id :]
-        if isinstance(tokenizer, SubwordTokenizer):
-            texts[tokenizer.byte_ids[0] : tokenizer.byte_ids[128]] = map(chr, range(128))
+        if tokenizer.kind == "subword":
+            texts[BYTE_IDS[0] : BYTE_IDS[128]] = map(chr, range(128))
         written = set("".join(texts[index] for index in self.target_ids).lower())
         is_foreign = np.array([any(map(str.isalpha, set(t.lower()) - written)) for t in texts])
-        if isinstance(tokenizer, SubwordTokenizer):  # These bytes begin the other characters.
-            first_bytes = tokenizer.byte_ids[0xC0:]
+        if tokenizer.kind == "subword":  # These bytes begin the other characters.
+            first_bytes = BYTE_IDS[0xC0:]
             is_foreign[first_bytes] = ~np.isin(first_bytes, self.target_ids)
         return is_foreign
 
-    def guess_habits(self, source: Tokenizer, target: Tokenizer, has_placeholders: bool) -> Habits:
+    def guess_habits(
+        self, source: PlainTokenizer, target: PlainTokenizer, has_placeholders: bool
+    ) -> Habits:
         """From the vocabularies, for a model that has not counted its habits."""
         tokens = source.vocabulary[source.first_text_id :]
-        is_spelled = isinstance(source, CharacterTokenizer)
+        is_spelled = source.kind == "character"
         # In sentences, the space is among the commonest characters.
         if is_spelled and all(map(str.isalpha, tokens[:3])) and "。" not in tokens:
             unit = "word"
@@ -99,8 +123,12 @@ class Statistics:
         else:
             unit = "line"
         habits = Habits.guess(tokens, unit, passes_names=has_placeholders and not is_spelled)
-        are_sounds = isinstance(target, WordTokenizer) or has_phonetic_letters(target.vocabulary)
+        are_sounds = target.kind == "word" or has_phonetic_letters(target.vocabulary)
         return replace(habits, writes_sounds=unit == "word" and are_sounds)
+
+
+def _pairs_of(tags: Iterable[str]) -> set[str]:
+    return set(map(";".join, combinations(sorted(tags), 2)))
 
 
 def source_hash(ids: np.ndarray) -> bytes:

@@ -1,56 +1,62 @@
-"""`Translator`: one or more models, and all else that translating needs, as one value."""
+"""`Translator`: from texts to outputs, with their confidence and flags, over any engine."""
 
 import math
-import random
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
 from itertools import chain, cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
 import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.common.hypotheses import BeamStep, Hypothesis, Prefix, Score, Translated, combined
-from kseq2seq.data.batching import lengths_of, pad_with_eos, to_ids
-from kseq2seq.data.tokenizers import EOS, UNK, SubwordTokenizer, Tokenizer
+from kseq2seq.common.hypotheses import Hypothesis, Score, Translated, combined
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.ids import lengths_of, pad_with_eos
 from kseq2seq.pairs.training_pairs import TrainingPairs
-from kseq2seq.search.exhaustive import exhaustive_search
-from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchOptions, refuse_ranking
-from kseq2seq.search.sampling import Sampler
+from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchKeywords, SearchOptions
 from kseq2seq.text.pipeline import PLACEHOLDERS, Segment, joined, with_originals
+from kseq2seq.text.tokenizer import EOS, UNK, PlainTokenizer
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator import calibration
-from kseq2seq.translator.batching import (
-    Output,
-    SearchBatch,
-    Sources,
-    in_batches,
-    refusing_costly_searches,
-)
-from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.batching import SearchBatch, Sources, in_batches
+from kseq2seq.translator.card import Card
+from kseq2seq.translator.engine import Engine, Output
 from kseq2seq.translator.flags import flags_of
-from kseq2seq.translator.graphs import Graphs
-from kseq2seq.translator.memory import Memory
+from kseq2seq.translator.memory import Memory, Table
 from kseq2seq.translator.notices import cut_notice, lost_notice, tag_notice, unseen_notice
-from kseq2seq.translator.parts import Listing, Member, Tuning
+from kseq2seq.translator.ranking import Found, Ranker, ranked_again, rankers_for
 from kseq2seq.translator.statistics import source_hash
+from kseq2seq.translator.tuning import Listing, Tuning
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
-def _also_for_one_text(method: Callable[..., Any]) -> Callable[..., Any]:
+class ForOneOrMany(Protocol[P, Result]):
+    """The type of a method that gives one result for a text, and a list for several texts."""
+
+    @overload
+    def __call__(self, texts: str, *args: P.args, **kwargs: P.kwargs) -> Result: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __call__(self, texts: Iterable[str], *args: P.args, **kwargs: P.kwargs) -> list[Result]: ...
+
+
+def also_for_one_text(
+    method: Callable[Concatenate[Any, Iterable[str], P], list[Result]],
+) -> ForOneOrMany[P, Result]:
     """Lets a method over a list of texts take a single text, and give that text's result."""
 
-    @wraps(method)
-    def for_one_or_many(self: Any, texts: Any, **options: Any) -> Any:
+    def for_one_or_many(self: Any, texts: Any, *args: P.args, **options: P.kwargs) -> Any:
         if isinstance(texts, str):
-            return method(self, [texts], **options)[0]
-        return method(self, texts, **options)
+            return method(self, [texts], *args, **options)[0]
+        return method(self, texts, *args, **options)
 
-    return for_one_or_many
+    return cast(Any, wraps(method)(for_one_or_many))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,22 +71,27 @@ class Translator:
     A text is read in segments: sentence by sentence or word by word, as the model was trained.
     """
 
-    members: tuple[Member, ...] = ()
-    """The forward ones come first. The rules for text are those of the very first."""
+    card: Card
+    engine: Engine
 
     own_tuning: Tuning = Tuning()
-    """That of the members alone, which their file holds."""
+    """The tuning of the model alone, which its file holds."""
 
     pairs: tuple[TrainingPairs, ...] = (TrainingPairs(),)
-    """What they have trained on. Models that were trained apart have their own."""
+    """What the model has trained on. Models that were trained apart each have their pairs."""
 
     listing: Listing | None = None
+    """The word list of the model's training folder."""
+
     corrections: Path | None = None
-    """These two come from a training folder. Only with one are the first `pairs` a memory."""
+    """The folder's file. Training pairs are looked up only if the model came from its folder."""
+
+    built_in_memory: Sequence[Table] = ()
+    """In an export, the corrections and the `memory` that it was made with."""
 
     @property
     def tuning(self) -> Tuning:
-        """The one that holds."""
+        """The word list's tuning if there is one, else the model's."""
         return self.listing.tuning if self.listing else self.own_tuning
 
     @property
@@ -89,37 +100,35 @@ class Translator:
         return self.listing.words if self.listing else None
 
     @cached_property
-    def codec(self) -> TextCodec:
-        """From texts to ids, and back."""
-        first, sources = self.members[0], [member.source_tokenizer for member in self.members]
-        return TextCodec(sources, first.target_tokenizer, first.placeholders, first.statistics)
-
-    @cached_property
-    def graphs(self) -> Graphs:
-        """From ids to ids."""
-        return Graphs(self.members, self.codec, self.word_list)
+    def rankers(self) -> list[Ranker]:
+        """The judges that rank the whole beam again."""
+        return rankers_for(self.card, self.engine, self.word_list)
 
     @cached_property
     def memory(self) -> Memory:
         """What the user has written down."""
-        return Memory(self.codec, self.pairs[0], self.corrections)
+        return Memory(self.card, self.pairs[0], self.corrections, self.built_in_memory)
 
     @property
-    def source_tokenizer(self) -> Tokenizer:
-        """The first member's."""
-        return self.members[0].source_tokenizer
+    def source_tokenizer(self) -> PlainTokenizer:
+        """The tokenizer of the sources. Of several models, it is the first one's."""
+        return self.card.source_tokenizers[0]
 
     @property
-    def target_tokenizer(self) -> Tokenizer:
-        """That of all the members."""
-        return self.members[0].target_tokenizer
+    def target_tokenizer(self) -> PlainTokenizer:
+        """The tokenizer of the targets, which all the models share."""
+        return self.card.target_tokenizer
 
     @property
     def has_attention(self) -> bool:
         """Whether `search` can return attention weights."""
-        return self.members[0].network.decoder.attention is not None
+        return self.card.has_attention
 
-    def in_languages(self, languages: Sequence[str] | None) -> "Translator":
+    def alone(self) -> Self:
+        """The model as its file holds it, without what a training folder adds."""
+        return type(self)(self.card, self.engine, self.own_tuning)
+
+    def in_languages(self, languages: Sequence[str] | None) -> Self:
         """With these two language codes, if they are given."""
         if languages is None:
             return self
@@ -127,20 +136,30 @@ class Translator:
             self, own_tuning=replace(self.own_tuning, languages=checks.languages(languages))
         )
 
-    def options(self, keywords: dict[str, Any]) -> SearchOptions:
+    def options(self, keywords: Mapping[str, Any]) -> SearchOptions:
         """A caller's options. The others have this translator's defaults."""
         return SearchOptions.of(keywords, **self.tuning.search_defaults)
 
-    @_also_for_one_text
+    @also_for_one_text
     def translate(
-        self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
+        self,
+        texts: Iterable[str],
+        *,
+        batch_size: int = 64,
+        verbose: bool = True,
+        **options: Unpack[SearchKeywords],
     ) -> list[str]:
         """The best output for each text, by beam search. A blank text gives `""`."""
         found = self.translate_with_cuts(texts, batch_size=batch_size, verbose=verbose, **options)
         return [text for text, _ in found]
 
     def translate_with_cuts(
-        self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True, **options: Any
+        self,
+        texts: Iterable[str],
+        *,
+        batch_size: int = 64,
+        verbose: bool = True,
+        **options: Unpack[SearchKeywords],
     ) -> list[tuple[str, bool]]:
         """`translate`, with whether the length limit has cut each output."""
         if options.get("n_best", 1) != 1:
@@ -148,10 +167,9 @@ class Translator:
                 "`translate` gives one output; use `search`.", n_best=options["n_best"]
             )
         batch = self.search_batch(texts, options, verbose, skips_answered=True)
-        found = self._find(batch, batch_size, verbose)
-        return self._joined_texts(batch, [best[0].ids for best in found], verbose)
+        return self.joined_texts(batch, self._find(batch, batch_size, verbose), verbose)
 
-    @_also_for_one_text
+    @also_for_one_text
     def search(
         self,
         texts: Iterable[str],
@@ -160,7 +178,7 @@ class Translator:
         exhaustive: bool = False,
         batch_size: int = 64,
         verbose: bool = True,
-        **options: Any,
+        **options: Unpack[SearchKeywords],
     ) -> list[list[Hypothesis]]:
         """For each text its `n_best` hypotheses, best first.
 
@@ -169,64 +187,25 @@ class Translator:
             return_attention: Also give each hypothesis its attention and the source's tokens.
             exhaustive: Score every sequence up to `max_length`, instead of keeping a beam.
         """
-        self.graphs.require_attention(return_attention=return_attention)
+        if not self.has_attention:
+            checks.reject_if_on("this model has no attention.", return_attention=return_attention)
+        keywords = dict[str, Any](options)
         if exhaustive:
-            given = {name: options.get(name) for name in ("beam_size", "mbr_samples", "fast")}
+            given = {name: keywords.get(name) for name in ("beam_size", "mbr_samples", "fast")}
             checks.reject_if_on("exhaustive search scores every sequence.", **given)
-            options = _without_memory(options, "exhaustive search shows the model's own scores.")
-        chosen, weights = self.options(options), self.tuning.calibration
+            keywords = without_memory(keywords, "exhaustive search shows the model's own scores.")
+        chosen, weights = self.options(keywords), self.tuning.calibration
         if chosen.beam_size == 1 or chosen.mbr_samples or exhaustive:
             weights = None
         if weights:  # An output's chance depends on its best rival.
-            options = options | {"n_best": max(2, chosen.n_best)}
-        batch = self.search_batch(texts, options, verbose)
+            keywords["n_best"] = max(2, chosen.n_best)
+        batch = self.search_batch(texts, keywords, verbose)
         found = self._find(batch, batch_size, verbose, exhaustive)
         if weights:
-            found = [_with_chances(own, weights, chosen)[: chosen.n_best] for own in found]
+            found = [_with_chances(outputs, weights, chosen)[: chosen.n_best] for outputs in found]
         described = self._describe(batch, found, chosen.n_best, return_attention, batch_size)
         by_text = batch.sources.by_text
         return [*map(_hypotheses_of_text, by_text(batch.sources.segments), by_text(described))]
-
-    @_also_for_one_text
-    def sample(
-        self,
-        texts: Iterable[str],
-        *,
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        seed: int | None = None,
-        batch_size: int = 64,
-        verbose: bool = True,
-        **options: Any,
-    ) -> list[str]:
-        """One random output for each text.
-
-        Args:
-            texts: The inputs.
-            temperature: Below 1 the likely tokens gain; above 1 the unlikely ones.
-            top_k: Draw only from this many likeliest tokens.
-            top_p: Draw only from the fewest likeliest tokens that hold this much probability.
-            seed: The same call with the same seed gives the same outputs.
-        """
-        refuse_ranking(options, "sampling ranks nothing.")
-        checks.reject_if_given("pass it to `translate`.", mbr_samples=options.get("mbr_samples"))
-        options = _without_memory(options, "a sample is the model's own.")
-        temperature = checks.positive("temperature", temperature)
-        sampler = Sampler(top_k, 1.0 if top_p is None else top_p)
-        seed = random.getrandbits(62) if seed is None else checks.integer("seed", seed, 0)
-        batch, graphs = self.search_batch(texts, options, verbose), self.graphs
-
-        def draw(rows: np.ndarray) -> Iterable[np.ndarray]:
-            # Each text has its own random numbers, so its neighbours change nothing.
-            draws = [np.random.default_rng([seed, row]) for row in rows]
-            noise = np.array([draw.random([1, MAX_OUTPUT_LENGTH]) for draw in draws], np.float32)
-            tensors = batch.inputs(rows), noise, temperature
-            drawn = graphs.run(graphs.sample, (batch.options, sampler), *tensors)
-            return [best[0].ids for best in batch.outputs(rows, drawn)]
-
-        drawn = in_batches(draw, batch.sources.lengths, batch_size, verbose)
-        return [text for text, _ in self._joined_texts(batch, drawn, verbose)]
 
     def score(
         self,
@@ -243,63 +222,15 @@ class Translator:
         )
         checks.same_length(sources=sources, targets=listed)
         # Tokens come from `search`, so their source is read as it was there.
-        pipeline = self.codec.pipeline(split_sentences=False)
+        pipeline = self.card.pipeline(split_sentences=False)
         segments = [
             [pipeline.whole(source)] if isinstance(target, str) else pipeline.segments(source)
             for source, target in zip(sources, listed, strict=True)
         ]
-        tokenized = Sources(self.codec, segments)
+        tokenized = Sources(self.card, segments)
         labels, rows = self._labels(listed, tokenized.segments), tokenized.owners
-        scored = self._score_ids(tokenized, rows, labels, batch_size, verbose, attention=False)
+        scored = self._score_ids(tokenized, rows, labels, batch_size, verbose)
         return [Score(sum(log_probs), log_probs) for log_probs, _ in scored]
-
-    @_also_for_one_text
-    def encode(
-        self, texts: Iterable[str], *, batch_size: int = 64, verbose: bool = True
-    ) -> np.ndarray:
-        """Sentence embeddings, `[n, width]`: the context vectors."""
-        graphs, whole = self.graphs, self.codec.pipeline().whole
-        sources = Sources(graphs.codec, [[whole(text)] for text in checks.texts("texts", texts)])
-        if not sources.segments:
-            return self.encode([""])[:0]
-
-        def encode(rows: np.ndarray) -> np.ndarray:
-            return graphs.run(graphs.encode, (), sources.padded(rows)).numpy()
-
-        return np.stack(in_batches(encode, sources.lengths, batch_size, verbose))
-
-    def beam_steps(self, text: str, **options: Any) -> list[BeamStep]:
-        """One beam search, step by step: which prefixes lived, and with what scores."""
-        hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
-        checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
-        checks.reject_if_on(
-            "the steps show one search.", split_sentences=options.get("split_sentences")
-        )
-        options = _without_memory(options, "the steps show the model's own search.")
-        texts = [checks.instance("text", text, str, "'Hello.'")]
-        batch = self.search_batch(texts, options | {"split_sentences": False})
-        with refusing_costly_searches():
-            search, state = self.graphs.build_search(batch.options, batch.inputs(np.array([0])))
-
-        def prefixes(sequences: Iterable[tuple[np.ndarray, float]], scale: float) -> list[Prefix]:
-            return [
-                Prefix(
-                    self._tokens(ids, batch.sources.segments[0]), float(total), float(total / scale)
-                )
-                for ids, total in sequences
-                if np.isfinite(total)
-            ]
-
-        beams = search.start(state)
-        steps: list[BeamStep] = []
-        while batch.sources.lengths[0] and search.is_open(beams):
-            beams, length = search.advance(beams), len(steps) + 1
-            scale = length**batch.options.length_penalty
-            live = zip(beams.prefixes[0].numpy(), beams.log_probs[0].numpy(), strict=True)
-            best = zip(*(part[0].numpy() for part in beams.best), strict=True)
-            ended = [(ids, score * scale) for ids, size, score in best if size == length]
-            steps.append(BeamStep(length, prefixes(live, scale), prefixes(ended, scale)))
-        return steps
 
     def notices(
         self,
@@ -312,85 +243,91 @@ class Translator:
 
         The notices count the texts from 1, or else name them by their `lines`.
         """
-        codec, tokenizer = self.codec, self.source_tokenizer
+        card, tokenizer = self.card, self.source_tokenizer
         places = ("line", lines) if lines else ("text", None)
-        wholes = [codec.pipeline().whole(text).text for text in texts] if codec.tags else []
-        notices = [tag_notice(tokenizer, wholes, *places)]
+        wholes = [card.pipeline().whole(text).text for text in texts] if card.tags else []
+        notices = [tag_notice(card, wholes, *places)]
         # With placeholders what is unseen comes through, and subwords spell it in bytes.
-        if codec.placeholders is None and not isinstance(tokenizer.untagged(), SubwordTokenizer):
-            segments = [*map(codec.pipeline(split_sentences).segments, texts)]
-            read = [[segment.text for segment in own] for own in segments]
-            lost = [[segment.source for segment in own if segment.is_lost] for own in segments]
+        if card.placeholders is None and tokenizer.kind != "subword":
+            by_text = [*map(card.pipeline(split_sentences).segments, texts)]
+            read = [[segment.text for segment in segments] for segments in by_text]
+            lost = [[each.source for each in segments if each.is_lost] for segments in by_text]
             notices += [unseen_notice(tokenizer, read, *places), lost_notice(lost, *places)]
         return [*filter(None, notices)]
 
     @property
     def training_pairs(self) -> Corpus:
-        """The pairs that it is known to have trained on: up to 100,000 of each `fit`.
-
-        A training folder keeps them, and a `.keras` file does not. So a model that was opened from
-        a file has none. One that was opened from the folder answers them as they are written.
-        """
+        """The pairs that the model is known to have trained on."""
         return self.pairs[0].all()
 
     def has_trained_on(self, sources: list[str]) -> list[bool]:
         """Which sources are among the `training_pairs`, or have a sentence or a word that is."""
         trained = [source for pairs in self.pairs for source in pairs.all().sources]
-        seen = {*map(source_hash, to_ids(self.source_tokenizer, trained))}
-        seen = seen.union(*(member.statistics.source_hashes for member in self.members))
+        seen = {*map(source_hash, self.source_tokenizer.to_ids(trained))}
+        seen |= self.card.statistics.source_hashes
         return [
             source_hash(ids) in seen or any(s.answer for s in self.memory.lookup.segments(source))
-            for source, ids in zip(sources, to_ids(self.source_tokenizer, sources), strict=True)
+            for source, ids in zip(sources, self.source_tokenizer.to_ids(sources), strict=True)
         ]
 
     def search_batch(
         self,
         texts: Iterable[str],
-        options: dict[str, Any],
+        options: Mapping[str, Any],
         verbose: bool = False,
         skips_answered: bool = False,
     ) -> SearchBatch:
         """The texts of one call, in segments, with what the memory answers."""
         texts, chosen = checks.texts("texts", texts), self.options(options)
+        if not self.has_attention:
+            reason = "this model has no attention."
+            checks.reject_if_on(reason, coverage_penalty=chosen.coverage_penalty)
         proposes = self.tuning.takes_proposals and self.corrections and chosen.memory is not False
         score = partial(self.score, verbose=False) if proposes else None
-        batch = SearchBatch(self.codec, self.memory, texts, chosen, score, skips_answered)
+        batch = SearchBatch(self.card, self.memory, texts, chosen, score, skips_answered)
         is_split = options.get("split_sentences")
         for notice in self.notices(texts, split_sentences=is_split) if verbose else ():
             warnings.warn(notice, stacklevel=6)
         return batch
 
-    def _joined_texts(
-        self, batch: SearchBatch, rows: list[np.ndarray], verbose: bool
+    def joined_texts(
+        self, batch: SearchBatch, found: list[list[Output]], verbose: bool
     ) -> list[tuple[str, bool]]:
-        """The output of each of the caller's texts, and whether it was cut."""
+        """From each segment's outputs, the best for each text, and whether that was cut."""
         by_text, segments = batch.sources.by_text, batch.sources.segments
-        outputs = map(batch.pipeline.restore, segments, self.codec.to_texts(rows))
-        are_cut = [not all(map(_is_finished, own)) for own in by_text(rows)]
+        rows = [outputs[0].ids for outputs in found]
+        outputs = map(batch.pipeline.restore, segments, self.target_tokenizer.to_texts(rows))
+        are_cut = [not all(map(_is_finished, rows_of_text)) for rows_of_text in by_text(rows)]
         if verbose and (notice := cut_notice(are_cut, "text")):
             warnings.warn(notice, stacklevel=6)
         return [*zip(map(joined, by_text(segments), by_text(outputs)), are_cut, strict=True)]
 
-    def _tokens(self, ids: np.ndarray, segment: Segment) -> list[str]:
+    def tokens_of(self, ids: np.ndarray, segment: Segment) -> list[str]:
+        """An output's tokens, with the segment's names and numbers in place of placeholders."""
         tokens = self.target_tokenizer.to_tokens(ids)
         return with_originals(tokens, segment.originals, segment.is_ordered)
 
     def _find(
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
     ) -> list[list[Output]]:
-        """The best outputs of each segment."""
-        graphs = self.graphs
+        """The best outputs of each segment: the engine searches, and then the rankers judge."""
+        options, card = batch.options, self.card
+        keeps_a_beam = options.beam_size > 1 and not (options.mbr_samples or exhaustive)
+        rankers = self.rankers if keeps_a_beam else []
 
-        def search(rows: np.ndarray) -> Iterable[list[Output]]:
-            if exhaustive:
-                result = exhaustive_search(*graphs.build_search(batch.options, batch.inputs(rows)))
-            else:
-                result = graphs.run(graphs.search, (batch.options,), batch.inputs(rows))
-            return batch.outputs(rows, result)
+        def search(rows: np.ndarray) -> list[list[Output]]:
+            sources, _, constraints = batch.inputs(rows)
+            if not rankers:
+                return self.engine.search(sources, options, constraints, exhaustive)
+            whole_beam = replace(options, n_best=options.beam_size)
+            found = Found(sources, self.engine.search(sources, whole_beam, constraints, False))
+            forward_share = 1 - card.backward_models / card.models
+            ranked = ranked_again(found, rankers, forward_share, options.length_penalty)
+            return [outputs[: options.n_best] for outputs in ranked]
 
-        most = 1 if exhaustive else batch.max_batch_size
-        size = min(checks.integer("batch_size", batch_size), most)
-        return in_batches(search, batch.sources.lengths, size, verbose)
+        most = self.engine.batch_size(options, batch.constraints)
+        size = min(checks.integer("batch_size", batch_size), 1 if exhaustive else most)
+        return batch.outputs(search, size, self.engine.threads, verbose)
 
     def _describe(
         self,
@@ -401,16 +338,16 @@ class Translator:
         batch_size: int,
     ) -> list[list[Hypothesis]]:
         """Outputs with their details. Teacher forcing gives those, so search need not keep them."""
-        codec, sources = self.codec, batch.sources
+        card, sources = self.card, batch.sources
         found = self._with_answers(sources.segments, found, n_best)
         rows = np.array([row for row, best in enumerate(found) for _ in best], int)
         outputs = [output for best in found for output in best]
         labels = [output.ids for output in outputs]
-        scored = self._score_ids(sources, rows, labels, batch_size, False, self.has_attention)
-        first_tag = self.source_tokenizer.untagged().vocabulary_size
+        scored = self._score_ids(sources, rows, labels, batch_size, verbose=False)
+        first_tag = len(self.source_tokenizer.vocabulary)
         described: list[list[Hypothesis]] = [[] for _ in found]
         for row, output, text, (log_probs, weights) in zip(
-            rows, outputs, codec.to_texts(labels), scored, strict=True
+            rows, outputs, self.target_tokenizer.to_texts(labels), scored, strict=True
         ):
             segment, ids = sources.segments[row], sources.ids[0][row]
             text = batch.pipeline.restore(segment._replace(answers=()), text)
@@ -421,14 +358,14 @@ class Translator:
             coverage = None if weights is None else weights.sum(axis=0)[: sum(ids < first_tag)]
             hypothesis = Hypothesis(
                 text=text,
-                tokens=self._tokens(output.ids, segment),
+                tokens=self.tokens_of(output.ids, segment),
                 score=output.score,
                 log_prob=sum(log_probs, 0.0),
                 token_log_probs=log_probs,
                 finished=finished,
                 attention=weights[:, : len(read)] if attention else None,
                 source_tokens=read if attention else None,
-                flags=flags_of(codec, segment, text, finished, coverage),
+                flags=flags_of(card, segment, text, finished, coverage),
                 chance=output.chance,
             )
             if (rank := len(described[row])) < len(answers := segment.answers[:n_best]):
@@ -445,10 +382,10 @@ class Translator:
     ) -> list[list[Output]]:
         """The memory's answers go before the model's outputs, so that they get attention too."""
         answers = [[target for target, _ in segment.answers[:n_best]] for segment in segments]
-        rows = iter(to_ids(self.target_tokenizer, [*chain(*answers)]))
+        rows = iter(self.target_tokenizer.to_ids([*chain(*answers)]))
         return [
-            [Output(np.append(next(rows)[:MAX_LENGTH], EOS), 0.0) for _ in own] + outputs
-            for own, outputs in zip(answers, found, strict=True)
+            [Output(np.append(next(rows)[:MAX_LENGTH], EOS), 0.0) for _ in targets] + outputs
+            for targets, outputs in zip(answers, found, strict=True)
         ]
 
     def _score_ids(
@@ -458,28 +395,25 @@ class Translator:
         labels: list[np.ndarray],
         batch_size: int,
         verbose: bool,
-        attention: bool,
     ) -> list[tuple[list[float], Any]]:
         """Token log probabilities and attention for each row of `labels`.
 
         `owners` holds, for each of those rows, the position of its segment.
         """
-        graphs = self.graphs
 
         def score(rows: np.ndarray) -> Iterable[tuple[list[float], Any]]:
-            padded = sources.padded(owners[rows]), pad_with_eos([labels[row] for row in rows])
-            log_probs, weights = graphs.run(graphs.score_targets, (), *padded)
-            log_probs, weights = log_probs.numpy(), weights.numpy() if attention else weights
+            padded = pad_with_eos([labels[row] for row in rows])
+            log_probs, weights = self.engine.score(sources.padded(owners[rows]), padded)
             for index, length in enumerate(len(labels[row]) for row in rows):
-                own_weights = weights[index, :length] if attention else None
-                yield log_probs[index, :length].tolist(), own_weights
+                attention = None if weights is None else weights[index, :length]
+                yield log_probs[index, :length].tolist(), attention
 
         lengths = np.maximum(sources.lengths[owners], lengths_of(labels))
-        return in_batches(score, lengths, batch_size, verbose)
+        return in_batches(score, lengths, batch_size, self.engine.threads, verbose)
 
     def _labels(self, listed: list[Any], segments: list[Segment]) -> list[np.ndarray]:
         """The ids of each target, with one eos."""
-        rows = to_ids(self.target_tokenizer, [t if isinstance(t, str) else "" for t in listed])
+        rows = self.target_tokenizer.to_ids([t if isinstance(t, str) else "" for t in listed])
         id_of = {token: i for i, token in enumerate(self.target_tokenizer.vocabulary) if i >= UNK}
         for index, target in enumerate(listed):
             if not isinstance(target, str):
@@ -501,9 +435,10 @@ class Translator:
         return [np.append(row, EOS) for row in rows]
 
 
-def _without_memory(options: dict[str, Any], reason: str) -> dict[str, Any]:
+def without_memory(options: Mapping[str, Any], reason: str) -> dict[str, Any]:
+    """The options with the memory turned off. If they name one, it is refused for this reason."""
     checks.reject_if_on(reason, memory=options.get("memory"))
-    return options | {"memory": False}
+    return {**options, "memory": False}
 
 
 def _with_chances(
@@ -535,13 +470,13 @@ def _hypotheses_of_text(segments: list[Segment], found: list[list[Hypothesis]]) 
     """The nth joins the nth hypothesis of each segment, or its last if it has fewer."""
     pairs = zip(segments, found, strict=True)
     translated = [
-        Translated(each.source, own)
-        for each, own in pairs
-        if each.text or each.answer or each.is_lost
+        Translated(segment.source, ranked)
+        for segment, ranked in pairs
+        if segment.text or segment.answer or segment.is_lost
     ]
     hypotheses = []
     for rank in range(max(map(len, found))):
-        parts = [own[min(rank, len(own) - 1)] for own in found]
+        parts = [ranked[min(rank, len(ranked) - 1)] for ranked in found]
         text = joined(segments, [part.text for part in parts])
         hypotheses.append(
             combined(

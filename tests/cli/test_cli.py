@@ -97,7 +97,9 @@ def test_translate_evaluate_score_and_plot(
 ):
     texts = write("texts", "1 2 3\n\n4\r5\n")
     assert run("translate", trained_file.parent, "--beam-size", "2", texts) == "3 2 1\n\n5 4\n"
-    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)  # It keeps its graphs.
+    monkeypatch.setattr(
+        "kseq2seq.tool.runs.loading.load", lambda _: trained
+    )  # It keeps its graphs.
     lines = run("translate", trained_file, texts, "--n-best", "2").splitlines()
     assert [len(json.loads(line)["hypotheses"]) for line in lines] == [2, 1, 2]
 
@@ -183,7 +185,7 @@ def test_twenty_kills_change_nothing(write, tmp_path, monkeypatch):
 
 
 def test_translate_names_the_lines_with_unseen_tokens(write, trained, capsys, monkeypatch):
-    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: trained)
     assert main(["translate", "model.keras", str(write("texts", "1\n2 x\n"))]) == 0
     assert "never seen 'x' (line 2)" in capsys.readouterr().err
 

@@ -59,5 +59,5 @@ def test_advice_on_a_memory_names_the_memorys_flags(run):
 
 @pytest.mark.parametrize("name", ["half.po", "new.conllu", "blanks.csv"])
 def test_translate_refuses_a_document(run, monkeypatch, name):
-    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: tiny_model())
+    monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: tiny_model())
     assert "line by line would ruin" in run("translate", "m", INPUTS / name, status=1)

@@ -154,7 +154,7 @@ def test_evaluate_replaces_only_its_own_earlier_output(name, trained, write):
 
 @pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
 def test_plot_replaces_only_its_own_earlier_picture(name, run, trained, write, monkeypatch):
-    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: trained)
     command = "plot", "model.keras", "1", "--out", (mine := write(name, "mine"))
     assert "would replace it" in run(*command, status=1)
     mine.unlink()

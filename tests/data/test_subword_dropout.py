@@ -6,7 +6,6 @@ import tensorflow as tf
 from toys import PLAINEST, animals, assert_same_weights, compiled, stop_after, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.data.batching import to_ids
 from kseq2seq.data.subword_dropout import SubwordDropout
 
 CORPUS = animals(40)
@@ -21,7 +20,7 @@ def test_a_variant_spells_the_same_text_and_keeps_its_target_and_tags(subwords):
     texts = [f"{source} 고양이\tV;PST" for source in CORPUS.sources]  # The Hangul is in bytes.
     tagged, random = ks.TaggedTokenizer.around(subwords, texts), np.random.default_rng(0)
     recipe, grown = SubwordDropout(subwords, 0.5), 0
-    for source, target in zip(to_ids(tagged, texts), to_ids(subwords, CORPUS.targets), strict=True):
+    for source, target in zip(tagged.to_ids(texts), subwords.to_ids(CORPUS.targets), strict=True):
         variant, its_target = recipe((source, target), random)
         assert subwords.detokenize(variant[:-2]) == subwords.detokenize(source[:-2])
         assert (variant[-2:].tolist(), its_target.tolist()) == (source[-2:].tolist(), [*target])
@@ -30,7 +29,7 @@ def test_a_variant_spells_the_same_text_and_keeps_its_target_and_tags(subwords):
 
 
 def test_a_token_is_cut_at_the_given_rate(subwords):
-    [ids], random = to_ids(subwords, ["the"]), np.random.default_rng(0)
+    [ids], random = subwords.to_ids(["the"]), np.random.default_rng(0)
     recipe = SubwordDropout(subwords, 0.2)
     lengths = np.array([len(recipe((ids, ids), random)[0]) for _ in range(4000)])
     assert np.mean(lengths > 1) == pytest.approx(0.2, abs=0.02)

@@ -1,4 +1,4 @@
-"""The browser's beam search, in Node.js, against that of translate.py. A table is the model."""
+"""The browser's beam search, in Node.js, against the one in NumPy. A table is the model."""
 
 import itertools
 import json
@@ -9,9 +9,9 @@ from javascript import node
 from toys import PLAINEST, tiny_model
 
 import kseq2seq as ks
-from kseq2seq.export.program import write_program
-from kseq2seq.export.runtime.bans import Bans
-from kseq2seq.export.runtime.beam import BeamSearch
+from kseq2seq.engines.bans import Bans
+from kseq2seq.engines.numpy_beam import beam_search
+from kseq2seq.export.description import ban_tables, write_description
 from kseq2seq.export.web import spelling_tables
 
 STATES = 307
@@ -49,11 +49,11 @@ def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
     translator = tiny_model(
         tokenizer=tokenizer, placeholders=names, made_up=0.1, **PLAINEST
     ).translator
-    write_program(translator, tmp_path, translator.options({}), "onnx")
+    write_description(translator, tmp_path, translator.options({}), "onnx")
     model = json.loads((tmp_path / "text.json").read_text("utf-8"))
-    model |= {"spelling": spelling_tables(translator.codec.spelling), "length_slack": 2}
+    model |= {"spelling": spelling_tables(translator.graphs.spelling), "length_slack": 2}
     model["length_ratio"] = 1.5
-    sos, eos, placeholders = model["sos"], model["eos"], model["placeholders"]
+    eos, placeholders = model["eos"], model["placeholders"]
 
     # The likely tokens are those that the rules of an output have something to say about.
     likely = ["<unk>", "</s>", "▁", "a", "b", "<0xEA>", "<0xF0>", "<0xB0>", "<0x9F>"]
@@ -69,11 +69,13 @@ def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
         )
     ]
     found = node("beam.js", SEARCH, model, table.tolist(), jobs)
-    bans = Bans(tmp_path / "rules.npz", eos, placeholders)
+    bans = Bans(ban_tables(translator.graphs), placeholders)
     for (source, options), outputs in zip(jobs, found, strict=True):
-        search = BeamSearch(TableEngine(table), bans, sos, eos, **options)
+        parts = TableEngine(table), bans, ks.SearchOptions(**options)
         limit = np.ceil(1.5 * (len(source) + 1)).astype(int) + 2
-        [expected] = search.run(np.array([[*source, eos]]), np.array([limit]))
-        assert [tuple(each["ids"]) for each in outputs] == [each.ids for each in expected], options
+        [expected] = beam_search(*parts, np.array([[*source, eos]]), np.array([limit]))
+        assert [tuple(each["ids"]) for each in outputs] == [tuple(each.ids) for each in expected], (
+            options
+        )
         assert [each["score"] for each in outputs] == pytest.approx([x.score for x in expected])
     assert {each["ids"][-1] == eos for outputs in found for each in outputs} == {True, False}

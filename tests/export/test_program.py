@@ -17,6 +17,7 @@ from toys import (
     PLAINEST,
     ROOT,
     animals,
+    assert_alike,
     changed,
     digits,
     favour,
@@ -34,6 +35,17 @@ from kseq2seq.text.word_list import WordList
 from kseq2seq.tool.cli import main
 
 BOTH = ["litert", "onnx"]
+NOT_INSTALLED = [
+    "tensorflow",
+    "keras",
+    "kseq2seq",
+    "filelock",
+    "jinja2",
+    "lxml",
+    "rapidfuzz",
+    "rich",
+    "sacrebleu",
+]
 
 
 def both(slow):
@@ -67,9 +79,14 @@ def test_steps_give_the_models_own_log_probabilities(options, format, tmp_path):
     model.export(tmp_path, format)
     program = runtime(tmp_path)
     for source in ("1 2 3 2", "4", "5 6"):
-        arrays, found = program.engine.encode(np.int32([[*program.source.encode(source), 3]])), []
+        arrays, found = (
+            program.engine.forward.encode(
+                np.int32([[*program.source_tokenizer.to_ids([source])[0], 3]])
+            ),
+            [],
+        )
         for token, label in zip([2, 6, 8], [6, 8, 3], strict=True):
-            arrays |= program.engine.step(arrays | {"token": np.int32([token])})
+            arrays |= program.engine.forward.step(arrays | {"token": np.int32([token])})
             found.append(arrays.pop("log_probs")[0, label])
         assert_allclose(found, model.score([source], ["2 4"])[0].token_log_probs, atol=1e-3)
     assert program.translate(FEW.sources[:6]) == model.translate(FEW.sources[:6])
@@ -82,7 +99,7 @@ def test_a_model_of_mixed_precision_exports(policy, format, tmp_path):
     keras.config.set_dtype_policy(policy)
     model = tiny_model(encoder=PLAINEST["encoder"])
     model.export(tmp_path, format)
-    engine, ids, sos = runtime(tmp_path).engine, np.int32([[5, 3]]), np.int32([2])
+    engine, ids, sos = runtime(tmp_path).engine.forward, np.int32([[5, 3]]), np.int32([2])
     found = engine.step(engine.encode(ids) | {"token": sos})["log_probs"]
     assert_allclose(found, tf.nn.log_softmax(model((ids, sos[None])))[0], atol=0.1)
 
@@ -118,7 +135,7 @@ def test_the_folder_runs_without_tensorflow_and_answers_line_by_line(format, tmp
     model, texts = ks.load(ROOT / "tests" / "format_1" / name), ["하나", "", "둘  🦜", "One"]
     model.export(tmp_path, format)
     expected = model.translate(texts, verbose=False)
-    script = "import runpy, sys; sys.modules['tensorflow'] = sys.modules['kseq2seq'] = None; "
+    script = f"import runpy, sys; sys.modules.update(dict.fromkeys({NOT_INSTALLED})); "
     script += f"runpy.run_path({str(tmp_path / 'translate.py')!r}, run_name='__main__')"
     printed = python("-c", script, input="\r\n".join(texts), env={"LC_ALL": "C"}).stdout
     assert printed.splitlines() == expected
@@ -155,7 +172,7 @@ def test_onnx_runtime_starts_without_telemetry_and_writes_nothing_at_home(tmp_pa
 
 
 def test_no_line_is_cut_where_a_chunk_of_the_input_ends():
-    from kseq2seq.export.runtime.translate import waiting_lines
+    from kseq2seq.export.translate import waiting_lines
 
     lines = [b"x" * (number % 700) for number in range(1000)]
     stream = io.BufferedReader(io.BytesIO(b"\n".join(lines)))
@@ -180,8 +197,20 @@ def test_names_numbers_a_glossary_and_a_memory_come_through(format, namer, tmp_p
     for options in ({}, {"beam_size": 1}, {"length_penalty": 0.0}):
         assert program.translate(texts, **options) == namer.translate(texts, **built_in, **options)
     assert program.translate(texts[4]).startswith("As written\n")
-    with pytest.raises(ValueError, match="over 1024 tokens"):
+    with pytest.raises(ValueError, match="the limit is 1024"):
         program.translate("q " * 600)
+
+
+def test_an_export_refuses_by_name_what_only_keras_can_do(tmp_path):
+    tiny_model(**PLAINEST).export(tmp_path, "onnx")
+    program = runtime(tmp_path)
+    for option in ({"banned": ["1"]}, {"exhaustive": True}, {"beam_sise": 3}):
+        with pytest.raises(ValueError, match=f"`{next(iter(option))}`"):
+            program.search("1", **option)
+    with pytest.raises(ValueError, match="would cost more"):
+        program.translate("1", beam_size=10_000, max_length=200)
+    with pytest.warns(UserWarning, match="never seen 'x'"):
+        program.search("1 x")
 
 
 @both(slow="litert")
@@ -213,6 +242,10 @@ def test_several_models_with_backward_ones(format, inflector, tmp_path):
     several.export(tmp_path, format)
     expected = several.translate(texts, verbose=False)
     assert runtime(tmp_path).translate(texts) == expected
+    found, keras_found = (
+        each.search(texts, n_best=2, verbose=False) for each in (runtime(tmp_path), several)
+    )
+    assert_alike(found, keras_found)
     assert expected != ks.Ensemble(several.ensembled[::2]).translate(texts, verbose=False)
 
 
@@ -232,7 +265,7 @@ def test_loose_bytes_leave_room_for_the_placeholders(namer_file, tmp_path):
     assert outputs == model.translate(texts, beam_size=1, verbose=False)
 
 
-def test_what_cannot_apply_is_named_before_anything_is_written(tmp_path, monkeypatch):
+def test_what_cannot_apply_is_named_before_anything_is_written(tmp_path):
     class Own(ks.WordTokenizer):
         pass
 
@@ -247,12 +280,9 @@ def test_what_cannot_apply_is_named_before_anything_is_written(tmp_path, monkeyp
             model.export(folder, format, min_length=2)
         with pytest.raises(ValueError, match="different source vocabularies"):
             ensemble.export(folder, format)
-    monkeypatch.setitem(sys.modules, "kseq2seq.export.onnx_graphs", None)
     for format in ("onnx", "web"):
         with pytest.raises(ValueError, match="does not apply to a Own"):
             own.export(folder, format)
-        with pytest.raises(ValueError, match="needs the `onnx` extra"):
-            model.export(folder, format)
     assert not list(tmp_path.iterdir())
 
 

@@ -11,7 +11,7 @@ import kseq2seq as ks
 from kseq2seq.export.readme import readme_of
 from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.word_list import WordList
-from kseq2seq.translator.parts import Listing, Tuning
+from kseq2seq.translator.tuning import Listing, Tuning
 
 
 def example(model, **options):

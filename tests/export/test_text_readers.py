@@ -1,4 +1,4 @@
-"""The copied readers of text, translate.py's and the browser's, against the package's own."""
+"""The browser's and plain Python's readers of text, against each other and TensorFlow's."""
 
 import json
 import random
@@ -7,12 +7,11 @@ import shutil
 import subprocess
 
 import pytest
-from text.test_pipeline import CASES, HIDDEN, PIECES, SHOWN, codec, pipeline_of, written
+from text.test_pipeline import CASES, HIDDEN, PIECES, SHOWN, card, pipeline_of
 from toys import ROOT, animals
 
 import kseq2seq as ks
 from kseq2seq.export.description import _described
-from kseq2seq.export.program import _as_one_file
 from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.pipeline import joined, rewrite
 from kseq2seq.text.word_list import WordList
@@ -47,18 +46,6 @@ def cases():
     return [*zip(json.loads(rules), (case for _, case in named), strict=True)]
 
 
-def test_translate_py_passes_each_case(cases):
-    program = {"__file__": "translate.py", "__name__": __name__}
-    exec(_as_one_file("export.runtime.translate", set()), program)
-    for rules, case in cases:
-        pipeline = program["Pipeline"](program["Rules"](**rules))
-        segments = pipeline.segments(case["source"])
-        texts = ["" if segment.answer else segment.text for segment in segments]
-        assert [text.translate(SHOWN) for text in texts if text] == case["reads"]
-        outputs = map(pipeline.restore, segments, written(case, texts))
-        assert program["joined"](segments, outputs) == case.get("output", case["source"])
-
-
 READ_AND_RESTORE = """({ Pipeline, joined }, jobs) => jobs.flatMap(([rules, sources, writes]) => {
     const pipeline = new Pipeline(rules);
     return sources.map((source) => {
@@ -87,9 +74,9 @@ def test_the_browser_reads_any_text_as_python_does():
     sources += ["constructor", "toString", "𐐨 cat"]
     memory, jobs, expected = {"a": "B.", "Cat.": "chat."}, [], []
     for name in ("english", "korean", "spellings", "marks"):
-        pipeline = codec(name).pipeline(glossary={"a 1": "X", "#~": "$&"})
+        pipeline = card(name).pipeline(glossary={"a 1": "X", "#~": "$&"})
         pipeline = pipeline.with_memory(
-            Memory(codec(name), TrainingPairs(), None).table(memory.items())
+            Memory(card(name), TrainingPairs(), None, ()).table(memory.items())
         )
         jobs.append((pipeline.rules._asdict(), sources, None))
         for segments in map(pipeline.segments, sources):
@@ -110,7 +97,7 @@ def test_the_browser_reads_pythons_dialect_of_patterns():
     assert node("patterns.js", script, rewrites, texts) == expected
 
 
-def test_the_browser_tokenizes_as_tensorflow_does():
+def test_the_browser_and_plain_python_tokenize_as_tensorflow_does():
     texts = (
         animals(60).sources + ["고양이가 잔다 aaa aaaa"] * 5 + ["고양이 aaaaa" + x for x in "12345"]
     )
@@ -137,8 +124,18 @@ def test_the_browser_tokenizes_as_tensorflow_does():
     })"""
     found = node("tokenizer.js", script, [*map(_described, tokenizers)], sources)
     for tokenizer, rows, (found_rows, found_texts) in zip(tokenizers, ids, found, strict=True):
-        assert found_rows == rows
+        plain_rows = tokenizer.plain.to_ids(sources)
+        assert found_rows == rows == [row.tolist() for row in plain_rows]
+        assert found_texts == tokenizer.plain.to_texts(plain_rows)
         assert found_texts == [text.decode() for text in tokenizer.detokenize(rows).numpy()]
+
+
+def test_plain_python_reads_tags_as_tensorflow_does():
+    tagged = ks.TaggedTokenizer(ks.CharacterTokenizer(list("ab")), ["V", "é", "1 SG"])
+    sources = random_texts([*"abA \t\t;;VX", "e\u0301", "1  SG"], 300)
+    assert [row.tolist() for row in tagged.plain.to_ids(sources)] == tagged.tokenize(
+        sources
+    ).to_list()
 
 
 def test_the_browser_gives_a_word_the_same_bonus():

@@ -46,7 +46,7 @@ def test_translate_adds_confidence_and_flags(run, write, trained, trained_file):
 def test_a_stretch_without_attention_seems_dropped(namer):
     def flags(attended):
         coverage = np.eye(11)[attended].sum(axis=0)[:10]
-        return flags_of(namer.translator.codec, Segment("", ""), "", True, coverage)
+        return flags_of(namer.translator.card, Segment("", ""), "", True, coverage)
 
     assert (flags([0, 1, 2, 3, 10]), flags([0, 1, 2, 4, 5, 6, 8, 9])) == (["dropped"], [])
 

@@ -23,7 +23,7 @@ from kseq2seq.common.progress import Progress
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.folder import RunFolder
 from kseq2seq.tool.runs import budget, finishing, planning, stages, target_text, training
-from kseq2seq.translator.parts import Tuning
+from kseq2seq.translator.tuning import Tuning
 
 SPELLINGS = ks.Corpus([noun.replace("a", "e") for noun in NOUNS[::5]], NOUNS[::5])
 BRIEFLY = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 8, "metric": "loss", "verbose": 0}
@@ -34,7 +34,7 @@ def test_two_models_are_kept_as_one_and_are_fine_tuned_with_their_word_list(tmp_
     pairs, run = verbs(60), tmp_path / "run"
     model = ks.train(pairs, run, models=2, target_text=verbs(90, seed=1).targets, **TINY)
     loaded, alone = ks.load(run).translator, ks.load(run / "model.keras").translator
-    assert [member.is_backward for member in loaded.members] == [False, True]
+    assert [member.is_backward for member in loaded.engine.members] == [False, True]
     assert (len(loaded.word_list.words), len(loaded.training_pairs)) == (90, 54)
     assert loaded.tuning == model.translator.tuning
     assert loaded.tuning.search_defaults == {"beam_size": 16, "length_penalty": 0}

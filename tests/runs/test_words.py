@@ -16,7 +16,6 @@ from toys import (
 )
 
 import kseq2seq as ks
-from kseq2seq.data.batching import to_ids
 from kseq2seq.data.made_up import NewStems
 from kseq2seq.tool.runs.building import with_new_tokens
 from kseq2seq.tool.runs.planning import plan
@@ -81,7 +80,7 @@ def test_unseen_and_missing_tags_get_a_notice(inflector):
 
 def test_tags_through_the_command(inflector, inflector_folder, run, write, monkeypatch):
     monkeypatch.setattr(
-        "kseq2seq.tool.cli.options.load", lambda _: inflector
+        "kseq2seq.tool.runs.loading.load", lambda _: inflector
     )  # It keeps its graphs.
     assert run("translate", inflector_folder, write("texts", "laben\tV;PST\n")) == "labte\n"
     pairs = write("pairs.tsv", "laben\tlabte\tV;PST\n")
@@ -140,7 +139,7 @@ def test_new_stems_change_the_shared_stretch_alike_on_both_sides():
     corpus = verbs(100)
     letters = ks.CharacterTokenizer.train(corpus.targets + ["n"], placeholders=True)
     tagged = ks.TaggedTokenizer.around(letters, corpus.sources)
-    pairs = list(zip(to_ids(tagged, corpus.sources), to_ids(letters, corpus.targets), strict=True))
+    pairs = list(zip(tagged.to_ids(corpus.sources), letters.to_ids(corpus.targets), strict=True))
     recipe, random, changed = NewStems(pairs, letters), np.random.default_rng(0), 0
     forms = {"[PST]": "{}te", "[PRS]": "{}t", "[PTCP]": "ge{}t"}
     for pair in pairs:

@@ -15,8 +15,8 @@ from toys import tiny_model
 import kseq2seq as ks
 from kseq2seq.export.page import render_page
 from kseq2seq.tool.serving import page
-from kseq2seq.translator.parts import Tuning
 from kseq2seq.translator.statistics import Statistics
+from kseq2seq.translator.tuning import Tuning
 
 
 def purpose(model, **options):

@@ -32,7 +32,7 @@ from kseq2seq.text.rules import rules_for
 from kseq2seq.tool.serving.batcher import Batcher
 from kseq2seq.tool.serving.server import serve
 from kseq2seq.translator.batching import TooLong
-from kseq2seq.translator.parts import Tuning
+from kseq2seq.translator.tuning import Tuning
 
 PREDICT = "/v1/models/trained:predict"
 INPUTS = ROOT / "tests" / "inputs"
@@ -103,7 +103,7 @@ class StandIn:
 
     has_attention, source_tokenizer = False, SimpleNamespace(has_tags=False)
     options, own_tuning = staticmethod(SearchOptions.of), Tuning(languages=["ko", "pt_br"])
-    codec = SimpleNamespace(
+    card = SimpleNamespace(
         pipeline=lambda *_: Pipeline(rules_for(Habits("sentence", scripts=("LATIN",))))
     )
 
@@ -266,7 +266,7 @@ def test_weblate_can_add_the_server_and_html_and_long_texts_are_translated(echo)
 
 def test_weblates_variables_reach_the_model_whole(namer):
     [text] = json.loads((INPUTS / "weblate_placeholder.json").read_bytes())["q"]
-    [segment] = namer.translator.codec.pipeline().segments(text.replace("파일", "the dani"))
+    [segment] = namer.translator.card.pipeline().segments(text.replace("파일", "the dani"))
     assert segment.originals == ["[X4X]"]
 
 

@@ -136,7 +136,7 @@ def test_several_models_with_tags_corrections_and_a_word_list(
 @pytest.mark.parametrize("attention", ["local-m", "bahdanau", None])
 def test_other_states_and_an_output_that_is_cut(attention, phone, host, tmp_path):
     model = tiny_model(decoder={"attention": attention, "cell": "gru"})
-    keeping_numbers = replace(model.translator.codec.habits, rewritten=())
+    keeping_numbers = replace(model.translator.card.habits, rewritten=())
     model.statistics = Statistics(keeping_numbers)
     favour(model, **{"</s>": -9}).export(tmp_path / "site", "web")
     flags = assert_explains_as_the_server_does(phone, host, model, [*FEW.sources[:3], "1 77"])

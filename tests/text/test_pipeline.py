@@ -21,7 +21,7 @@ from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.patterns import characters_of, letters_of, script_of
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline, joined
 from kseq2seq.text.rules import rules_for
-from kseq2seq.translator.codec import TextCodec
+from kseq2seq.translator.card import Card
 from kseq2seq.translator.memory import Memory
 from kseq2seq.translator.statistics import Statistics
 
@@ -80,15 +80,15 @@ CORPORA = {
 
 
 @cache
-def codec(name):
+def card(name):
     corpus, placeholders = CORPORA[name], None
     tokenizer = ks.CharacterTokenizer.train(corpus.targets, normalization="NFD")
     if name in ("greek", "marks", "some_phrases", "mostly_phrases"):
-        sides = (
-            [ks.CharacterTokenizer.train(corpus.sources)],
-            ks.WordTokenizer.train(corpus.targets),
+        source = ks.CharacterTokenizer.train(corpus.sources).plain
+        target = ks.WordTokenizer.train(corpus.targets).plain
+        return Card(
+            [source], target, None, Statistics(habits_of(corpus, task_of(corpus), False)), False
         )
-        return TextCodec(*sides, None, Statistics(habits_of(corpus, task_of(corpus), False)))
     if name in ("english", "korean", "imperatives"):
         placeholders = ks.Placeholders.for_names(corpus)
         placeholders.protect(r":\w+:")
@@ -97,13 +97,13 @@ def codec(name):
     if name in ("verbs", "glosses"):
         tokenizer = ks.TaggedTokenizer.around(tokenizer, corpus.sources)
     statistics = Statistics(habits_of(corpus, task_of(corpus), tokenizer.has_tags))
-    return TextCodec([tokenizer], tokenizer.untagged(), placeholders, statistics)
+    return Card([tokenizer.plain], tokenizer.untagged().plain, placeholders, statistics, False)
 
 
 def pipeline_of(name, case):
-    pipeline = codec(name).pipeline(case.get("split_sentences"), case.get("glossary"))
+    pipeline = card(name).pipeline(case.get("split_sentences"), case.get("glossary"))
     layers = [case[layer].items() for layer in ("corrections", "memory") if layer in case]
-    table = Memory(codec(name), TrainingPairs(), None).table
+    table = Memory(card(name), TrainingPairs(), None, ()).table
     return pipeline.with_memory(*map(table, layers)) if layers else pipeline
 
 
@@ -156,7 +156,7 @@ PIECES = [
 @cache
 def echo(name):
     """A graph of the reader, around a model that writes what it reads."""
-    reader = graph_text.GraphPipeline(codec(name).pipeline(glossary={"a 1": "X"}).rules)
+    reader = graph_text.GraphPipeline(card(name).pipeline(glossary={"a 1": "X"}).rules)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def read_and_restore(sources):
@@ -170,7 +170,7 @@ def echo(name):
 @pytest.mark.parametrize("name", ["english", "korean", "spellings", "marks", "verbs"])
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), min_size=8))
 def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
-    pipeline = codec(name).pipeline(glossary={"a 1": "X"})
+    pipeline = card(name).pipeline(glossary={"a 1": "X"})
     texts, outputs = ([text.decode() for text in part.numpy()] for part in echo(name)(sources))
     by_source = [*map(pipeline.segments, sources)]
     assert texts == [segment.text for segments in by_source for segment in segments]
@@ -182,8 +182,8 @@ def test_both_agree_on_any_text_and_leave_no_mark(name, sources):
 
 @pytest.mark.parametrize("name", ["english", "korean", "spellings", "greek", "verbs", "digits"])
 def test_the_shortcut_for_a_plain_text_changes_nothing(name):
-    names, draw = codec(name).placeholders, random.Random(0)
-    rules = rules_for(codec(name).habits, names and replace(names, protected=()), codec(name).tags)
+    names, draw = card(name).placeholders, random.Random(0)
+    rules = rules_for(card(name).habits, names and replace(names, protected=()), card(name).tags)
     quick, full = Pipeline(rules), Pipeline(rules._replace(plain="(?!)"))
     pieces = [*"aAIςΣ가다ㅋ\u0301\u20e3,'-.?! ", " cat", "Tom", "CAT", "Mr", " Zo", "www"]
     texts = ["".join(draw.choices(pieces, k=draw.randint(1, 5))) for _ in range(1500)]
@@ -210,14 +210,14 @@ def alphabets():
 def test_the_rules_are_linear_in_a_line_that_quadratic_ones_would_not_finish(unit):
     line = f"the {unit * 30_000} cat"
     assert ks.Placeholders.for_names(ks.Corpus([line], ["a"])).known == []
-    segments = codec("english").pipeline().segments(line)
+    segments = card("english").pipeline().segments(line)
     assert segments[0].text.startswith("The")
 
 
 @pytest.mark.parametrize("unit", ["1", "1.", "!", "a:", "a ", " ", "'"])
 def test_so_are_the_rules_for_words(unit):
     for name in ("marks", "some_phrases"):
-        assert codec(name).pipeline().segments(f"ka {unit * 30_000} ti")[-1].text == "ti"
+        assert card(name).pipeline().segments(f"ka {unit * 30_000} ti")[-1].text == "ti"
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_a_dictionary_is_recognised(name, preset):
 def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
     terms = ["".join(chr(0xAC00 + (2 * n + k) % 11_000) for k in range(4)) for n in range(4000)]
     glossary = {term: f"t{n}" for n, term in enumerate(terms)} | {"a b": "short", "a b c": "long"}
-    reader = graph_text.GraphPipeline(codec("korean").pipeline(glossary=glossary).rules)
+    reader = graph_text.GraphPipeline(card("korean").pipeline(glossary=glossary).rules)
     segments = reader.segments(tf.constant([f"{terms[-1]}와 a b c와 {terms[0]}는"]))
     assert segments.originals.numpy().tolist() == [[b"t3999", b"long", b"t0"]]
     assert capfd.readouterr().err == ""

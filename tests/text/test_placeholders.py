@@ -10,7 +10,6 @@ from toys import ROOT, animals, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.data.alignment import learn_lexicon
-from kseq2seq.data.batching import to_ids
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.data.made_up import HiddenNumbers, WrappedWords
 from kseq2seq.text.habits import Habits
@@ -97,9 +96,9 @@ def variants(make, corpus, pair):
     """The texts that an augmentation makes of a pair, with ① for every placeholder."""
     texts = [*corpus.sources, *corpus.targets, *pair]
     tokenizer = subwords_of_format_2(texts, placeholders=True)
-    pairs = [*zip(*(to_ids(tokenizer, x) for x in (corpus.sources, corpus.targets)), strict=True)]
+    pairs = [*zip(*(tokenizer.to_ids(x) for x in (corpus.sources, corpus.targets)), strict=True)]
     augmentation, random = make(pairs, tokenizer), np.random.default_rng(0)
-    varied = (augmentation(tuple(to_ids(tokenizer, pair)), random) for _ in range(40))
+    varied = (augmentation(tuple(tokenizer.to_ids(pair)), random) for _ in range(40))
     spelled = ["|".join("".join(tokenizer.to_tokens(ids)) for ids in each) for each in varied]
     return {re.sub(f"[{PLACEHOLDERS}]", "①", text).replace("▁", " ") for text in spelled}
 
@@ -240,4 +239,4 @@ def test_fine_tuning_on_paragraphs_has_a_model_read_them_whole(namer_file):
     model, texts = ks.load(namer_file), ["the bana sees. the dani sees."]
     assert len(model.search(texts[0])[0].segments) == 2
     model.fit(ks.Corpus(texts, texts), epochs=0, verbose=0)
-    assert len(model.translator.codec.pipeline().segments(texts[0])) == 1
+    assert len(model.translator.card.pipeline().segments(texts[0])) == 1

@@ -119,14 +119,14 @@ def test_plain_fit_drops_such_a_rule_says_so_and_saves_that(tmp_path):
     model = tiny_model(tokenizer=tokenizer, placeholders=names, made_up=0.1, **PLAINEST)
     with pytest.warns(UserWarning, match=r"passing names, codes .* would put \d+% of the training"):
         counted(model, DATES).save(tmp_path / "model.keras")
-    codec = ks.load(tmp_path / "model.keras").translator.codec
-    assert codec.habits.task == Task("sequences", "sequence_error_rate")
-    assert [each.text for each in codec.pipeline().segments("03/03/2021")] == ["03/03/2021"]
+    card = ks.load(tmp_path / "model.keras").translator.card
+    assert card.habits.task == Task("sequences", "sequence_error_rate")
+    assert [each.text for each in card.pipeline().segments("03/03/2021")] == ["03/03/2021"]
 
 
 def test_a_few_corrections_cost_a_model_no_rule_and_a_new_task_does(namer_file):
     def hides_a_name(model):
-        return PLACEHOLDERS[0] in model.translator.codec.pipeline().segments("the Zo sees.")[0].text
+        return PLACEHOLDERS[0] in model.translator.card.pipeline().segments("the Zo sees.")[0].text
 
     model = ks.load(namer_file)
     with warnings.catch_warnings(action="error"):

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from toys import FEW, PLAINEST, built_search, tiny_model
 
 import kseq2seq as ks
+from kseq2seq.engines import graphs
 from kseq2seq.search.mbr import pairwise_chrf
 from kseq2seq.search.shrinking import run_shrinking
-from kseq2seq.translator import graphs
 
 
 def served(model, folder, texts, **options):

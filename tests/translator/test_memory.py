@@ -12,7 +12,7 @@ import kseq2seq as ks
 from kseq2seq.pairs import corrections
 from kseq2seq.pairs.corpus import from_json_lines, write_json_lines
 from kseq2seq.translator import memory
-from kseq2seq.translator.parts import Tuning
+from kseq2seq.translator.tuning import Tuning
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -102,7 +102,7 @@ def test_a_refused_fit_changes_nothing(folder, tmp_path):
 
 
 def test_the_command_flags_an_answer(folder, run, write, trained, monkeypatch):
-    monkeypatch.setattr("kseq2seq.tool.cli.options.load", lambda _: trained)
+    monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: trained)
     table = write("memory.tsv", "1 2\t하나\n", "cp949")
     arguments = "translate", folder, write("in.txt", "1 2\n"), "--confidence", "--encoding=cp949"
     assert run(*arguments, "--memory", table) == "하나\t1.000\tmemory\n"

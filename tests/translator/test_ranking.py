@@ -11,8 +11,8 @@ from toys import FEW, PLAINEST, assert_same_weights, changed, compiled, listing,
 
 import kseq2seq as ks
 from kseq2seq.ensemble import BackwardSeq2Seq
+from kseq2seq.export.graph_ranking import RankedSearch
 from kseq2seq.text.word_list import WordList
-from kseq2seq.translator.ranking import WordBonus
 
 WORDS = WordList({"3 1 2": 9.0, "ça": 2.0}, {"\t1": 0.7, "2 1": -0.4, "a\n": 0.1, "ç": 3}, 0.2)
 SOURCES = ["1 2 3", "", "4 5 6 7 1", "2"]
@@ -73,6 +73,6 @@ def test_its_file_and_its_saved_model_rank_alike(judged, tmp_path):
 @given(st.lists(st.text("123 aÇç가", max_size=9), min_size=1))
 def test_the_graphs_bonus_is_the_lists(outputs):
     outputs = [*outputs, "3 1 2", "ÇA"]
-    codec = SimpleNamespace(hypothesis_texts=lambda texts: texts)
-    found = WordBonus(WORDS, codec)([], tf.constant([outputs]))[0]
+    graphs = SimpleNamespace(to_texts=lambda texts: texts)
+    found = RankedSearch(graphs, WORDS)._bonuses(WORDS, tf.constant([outputs]))[0]
     np.testing.assert_allclose(found, [*map(WORDS.bonus, outputs)], atol=1e-5)

@@ -97,7 +97,7 @@ class NoForeignLetters:
     def __call__(
         self, log_probs: tf.Tensor, applies: tf.Tensor, position: Position
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        penalties = np.float32([0 * self.is_foreign, np.where(self.is_foreign, IMPOSSIBLE, 0)])
+        penalties = tf.where(np.outer([False, True], self.is_foreign), IMPOSSIBLE, 0.0)
         return log_probs + tf.gather(penalties, tf.cast(applies, tf.int32)), applies
 
 

@@ -14,7 +14,7 @@ from kseq2seq.tool.cli import process
 from kseq2seq.tool.cli.arguments import parse
 from kseq2seq.tool.cli.printing import with_flags
 
-_MODULES = {"inspect": "train", "compare": "evaluate", "score": "evaluate"}
+_MODULES = {"inspect": "train", "score": "evaluate"}
 """Any other command has a module of its own name."""
 
 

@@ -1,15 +1,17 @@
 """`kseq2seq export`."""
 
 from argparse import Namespace
+from typing import Any
 
 from kseq2seq.export.exporter import export as write_export
-from kseq2seq.tool.cli.options import search_options, translator_for
+from kseq2seq.tool.cli.options import keras_model_for, search_options
 from kseq2seq.tool.cli.printing import note
+from kseq2seq.tool.runs.opening import translator_of
 
 
 def export(args: Namespace) -> None:
     options = search_options(args)
-    model = translator_for(args)
+    model: Any = translator_of(keras_model_for(args), options).in_languages(args.languages)
     write_export(model, args.directory, args.format, verbose=False, int8=args.int8, **options)
     if word_list := model.word_list:
         note(

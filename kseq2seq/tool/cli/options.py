@@ -4,10 +4,10 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from kseq2seq.ensemble import Ensemble
+import kseq2seq as ks
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.tool.cli.reading import read_glossary, read_table_of
-from kseq2seq.tool.runs.loading import load, translator_of
+from kseq2seq.tool.runs.opening import translator_of
 from kseq2seq.translator.memory import MAX_PAIRS
 from kseq2seq.translator.translator import Translator
 
@@ -24,9 +24,15 @@ def search_options(args: Namespace) -> dict[str, Any]:
 
 
 def translator_for(args: Namespace) -> Translator:
-    models = [load(path) for path in args.model_paths]
-    translator = translator_of(Ensemble(models) if models[1:] else models[0], vars(args))
-    return translator.in_languages(getattr(args, "languages", None))
+    """The translator of the command's models. It starts Keras only if it must."""
+    model = keras_model_for(args) if args.model_paths[1:] else args.model_paths[0]
+    return translator_of(model, vars(args)).in_languages(getattr(args, "languages", None))
+
+
+def keras_model_for(args: Namespace) -> Any:
+    """The command's model in Keras. Several make an ensemble."""
+    models = [ks.load(path) for path in args.model_paths]
+    return ks.Ensemble(models) if models[1:] else models[0]
 
 
 def given_fields(args: Namespace, dataclass: Any) -> dict[str, Any]:

@@ -10,11 +10,9 @@ from kseq2seq.tool.cli import compile_cache
 
 
 def prepare(command: str) -> None:
-    """Makes the output UTF-8, tunes the allocator, and starts TensorFlow."""
+    """Makes the output UTF-8, tunes the allocator, and imports TensorFlow if it is needed."""
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    if command == "correct":
-        return
     if command == "serve":  # With one core's single thread, a long search would block a short one.
         os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(max(4, os.cpu_count() or 1)))
         # oneDNN's kernels keep data for each shape of batch, so a server's memory would grow.
@@ -23,12 +21,10 @@ def prepare(command: str) -> None:
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     cache = compile_cache.open_cache() if command in ("train", "audit") else None
     atexit.register(compile_cache.seal, cache)
-    from kseq2seq.common.startup import start_tensorflow
-
     keep_freed_memory()
-    if command != "train":  # That starts it once it has seen the pairs.
-        start_tensorflow()
-    else:
+    if command in ("train", "inspect", "audit", "compare", "export"):
+        import kseq2seq.common.startup  # noqa: F401  # It imports TensorFlow quietly.
+    if command == "train":
         # XLA cannot be interrupted while it compiles, and an orderly exit would wait for it. Once
         # there is something to lose, the run holds these signals back until it has been saved.
         def exit_at_once(number: int, _: object) -> None:

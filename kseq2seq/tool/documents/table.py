@@ -1,5 +1,6 @@
 """A table of pairs as a corpus: its format, its header, its columns, and then each row."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.pairs.corpus import SURROGATE, Corpus, NumberedPair
+from kseq2seq.pairs.corpus import SURROGATE, Corpus, NumberedPair, from_two_columns
 from kseq2seq.tool.documents import (
     anki,
     catalogue,
@@ -107,6 +108,11 @@ def read_table(
     """
     reader = open_table(path, columns, features, delimiter, header, quoting, paradigms, encoding)
     return reader.gather(reader.pairs())
+
+
+def read_if_path(pairs: Any) -> Any:
+    """The table at a path, or `(sources, targets)`, as a corpus. Anything else passes unchanged."""
+    return read_table(pairs) if isinstance(pairs, str | os.PathLike) else from_two_columns(pairs)
 
 
 def read_entries(

@@ -22,11 +22,12 @@ from kseq2seq.folder import RunFolder, read_json
 from kseq2seq.pairs.corpus import Corpus, write_json_lines
 from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.pairs.twins import draw_folds
+from kseq2seq.tool.documents.table import read_if_path
 from kseq2seq.tool.reports import findings
 from kseq2seq.tool.reports.outputs import SUFFIXES, checked_file, write_rows
 from kseq2seq.tool.reports.scoring import checked_corpus
 from kseq2seq.tool.runs.lanes import count_lanes
-from kseq2seq.tool.runs.planning import plan, read_if_path
+from kseq2seq.tool.runs.planning import plan
 from kseq2seq.tool.runs.settings import checked_settings
 from kseq2seq.tool.runs.target_text import read_target_text
 from kseq2seq.training.identity import describe

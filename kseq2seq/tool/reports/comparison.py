@@ -11,7 +11,8 @@ from kseq2seq.common.checks import FilePath
 from kseq2seq.folder import RunFolder
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.tool.reports import scoring
-from kseq2seq.tool.runs.loading import load, translator_of
+from kseq2seq.tool.runs.loading import load
+from kseq2seq.tool.runs.opening import translator_of
 from kseq2seq.training.identity import describe
 from kseq2seq.translator.baselines import counted, metrics_for
 
@@ -40,7 +41,8 @@ def compare(
     models = [translator_of(model, options) for model in opened]
     corpus = scoring.checked_corpus(corpus, *models)
     sources, references = corpus.references()
-    outputs = [model.translate(sources, **{"verbose": False} | options) for model in models]
+    options.setdefault("verbose", False)
+    outputs = [model.translate(sources, **options) for model in models]
     scorers = metrics_for(tokenize, *(model.target_tokenizer for model in models))
     chrfs = np.array([scorers["chrf"](texts, references).each for texts in outputs])
     differing = [

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.common.checks import FilePath
-from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.reports import scoring
 from kseq2seq.tool.reports.outputs import OUTPUTS, SUFFIXES, checked_file, write_outputs
 from kseq2seq.tool.reports.page import REPORT, write_page
-from kseq2seq.tool.runs.loading import translator_of
+from kseq2seq.tool.runs.opening import translator_of
 from kseq2seq.translator.baselines import (
     counted,
     is_running_text,
@@ -107,7 +106,7 @@ def evaluate(
     if outputs:
         write_outputs(outputs, corpus, rows)
     if report:
-        writes_symbols = not isinstance(model.target_tokenizer, SubwordTokenizer)
+        writes_symbols = model.target_tokenizer.kind != "subword"
         chrf, has_chances = scorers["chrf"], any(best.chance is not None for best in hypotheses)
         write_page(report, name, corpus.origin, summary, rows, chrf, writes_symbols, has_chances)
     return summary

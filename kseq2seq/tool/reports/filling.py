@@ -15,8 +15,8 @@ from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
+from kseq2seq.common.wording import first_lines
 from kseq2seq.common.writing import claimed, creating
-from kseq2seq.data.batching import first_lines
 from kseq2seq.folder import RunFolder
 from kseq2seq.pairs.corrections import identity, on_one_line, read_corrections
 from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
@@ -30,7 +30,7 @@ from kseq2seq.tool.documents.reader import Answer
 from kseq2seq.tool.documents.table import Features
 from kseq2seq.tool.documents.transcripts import Transcript
 from kseq2seq.tool.reports.outputs import SUFFIXES, write_rows
-from kseq2seq.tool.runs.loading import translator_of
+from kseq2seq.tool.runs.opening import translator_of
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.notices import cut_notice
 from kseq2seq.translator.translator import Translator

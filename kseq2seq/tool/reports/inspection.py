@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.data.batching import first_lines, lengths_of, lines_where, to_ids
+from kseq2seq.common.wording import first_lines
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.ids import lengths_of, lines_where
 from kseq2seq.text.patterns import canonical
-from kseq2seq.tool.runs.planning import plan, read_if_path
+from kseq2seq.tool.documents.table import read_if_path
+from kseq2seq.tool.runs.planning import plan
 from kseq2seq.tool.runs.settings import checked_settings
 from kseq2seq.translator.notices import unwritable_notice
 
@@ -28,7 +30,7 @@ def inspect(
     report["preset"] = planned.preset + planned.reason
     lengths = []
     for side, tokenizer in zip(("source", "target"), tokenizers, strict=True):
-        lengths.append(lengths_of(to_ids(tokenizer, getattr(corpus, f"{side}s"))))
+        lengths.append(lengths_of(tokenizer.to_ids(getattr(corpus, f"{side}s"))))
         kind, sizes = getattr(chosen, f"{side}_tokenizer"), np.percentile(lengths[-1], _PERCENTILES)
         spread = ", ".join(f"{p}%: {size:.0f}" for p, size in zip(_PERCENTILES, sizes, strict=True))
         report[f"{side} vocabulary"] = f"{tokenizer.untagged().vocabulary_size:,} {kind} tokens"
@@ -43,8 +45,8 @@ def inspect(
 
     first: dict[tuple[str, ...], int] = {}
     repeats = [first.setdefault(tuple(map(canonical, p)), i) != i for i, p in enumerate(corpus)]
-    trained_on = {ids.tobytes() for ids in to_ids(tokenizers[0], planned.sample.sources)}
-    overlap = [ids.tobytes() in trained_on for ids in to_ids(tokenizers[0], held_out.sources)]
+    trained_on = {ids.tobytes() for ids in tokenizers[0].to_ids(planned.sample.sources)}
+    overlap = [ids.tobytes() in trained_on for ids in tokenizers[0].to_ids(held_out.sources)]
     unwritable = None if chosen.placeholders else unwritable_notice(tokenizers[1], held_out)
     notices = filter(None, [unwritable])
     limit = chosen.max_training_length

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from kseq2seq import metrics
 from kseq2seq.common import checks
 from kseq2seq.common.hypotheses import Hypothesis
-from kseq2seq.data.batching import checked_ids, first_lines
+from kseq2seq.common.wording import first_lines
 from kseq2seq.pairs.corpus import Corpus, check_tags
+from kseq2seq.pairs.ids import checked_ids
 from kseq2seq.tool.documents.direction import seem_swapped
-from kseq2seq.tool.runs.planning import read_if_path
+from kseq2seq.tool.documents.table import read_if_path
 from kseq2seq.translator.translator import Translator
 
 
@@ -82,7 +83,7 @@ def direction_notice(model: Translator, corpus: Corpus) -> str | None:
 
 def shown_metrics(*models: Translator) -> list[str]:
     """The models' own metrics, and then the others. BLEU means something only for sentences."""
-    tasks = [model.codec.habits.task for model in models]
+    tasks = [model.card.habits.task for model in models]
     has_words = any(task.has_words for task in tasks)
     others = [name for name in metrics.METRICS if not (has_words and name == "bleu")]
     return [*dict.fromkeys([task.metric for task in tasks] + others)]

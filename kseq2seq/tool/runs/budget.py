@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kseq2seq.data.batching import Batches, lengths_of, to_ids
+from kseq2seq.data.batching import Batches
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.model import Seq2Seq
+from kseq2seq.pairs.ids import lengths_of
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.presets import SMALL_CORPUS, USUAL_EPOCHS
 from kseq2seq.tool.runs.settings import Given
@@ -179,7 +180,7 @@ def _operations(plan: Plan) -> float:
     cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
     rows = chosen.sampled_softmax or plan.tokenizers[1].vocabulary_size
     weights = cells + 7 * units**2 + 7 * width**2 + rows * width
-    tokens = lengths_of(to_ids(plan.tokenizers[1], sample.targets)).mean() + 1
+    tokens = lengths_of(plan.tokenizers[1].to_ids(sample.targets)).mean() + 1
     return 6 * weights * tokens * plan.steps * chosen.batch_size
 
 

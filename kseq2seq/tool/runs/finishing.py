@@ -18,8 +18,8 @@ from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.target_text import TargetText
 from kseq2seq.tool.runs.weighing import calibration_weights
 from kseq2seq.translator import baselines, calibration
-from kseq2seq.translator.parts import Listing, Tuning
 from kseq2seq.translator.translator import Translator
+from kseq2seq.translator.tuning import Listing, Tuning
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
 
@@ -63,7 +63,7 @@ class Finisher:
             is_worse = max(self._sign * end for end in found.interval) < 0
             narration.say_gain(self._progress, self._plan, found, is_worse)
             model, best = (first, alone) if is_worse else (model, best)
-        model.translator = best.translator
+        model.translator = best.translator  # type: ignore[assignment]
         return model, best.outputs
 
     def _baselines(self, translator: Translator) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class Finisher:
 
     def _tuned(self, translator: Translator, rivals: dict[str, Any]) -> Tuned:
         chosen = dict(translator.own_tuning.search_defaults)
-        if any(member.is_backward for member in translator.members):
+        if translator.card.backward_models:
             # A sentence has many more good wordings than a word has, and so more are ranked.
             chosen["beam_size"] = 8 if self._plan.has_words else 16
         outputs = None
@@ -127,7 +127,7 @@ class Finisher:
         wanted = sum(sum(map(len, targets)) / len(targets) for targets in self._references)
         tried = []
         for penalty in _LENGTH_PENALTIES:
-            options = chosen | {"length_penalty": penalty}
+            options: dict[str, Any] = chosen | {"length_penalty": penalty}
             outputs = translator.translate(self._sources, verbose=False, **options)
             tried.append((penalty, outputs))
             if sum(map(len, outputs)) >= wanted:
@@ -148,7 +148,7 @@ class Finisher:
         """The best outputs of each source. Those that it has trained on would flatter the model."""
         are_known = translator.has_trained_on(self._sources)
         rows = [row for row, is_known in enumerate(are_known) if not is_known or all(are_known)]
-        options = Listing.tuning.search_defaults | {"n_best": 16}
+        options: dict[str, Any] = Listing.tuning.search_defaults | {"n_best": 16}
         found = translator.search([self._sources[row] for row in rows], verbose=False, **options)
         right = [{canonical(text).lower() for text in self._references[row]} for row in rows]
         return [

@@ -131,7 +131,7 @@ def say_result(
     name, sources, options = plan.metric, plan.valid.references().sources, model.options({})
     if outputs is None or model.tuning.takes_proposals or any(model.has_trained_on(sources)):
         outputs = model.translate(sources, verbose=False)
-    who = f"the {len(model.members)} models have" if model.members[1:] else "the model has"
+    who = f"the {model.card.models} models have" if model.card.models > 1 else "the model has"
     result = plan.scorers[name](*baselines.counted(outputs, plan.valid))
     low, high = result.interval
     unit = " over tokens" if baselines.is_running_text(plan.valid) else ""

@@ -1,7 +1,6 @@
 """From the pairs to a plan: the preset, the split, the settings and the vocabularies."""
 
 import math
-import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -12,18 +11,16 @@ import numpy as np
 
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
-from kseq2seq.data.batching import lengths_of, to_ids
-from kseq2seq.data.feeding import as_pairs
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import TOKENIZERS, SubwordTokenizer, Tokenizer
 from kseq2seq.metrics import Metric
 from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.ids import lengths_of
 from kseq2seq.pairs.kinds import classify, is_running_text, task_of
 from kseq2seq.pairs.stream import Mixture, Pairs, Stream, parts_of
 from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.text.habits import Task
 from kseq2seq.text.patterns import canonical
-from kseq2seq.tool.documents.table import read_table
 from kseq2seq.tool.runs.presets import PRESETS, resolve, resolve_for_tokens
 from kseq2seq.tool.runs.settings import Given, Settings
 from kseq2seq.translator.baselines import metrics_for
@@ -103,11 +100,6 @@ class Plan(NamedTuple):
     def changed(self, **settings: Any) -> "Plan":
         """The plan with other values of some settings."""
         return self._replace(settings=replace(self.settings, **settings))
-
-
-def read_if_path(pairs: Any) -> Any:
-    """The table at a path, or `(sources, targets)`, as a corpus. Anything else passes unchanged."""
-    return read_table(pairs) if isinstance(pairs, str | os.PathLike) else as_pairs(pairs)
 
 
 def with_extra_pairs(pairs: Pairs, extra: Any, valid: Corpus | None) -> Pairs:
@@ -253,7 +245,10 @@ def _characters(corpus: Corpus, settings: Settings) -> int:
 
 
 def _longer_side(corpus: Corpus, tokenizers: tuple[Tokenizer, Tokenizer]) -> np.ndarray:
-    return np.maximum(*map(lengths_of, map(to_ids, tokenizers, (corpus.sources, corpus.targets))))
+    source, target = tokenizers
+    return np.maximum(
+        lengths_of(source.to_ids(corpus.sources)), lengths_of(target.to_ids(corpus.targets))
+    )
 
 
 def _train_tokenizers(

@@ -1,6 +1,6 @@
 """The three ways for a run of `train` to start. Each gives the run's plan and its first model."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from kseq2seq.tool.runs.planning import Plan, mixed, plan
 from kseq2seq.tool.runs.settings import Given, Settings
 from kseq2seq.training.migrations import subwords_of_format_2
 from kseq2seq.training.run_state import RunState
-from kseq2seq.translator.translator import Translator
 
 _REPLAYED_PER_NEW = 3
 """An epoch has at most this many of the earlier pairs for each new one."""
@@ -85,7 +84,7 @@ def fine_tuned_run(request: Request, base: Path, adds_tokens: bool = True) -> tu
         planned = planned._replace(reason=", as in the run that it starts from")
     check_tags(planned.sample, model.source_tokenizer.has_tags)
     model = with_new_tokens(model, planned.seen) if adds_tokens else model
-    model.translator = Translator((), saved.translator.own_tuning, saved.translator.pairs[:1])
+    model.translator = replace(saved.translator.alone(), pairs=saved.translator.pairs[:1])
     return planned._replace(tokenizers=(model.source_tokenizer, model.target_tokenizer)), model
 
 
@@ -121,7 +120,7 @@ def resumed_run(
     planned = _plan_for(model, request)
     if model.placeholders and model.placeholders.private:
         model = with_new_tokens(model, planned.seen)
-    model.translator = Translator((), model.translator.own_tuning, (folder.training_pairs(),))
+    model.translator = replace(model.translator.alone(), pairs=(folder.training_pairs(),))
     return planned, model
 
 
@@ -139,7 +138,7 @@ def _preset_of(model: Seq2Seq, path: Path) -> str:
     """The preset that trained a model: as its folder records it, or else as its task shows."""
     if record := RunFolder(path.parent if path == RunFolder(path.parent).model else path).record():
         return record["preset"]
-    habits = model.translator.codec.habits
+    habits = model.translator.card.habits
     if habits.task.kind == "words":
         return "words" if model.shares_tokenizer and not habits.writes_sounds else "g2p"
     return "sequence" if habits.task.kind == "sequences" else "translation"

@@ -14,7 +14,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from kseq2seq.common import checks
-from kseq2seq.data.batching import to_ids
 from kseq2seq.data.tokenizers import SubwordTokenizer
 from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus
@@ -124,7 +123,7 @@ def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int)
     if not plan.has_words:
         # A sentence that is also a validation target would make the validation score a lie.
         held_out = {canonical(text).lower() for text in plan.valid.targets}
-        segments = reverse.translator.codec.pipeline().segments
+        segments = reverse.translator.card.pipeline().segments
         sentences = (
             part.source
             for text in targets
@@ -135,7 +134,7 @@ def back_translated(reverse: Seq2Seq, entries: list[str], plan: Plan, most: int)
     targets = [
         text
         for text, ids, unseen in zip(
-            targets, to_ids(tokenizer, targets), tokenizer.unseen_tokens(targets), strict=True
+            targets, tokenizer.to_ids(targets), tokenizer.unseen_tokens(targets), strict=True
         )
         if len(ids) <= reverse.max_training_length // 2 and not unseen
     ]

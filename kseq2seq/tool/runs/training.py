@@ -24,11 +24,14 @@ from kseq2seq.folder import RunFolder
 from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus, write_json_lines
 from kseq2seq.pairs.stream import Pairs
+from kseq2seq.tool.documents.table import read_if_path
 from kseq2seq.tool.runs import narration, replay, start
+from kseq2seq.tool.runs.additions import in_folder, read_listing, write_listing
 from kseq2seq.tool.runs.budget import Budget
 from kseq2seq.tool.runs.finishing import Finisher
-from kseq2seq.tool.runs.loading import in_folder, load, read_listing, write_listing
-from kseq2seq.tool.runs.planning import Plan, read_if_path, with_extra_pairs
+from kseq2seq.tool.runs.loading import load
+from kseq2seq.tool.runs.onnx_cache import write_cache
+from kseq2seq.tool.runs.planning import Plan, with_extra_pairs
 from kseq2seq.tool.runs.recording import StageCheckpoint
 from kseq2seq.tool.runs.settings import MODEL_SETTINGS, Given, checked_settings
 from kseq2seq.tool.runs.stages import Job, Stages, prepare, stage_names
@@ -157,6 +160,9 @@ def train(
                     model.save(folder.model)
             first.replicas.wait_for_all()
             model.translator = in_folder(model.translator, folder)
+            if is_chief:
+                progress.status = "Converting the model, so that commands start at once"
+                write_cache(model.translator, folder)
         if verbose:
             if base and (earlier := replay.earlier_validation(RunFolder(base), pairs)):
                 narration.say_change(progress, load(base), model, plan, earlier)

@@ -53,7 +53,7 @@ def make_app(
     for work in (predicting, explaining):
         work([""])
     scheduler, chosen = Scheduler(), model.options(options)
-    pipeline = model.codec.pipeline(chosen.split_sentences, options.get("glossary"))
+    pipeline = model.card.pipeline(chosen.split_sentences, options.get("glossary"))
     html = render_page(model, name, options)
 
     async def check_address(request: Request) -> None:

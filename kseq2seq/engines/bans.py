@@ -1,9 +1,10 @@
 """Which tokens may come next: an output must be visible, whole, and hold each placeholder once."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from kseq2seq.text.tokenizer import EOS
 
 
 class Forms(NamedTuple):
@@ -18,12 +19,10 @@ class Forms(NamedTuple):
 
 
 class Bans:
-    """Reads the tables of `rules.npz`."""
+    """Applies the tables that `WellFormedOutput` has made, which a folder holds as `rules.npz`."""
 
-    def __init__(self, file: Path, eos: int, placeholders: list[int]) -> None:
-        with np.load(file) as tables:
-            self.tables = dict(tables)
-        self.eos, self.placeholders = eos, np.array(placeholders, int)
+    def __init__(self, tables: dict[str, np.ndarray], placeholders: list[int]) -> None:
+        self.tables, self.placeholders = tables, np.array(placeholders, int)
         # Most prefixes are visible, between two characters, far from the length limit, and lack no
         # placeholder. One addition applies the bans of all those.
         usual = Forms(np.array([True]), np.array([0]), np.zeros([1, len(placeholders)], int))
@@ -62,7 +61,7 @@ class Bans:
         breaks = self.tables["room_needed"][forms.character] > np.maximum(spare, 0)[:, None]
         is_banned = self.tables["bans"][strictness] | breaks.take(self.tables["loose_bytes"], 1)
         banned_placeholders = is_banned[:, self.placeholders] | (forms.missing <= 0)
-        is_banned[waiting > 0, self.eos] = True
+        is_banned[waiting > 0, EOS] = True
         is_banned[spare < 0] = True  # The length limit leaves room only for placeholders.
         is_banned[:, self.placeholders] = banned_placeholders
         return is_banned

@@ -1,36 +1,17 @@
-"""The values that a `Translator` is made of."""
+"""What `train` has chosen and measured for a model, alone or with a word list."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from kseq2seq.data.tokenizers import Tokenizer
-from kseq2seq.layers.network import Network
-from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.text.word_list import WordList
-from kseq2seq.translator.statistics import Statistics
-
-
-@dataclass(frozen=True)
-class Member:
-    """One model, as far as translating is concerned. It shares that model's weights."""
-
-    network: Network
-    length_ratio: Any
-    """A variable: how many target tokens a source token may need."""
-
-    source_tokenizer: Tokenizer
-    target_tokenizer: Tokenizer
-    placeholders: Placeholders | None
-    statistics: Statistics
-    is_backward: bool
 
 
 @dataclass(frozen=True)
 class Tuning:
     """What `train` has chosen and measured on the validation pairs."""
 
-    search_defaults: dict[str, float] = field(default_factory=dict)
+    search_defaults: dict[str, Any] = field(default_factory=dict)
 
     takes_proposals: bool = False
     """Whether similar training sources propose answers, for the model to rank."""

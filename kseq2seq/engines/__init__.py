@@ -1,0 +1,1 @@
+"""What runs a model's weights for the translator: Keras, ONNX Runtime or LiteRT."""

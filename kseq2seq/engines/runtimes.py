@@ -1,0 +1,96 @@
+"""ONNX Runtime and LiteRT, which run a model's `encode` and `step`. Only one need be installed."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+class Runtime(Protocol):
+    """The forward models, or with the `prefix` backward_ the others, as two functions of arrays."""
+
+    batch_size: int
+    """The most sources that it takes at once."""
+
+    def encode(self, ids: np.ndarray) -> Arrays:
+        """From `[sources, length]` ids, the `source_…` arrays and the first `state_…` arrays."""
+
+    def step(self, inputs: Arrays, with_attention: bool = False) -> Arrays:
+        """From those and each prefix's last `token`, the `log_probs` and the next `state_…`."""
+
+
+class LiteRTRuntime:
+    """Runs `model.tflite`, which takes one source at a time."""
+
+    batch_size = 1
+
+    def __init__(self, folder: Path, prefix: str) -> None:
+        try:
+            from ai_edge_litert.interpreter import Interpreter
+        except ImportError:
+            if "tensorflow" not in sys.modules:
+                raise
+            Interpreter = sys.modules["tensorflow"].lite.Interpreter  # `export` checks with this.
+
+        interpreter = Interpreter(str(folder / "model.tflite"))
+        names = interpreter.get_signature_list()
+        self._runners = {name: interpreter.get_signature_runner(name) for name in names}
+        self._prefix, self._lock = prefix, threading.Lock()  # It has one set of buffers.
+
+    def encode(self, ids: np.ndarray) -> Arrays:
+        with self._lock:
+            return self._runners[self._prefix + "encode"](ids=ids)
+
+    def step(self, inputs: Arrays, with_attention: bool = False) -> Arrays:
+        with self._lock:
+            return self._runners["attend" if with_attention else self._prefix + "step"](**inputs)
+
+
+class OnnxRuntime:
+    """Runs `encode.onnx` and `step.onnx`. Each call takes one core, and threads may share it."""
+
+    batch_size = 128
+
+    def __init__(self, folder: Path, prefix: str) -> None:
+        # Otherwise the import stores an id of this device, and queues an event for Microsoft.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()  # The program may have imported it before.
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # An arena would keep the largest batch's memory.
+        self._encode, self._step = (
+            onnxruntime.InferenceSession(
+                folder / (prefix + name), options, ["CPUExecutionProvider"]
+            )
+            for name in ("encode.onnx", "step.onnx")
+        )
+        self._encode_outputs, self._step_outputs = (
+            [output.name for output in session.get_outputs() if output.name != "attention"]
+            for session in (self._encode, self._step)
+        )
+
+    def encode(self, ids: np.ndarray) -> Arrays:
+        return _run(self._encode, self._encode_outputs, {"ids": ids})
+
+    def step(self, inputs: Arrays, with_attention: bool = False) -> Arrays:
+        return _run(self._step, self._step_outputs + ["attention"] * with_attention, inputs)
+
+
+def _run(session: Any, names: list[str], inputs: Arrays) -> Arrays:
+    outputs = zip(names, session.run(names, inputs), strict=True)
+    return {name.removeprefix("next_"): array for name, array in outputs}
+
+
+RUNTIMES: dict[str, Callable[[Path, str], Runtime]] = {
+    "litert": LiteRTRuntime,
+    "onnx": OnnxRuntime,
+    "web": OnnxRuntime,
+}
