@@ -40,7 +40,7 @@ class NewStems:
 
     Args:
         pairs: The training pairs, in the ids of one shared alphabet.
-        tokenizer: That alphabet. Its placeholders, if it has any, are drawn too.
+        tokenizer: The alphabet's tokenizer. Its placeholders, if it has any, are drawn too.
     """
 
     def __init__(self, pairs: Sequence[IdPair], tokenizer: Tokenizer, share: float = 1) -> None:
@@ -85,8 +85,8 @@ class PlaceholderWords:
 
     Args:
         pairs: The training pairs, in the ids of one shared vocabulary.
-        lexicon: What translates what in those pairs.
-        tokenizer: That vocabulary, which has placeholders.
+        lexicon: Which target token translates each source token.
+        tokenizer: The vocabulary's tokenizer, which has placeholders.
     """
 
     def __init__(
@@ -131,7 +131,7 @@ class PlaceholderWords:
         return not (ends_a_word or _joins_the_word_before(after))
 
     def _text_at(self, ids: list[int], place: int) -> str:
-        """The token there; or a space, beyond the text or among its tags."""
+        """The token at a position; or a space, beyond the text or among its tags."""
         is_text = 0 <= place < len(ids) and ids[place] < len(self._tokens)
         return self._tokens[ids[place]] if is_text else " "
 

@@ -1,6 +1,6 @@
 """Token vectors from the embedding table of a pretrained model on Hugging Face.
 
-Only its table and its tokenizer are read. Nothing of the model is kept but our own first vectors.
+Only that model's table and tokenizer are read, to give our embeddings their first values.
 """
 
 import re

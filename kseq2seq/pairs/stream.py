@@ -34,7 +34,7 @@ class Stream:
 
     @property
     def has_tags(self) -> bool:
-        """Whether it is read with `features`."""
+        """Whether the sources have tags, from a column that `features` names."""
         return "features" in self.reading
 
     def chunks(self) -> Iterator[Corpus]:

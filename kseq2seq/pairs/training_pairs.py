@@ -15,29 +15,29 @@ MOST_KEPT_PAIRS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class TrainingPairs:
-    """Each part is a corpus, or a file that is read when it is first needed."""
+    """The pairs of the last `fit` and of earlier ones. A file of pairs is read on first use."""
 
     _last: Corpus | Path = field(default_factory=lambda: Corpus([], []))
     _earlier: Corpus | Path = field(default_factory=lambda: Corpus([], []))
 
     @cached_property
     def last(self) -> Corpus:
-        """Those pairs of the last `fit` that a training folder answers as written."""
+        """The last `fit`'s primary corpus, which a training folder answers as written."""
         return read_kept_pairs(self._last) if isinstance(self._last, Path) else self._last
 
     @cached_property
     def earlier(self) -> Corpus:
-        """Its extra pairs, and those of earlier fits, whose targets may be out of date."""
+        """The extra pairs, and the pairs of earlier fits, whose targets may be out of date."""
         return read_kept_pairs(self._earlier) if isinstance(self._earlier, Path) else self._earlier
 
     def all(self) -> Corpus:
-        """Both parts. They may be empty."""
+        """The earlier pairs and the last ones. There may be none."""
         return self.earlier + self.last
 
     def after(self, pairs: Pairs) -> "TrainingPairs":
-        """With the pairs of one more `fit`.
+        """The training pairs after one more `fit`.
 
-        Only its primary corpus will be answered as written, since another may be a machine's work.
+        Only the primary corpus will be answered as written, since extra pairs may be a machine's.
         But a pair that was answered until now still is, if it is trained on again.
         """
         answered, *others = (_sample(corpus).filled() for corpus, _ in parts_of(pairs))

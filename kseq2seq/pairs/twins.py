@@ -50,7 +50,7 @@ def have_twins(corpus: Corpus, training: Corpus, *, by_target: bool) -> list[boo
 
 
 def _keys(pair: tuple[str, str], by_target: bool) -> list[Hashable]:
-    """Two pairs are twins if they share one of these."""
+    """A key for the source, and perhaps one for the target. Twins share a key."""
     return [*enumerate(map(twin_key, pair if by_target else pair[:1]))]
 
 

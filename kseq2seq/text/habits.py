@@ -22,6 +22,7 @@ from kseq2seq.text.units import learn_units
 _UNITS = ("word", "sentence", "line", "text")
 _LONGEST_PHRASE = 8
 FEW = 0.05
+"""The share of the pairs that may be exceptions to a habit."""
 
 RULES: dict[str, tuple[str, dict[str, Any]]] = {
     "wordless": ("passing a text without letters through", {"reads_wordless": True}),
@@ -67,7 +68,7 @@ class Habits:
 
     scripts: tuple[str, ...] = ()
     symbols: str = ""
-    """The usual characters besides letters. For a model of words, those inside its words."""
+    """The usual characters besides letters. For a model of words, only those inside words."""
 
     marks: Marks = Marks()
     phrase_words: int = 1
@@ -77,13 +78,13 @@ class Habits:
     """The common words after which a full stop ends no sentence, and perhaps `ORDINAL`."""
 
     units: tuple[str, ...] = ()
-    """What `learn_units` has found."""
+    """The units that follow numbers, each with the word that their targets have for it."""
 
     reads_dotless_i: bool = False
     writes_dotless_i: bool = False
 
     variants: tuple[str, ...] = ()
-    """For each mark with several forms, the usual one and then those that are read as that."""
+    """For each mark with several forms, the usual form and then the forms that are read as it."""
 
     rewritten: tuple[str, ...] = ()
     """The `KINDS` that the targets change, as they do if the task is to reformat dates."""
@@ -125,7 +126,7 @@ class Habits:
         reads_words: bool,
         writes_sounds: bool,
     ) -> "Habits":
-        """From training pairs, without their tags. It `reads_words` if each source is one."""
+        """The habits of training pairs without tags. With `reads_words`, each source is a word."""
         sources, targets = (
             [unicodedata.normalize("NFC", text).strip() for text in side]
             for side in (sources, targets)
@@ -178,7 +179,7 @@ class Habits:
 
     @classmethod
     def guess(cls, tokens: Sequence[str], unit: str, passes_names: bool) -> "Habits":
-        """From a vocabulary alone, for a model whose pairs were not counted.
+        """The habits that a vocabulary suggests, for a model whose pairs were not counted.
 
         A vocabulary lists its tokens from common to rare, which stands in for their counts.
         """
@@ -220,7 +221,7 @@ class Habits:
         return cls(**config | tuples | named)
 
     def without(self, rules: Collection[str]) -> "Habits":
-        """With these `RULES` switched off."""
+        """The habits with these `RULES` switched off."""
         changes = {name: value for rule in rules for name, value in RULES[rule][1].items()}
         changes["rewritten"] = tuple(kind for kind in KINDS if kind in (*self.rewritten, *rules))
         if self.unit == "text":  # Such a text is not even cut into lines.
@@ -288,7 +289,7 @@ def _characters(shares: Mapping[str, float], least: float, unit: str) -> dict[st
     for character, share in shares.items():
         scripts[script_of(character)] += share
 
-    def bar(symbol: str) -> float:
+    def least_share(symbol: str) -> float:
         if unit == "word" and symbol in STOPS_AND_QUOTES:  # `Marks` decides about these.
             return math.inf
         is_invisible = re.fullmatch(f"[{patterns.INVISIBLE}{patterns.JOINERS}]", symbol)
@@ -300,7 +301,7 @@ def _characters(shares: Mapping[str, float], least: float, unit: str) -> dict[st
         most = shares.get(usual, 0)
         others = [form for form in forms if form != usual and 10 * shares.get(form, 0) <= most]
         variants.append(usual + "".join(others))
-    symbols = (c for c, share in shares.items() if not script_of(c) and share >= bar(c))
+    symbols = (c for c, share in shares.items() if not script_of(c) and share >= least_share(c))
     return {
         "scripts": tuple(sorted(name for name in scripts if name and scripts[name] >= least)),
         "symbols": "".join(sorted(symbol for symbol in symbols if not symbol.isspace())),
@@ -309,7 +310,7 @@ def _characters(shares: Mapping[str, float], least: float, unit: str) -> dict[st
 
 
 def _are_rewritten(pattern: str, pairs: list[tuple[str, str]]) -> bool:
-    """Translators spell some numbers out too, so the bar is high."""
+    """Whether the targets change nearly all matches. Translators spell out some numbers too."""
     find = re.compile(pattern, re.ASCII).findall
     are_changed = [span not in target for source, target in pairs for span in find(source)]
     return len(are_changed) >= min(COMMON, len(pairs) / 2) and _share(are_changed) > 0.8
@@ -321,6 +322,7 @@ def _is_spelled_with_digits(source: str, target: str) -> bool:
 
 
 def _stop(texts: list[str]) -> str:
+    """The commonest full stop, if nearly every text ends in punctuation."""
     endings = Counter(found[0] for text in texts if (found := re.search(" ?[.。।]$", text[-2:])))
     are_finished = [unicodedata.category(text[-1])[0] == "P" for text in texts]
     return endings.most_common(1)[0][0] if endings and _share(are_finished) >= 0.9 else ""
@@ -370,5 +372,5 @@ def _has_letter(text: str) -> bool:
     return any(map(str.isalpha, text))
 
 
-def _share(are_so: Sequence[bool]) -> float:
-    return sum(are_so) / max(1, len(are_so))
+def _share(conditions: Sequence[bool]) -> float:
+    return sum(conditions) / max(1, len(conditions))

@@ -19,7 +19,7 @@ COMMON = 5
 """A word or a piece of one is common if this many different texts hold it, and otherwise rare."""
 
 _LARGE_BLOCKS = ("㐀-䶿", "一-鿿", "가-힣")
-"""Each is all of one script."""
+"""Blocks of Unicode in which every character is a letter of one script."""
 
 
 def letter_class(characters: Iterable[str]) -> str:
@@ -40,7 +40,7 @@ def characters_of(character_class: str) -> str:
 
 
 def script_of(character: str) -> str:
-    """Such as `"LATIN"`, or blank for no letter. Lone letters such as ㅋㅋ, are `"JAMO"`."""
+    """A letter's script, such as `"LATIN"`, or else a blank. Lone letters, as in ㅋㅋ, are JAMO."""
     if unicodedata.category(character)[0] not in "LM" or "\ufe00" <= character <= "\ufe0f":
         return ""
     return "JAMO" if "ㄱ" <= character <= "ㆎ" else unicodedata.name(character, "").split(" ")[0]
@@ -86,12 +86,12 @@ def _letters_of(scripts: frozenset[str]) -> str:
 
 ODD_SPACE = r"\t\x0b-\r\x1c-\x1f" + "\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 SPACE = ODD_SPACE + r"\x20"
-"""All that `str.split` splits on, but for the line break."""
+"""The white space that `str.split` splits on, but for the line break."""
 
 INVISIBLE = "\x01-\x08\x0e-\x1b\x7f\xad\u034f\u061c\u180e\u200b\u200c\u200e\u200f\u202a-\u202e"
 INVISIBLE += "\u2060-\u2069\ufeff"
 JOINERS = "\u200d\ufe0e\ufe0f"
-"""These are invisible too, but belong to the emoji that they follow."""
+"""Joiners are invisible too, but belong to the emoji that they follow."""
 
 VARIANTS = ("'’‘ʼ´`", "-‐‑", '"“”„', "?？", "!！", ",，", ":：", "~～〜")
 """Ways to type one mark. The first two groups also occur inside words."""
@@ -133,7 +133,7 @@ PRINTF = (
     r"(?:[sdiufgxr@]|[cemopEFGX]\b)|%%|%L?[1-9]\b|%n\b"  # The last two are Qt's.
 )
 VARIABLE = rf"\$?\{{\{{?[^{{}}\n{MARKS}]*\}}\}}?|\$[A-Za-z_]\w*|\[X[0-9]+X\]"
-"""Such as `{name}` or `$HOME`. Weblate sends each of a message's codes as `[X4X]`."""
+"""A variable, such as `{name}` or `$HOME`. Weblate sends each of a message's codes as `[X4X]`."""
 
 KINDS = {
     "addresses": ADDRESS + r"|\B[@#]\w+",

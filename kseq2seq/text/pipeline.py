@@ -44,11 +44,11 @@ class Rules(NamedTuple):
     """Whether what follows a tab, up to the line's end, is tags for the segments before it."""
 
     separate_tags: Rewrites
-    """These put a `;` between tags that were typed with another separator, or with none."""
+    """The rewrites that put a `;` between tags that have another separator, or none."""
 
     clean: Rewrites
     segment: Rewrites
-    """Given the text between `START` and `END`, these mark its protected spans and its segments."""
+    """The rewrites that mark protected spans and segments in a text between `START` and `END`."""
 
     plain: str
     """Neither `segment` nor `protect` changes a text that matches this, so Python skips both."""
@@ -59,14 +59,14 @@ class Rules(NamedTuple):
     glossary: dict[str, str]
     before_lower: Rewrites
     before_upper: Rewrites
-    """These change the case of the letters that the language pairs in its own way."""
+    """The rewrites for letters whose capitals depend on the language, such as Turkish i."""
 
     cased_word: str
     usual_case: dict[str, str]
     """For a word in lower case, how training wrote it inside a sentence."""
 
     unusual_case: str
-    """Words that match this have an unusual case, whether or not `usual_case` lists them."""
+    """A word that matches this has an unusual case, whether or not `usual_case` lists them."""
 
     normalization: str
     spans: str
@@ -80,7 +80,7 @@ class Rules(NamedTuple):
     """A segment without a match, outside its protected spans, has nothing to translate."""
 
     keeps_unreadable: bool
-    """Whether such a segment is its own output. It is not its own pronunciation."""
+    """Whether an unreadable segment is copied to the output. A model of sounds leaves it out."""
 
     opening: str
     """`"upper"` or `"lower"`, if training's sentences begin in that case."""
@@ -106,13 +106,13 @@ class Segment(NamedTuple):
     """A sentence or a word, which the model translates alone."""
 
     source: str
-    """As the user wrote it."""
+    """The segment as the user wrote it."""
 
     text: str
-    """As the model reads it. It is blank if there is nothing to translate."""
+    """The segment as the model reads it. It is blank if there is nothing to translate."""
 
     originals: Sequence[str] = ()
-    """What its placeholders stand for. The nth placeholder is number n mod 4."""
+    """The spans that the placeholders stand for. The nth placeholder is number n mod 4."""
 
     is_ordered: bool = False
     """Whether the originals go back in their order, whichever placeholder comes first."""
@@ -123,17 +123,17 @@ class Segment(NamedTuple):
     has_added_stop: bool = False
     before: str = ""
     after: str = ""
-    """The gaps around it, which come through untouched."""
+    """The gaps around the segment, which come through untouched."""
 
     answers: Answers = ()
-    """Its finished outputs, if the memory has any."""
+    """The memory's targets for the segment, which need no restoring."""
 
     is_lost: bool = False
-    """Whether it can be neither read nor passed through."""
+    """Whether the segment can be neither read nor passed through."""
 
     @property
     def answer(self) -> str:
-        """The best of those outputs, or a blank."""
+        """The memory's best target, or a blank."""
         return self.answers[0][0] if self.answers else ""
 
 
@@ -207,7 +207,7 @@ class Pipeline:
         return self.upper(output) if case == "upper" else output
 
     def _segments(self, typed: str, tags: str) -> list[Segment]:
-        """Those of one text and its tags. The white space at its ends is a part of the gaps."""
+        """The segments of one text with its tags. White space at the text's ends joins the gaps."""
         before = typed.removesuffix(typed.lstrip())
         after = typed.lstrip().removeprefix(typed.strip())
         text = self.cleaned(typed)
@@ -253,7 +253,7 @@ class Pipeline:
         )
 
     def _answers(self, text: str, tags: str) -> Answers:
-        """What the memory has for a text as it was typed, or else for its usual form."""
+        """The memory's targets for a text as it was typed, or else for its usual form."""
         if not self.rules.memory:
             return ()
         usual = self.usual_form(text)
@@ -273,7 +273,7 @@ class Pipeline:
         return text + rules.stop if needs_stop else text, needs_stop
 
     def _with_terms(self, marked: str) -> str:
-        """With each protected span that is a term of the glossary replaced by its translation."""
+        """The text with the glossary's translation in each protected span that is a term."""
         glossary = self.rules.glossary
 
         def translated(span: str) -> str:
@@ -342,7 +342,7 @@ class Pipeline:
 
 
 def key(text: str, tags: str) -> str:
-    """What a memory keeps a cleaned text under. The order and the spacing of tags do not matter.
+    """The memory's key for a cleaned text. The order and the spacing of tags do not matter.
 
     >>> key("go", "\\tV; PST ")
     'go\\tPST\\tV'

@@ -68,7 +68,7 @@ class Placeholders:
 
     @classmethod
     def for_names(cls, corpus: _Pairs) -> "Placeholders":
-        """Words with a capital, and words in the target's script, unless they are common."""
+        """Placeholders for rare words that have a capital or are in the target's script."""
         sources, targets = (
             [unicodedata.normalize("NFC", text) for text in side]
             for side in (corpus.sources, corpus.targets)
@@ -86,7 +86,7 @@ class Placeholders:
 
     @classmethod
     def for_letters(cls, tokenizer: _Vocabulary) -> "Placeholders":
-        """The characters that a `CharacterTokenizer` has no token for."""
+        """Placeholders for the characters that a `CharacterTokenizer` has no token for."""
         alphabet = "".join(token for token in tokenizer.vocabulary if len(token) == 1)
         if tokenizer.lowercase or tokenizer.only_case:
             alphabet += alphabet.swapcase()
@@ -104,10 +104,10 @@ class Placeholders:
         self.protected = (*self.protected, pattern)
 
     def keep_private_all_but(self, tokenizer: _Vocabulary) -> None:
-        """For a file of format 2, whose list holds rare words without saying which they are.
+        """Keeps the rare words of a file of format 2 out of later files.
 
-        The model goes on knowing them all. But it is saved and exported with only those that its
-        vocabulary shows anyway.
+        That file's list does not say which words are rare. The model goes on knowing all of them,
+        but is saved and exported with only the words that its vocabulary shows anyway.
         """
         shown = {token.removeprefix("▁").lower() for token in tokenizer.vocabulary}
         self.private = [span for span in self.known if span not in shown]

@@ -66,7 +66,7 @@ def check_portable(pattern: str) -> None:
 
 
 def _check_repeats(pattern: str, parts: list[re.Match[str]]) -> None:
-    """The engines differ over a repeated group that matches nothing, and over large counts."""
+    """Refuses a repeated group that can be empty, and a large count. The engines differ there."""
     openings, repeats = [], [1] * len(parts)  # How often the counts around each part repeat it.
     for index, part in enumerate(parts):
         if part["opening"]:
@@ -90,6 +90,6 @@ def _check_repeats(pattern: str, parts: list[re.Match[str]]) -> None:
 
 
 def _can_be_empty(parts: list[re.Match[str]]) -> bool:
-    """A word's boundary takes up no character, so it is read as an empty group."""
+    """Whether the pattern matches an empty text. A word's boundary counts as an empty group."""
     without_boundaries = "".join("()" if part["boundary"] else part[0] for part in parts)
     return bool(re.match(without_boundaries, ""))

@@ -47,7 +47,8 @@ def rules_for(
 ) -> Rules:
     """The rules of a model that was trained on pairs with these habits.
 
-    `tags` and `known_letters` are those of its vocabulary. It `writes_tokens` if spaces part those.
+    `tags` and `known_letters` come from the model's vocabulary. `writes_tokens` says that spaces
+    separate its output's tokens.
     """
     names = placeholders or Placeholders("", _NEVER, [], "NFC")
     letters, is_word = patterns.letters_of([*habits.scripts, "COMBINING"]), habits.unit == "word"

@@ -23,7 +23,7 @@ _KOREAN_ENDINGS = "다요어아야해네까래니봐줘자죠워파"
 
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|Mme|Mlle|Nr|bzw|ca"
 _ABBREVIATION = f"[A-HJ-Za-zÀ-ÞА-я]|{_TITLES}|{_TITLES.upper()}|{_TITLES.lower()}"
-"""What a full stop may follow inside a sentence: an initial, the end of "e.g", or a title."""
+"""Words whose full stop ends no sentence: an initial, the end of "e.g", or a title."""
 
 LINES: Rewrites = [("\n", f"{END}\n{START}")]
 
@@ -75,7 +75,7 @@ def words(letters: str, marks: Marks, phrase_words: int, alone: str) -> Rewrites
 
 
 def pronounced(letters: str, marks: Marks, phrase_words: int, gap: str) -> Rewrites:
-    """`words`, for a model that writes sounds. Only `gap` or a line break stands between them.
+    """Each word is a segment, for a model of sounds. Only `gap` or a line break separates two.
 
     What is neither a word nor silent, such as a word in another script, is a segment too.
     """

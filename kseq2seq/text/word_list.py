@@ -1,7 +1,6 @@
 """A list of the target language's words, and what it adds to the score of an output.
 
-This file needs only Python itself, and is copied into an export. `runs/listing.py` learns the
-numbers.
+`tool/runs/listing.py` learns the weights.
 """
 
 from collections.abc import Iterator
