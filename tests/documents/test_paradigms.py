@@ -1,9 +1,14 @@
 """Paradigms in wide tables, and in Paralex's long ones."""
 
 import csv
+import io
+import json
 
+import openpyxl
 import pytest
-from stand_in import StandIn, filled_text
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from stand_in import StandIn, filled, filled_text
 from toys import ROOT
 
 import kseq2seq as ks
@@ -92,6 +97,12 @@ def test_cells_that_do_not_exist_and_cells_with_variants(write):
     table = "lemma,PRS.1SG,PST.1SG\nrain,#DEF#,–\ndream,#MISSING#,dreamt / dreamed\n"
     path = write("a.csv", table)
     assert ks.read_table(path).targets == ["", "dreamt", "dreamed"]
+    assert filled_text(path, StandIn(lambda _: "dream", has_tags=True)).splitlines()[1:] == [
+        "rain,#DEF#,–,",
+        "dream,dream,dreamt / dreamed,0.50 PRS.1SG",
+    ]
+    with pytest.raises(ValueError, match="holds no pairs. All its cells"):
+        ks.read_table(write("a.csv", table.partition("dream")[0]))
 
 
 def test_paralex_is_read_without_options(write):
@@ -107,3 +118,73 @@ def test_paralex_is_read_without_options(write):
     path = write("a.csv", (INPUTS / "paralex_forms.csv").read_text())
     forms = [line.split(",")[3] for line in filled_text(path, inflector()).splitlines()[3:]]
     assert forms == ["#DEF#", "llueve", "cantar:prs;1;sg", "cantar:prs;3;sg"]
+
+
+def test_a_document_is_read_with_the_columns_of_training(write, tmp_path):
+    columns = ["infinitive", "form_2s", "gerund"]
+    reading = ks.read_table(write("a.csv", TENSES), paradigms=True, columns=columns).reading
+    write("settings.json", json.dumps({"preset": "words", "reading": reading}))
+    path = write("b.tsv", "tense\tmood\tinfinitive\tgerund\tform_2s\nFuturo\tIND\tir\t\tirás\n")
+    filled(path, model := inflector(folder=tmp_path))
+    assert model.asked == ["ir\tIND;Futuro;gerund"]
+    with pytest.raises(ValueError, match="only cells can be filled"):
+        filled(write("c.csv", TENSES.replace(",hablar,", ",,", 1)), model, swap=True)
+
+
+def save(path, rows):
+    if path.suffix == ".xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append([cell or None for cell in row])
+        book.save(path)
+    elif path.suffix == ".jsonl":
+        path.write_text(
+            "".join(json.dumps(dict(zip(rows[0], x, strict=True))) + "\n" for x in rows[1:])
+        )
+    else:
+        csv.writer(
+            text := io.StringIO(), "excel" if path.suffix == ".csv" else "excel-tab"
+        ).writerows(rows)
+        path.write_text(text.getvalue())
+
+
+def load(path):
+    if path.suffix == ".xlsx":
+        return [[cell or "" for cell in row] for row in openpyxl.load_workbook(path).active.values]
+    lines = path.read_text().splitlines()
+    if path.suffix == ".jsonl":
+        return [[*json.loads(lines[0])], *([*json.loads(line).values()] for line in lines)]
+    return [*csv.reader(lines, "excel" if path.suffix == ".csv" else "excel-tab")]
+
+
+ACTION = st.sampled_from(["fill", "renew", "edit", "clear", "approve"])
+STEPS = st.lists(st.tuples(ACTION, st.integers(2, 3), st.integers(1, 2)), min_size=3, max_size=6)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".xlsx"])
+@settings(max_examples=8)
+@given(steps=STEPS)
+def test_any_sequence_of_filling_editing_and_approving_cells(tmp_path_factory, suffix, steps):
+    """`unapproved` holds the cells that the machine has written since their row's approval."""
+    path, unapproved = tmp_path_factory.mktemp("wide") / f"a{suffix}", set()
+    rows = [["lemma", "PRS.SG", "PST.SG", "note", "machine"], ["go", "goes", "went", "", ""]]
+    rows += [["be", "", "was", "odd", ""], ["do", "", "", "", ""]]
+    cells = [(line, column) for line in (1, 2, 3) for column in (1, 2)]
+    for number, (action, line, column) in enumerate([("fill", 0, 0), *steps]):
+        if action == "approve":
+            rows[line][4], unapproved = "", {cell for cell in unapproved if cell[0] != line}
+        elif action in ("edit", "clear"):
+            rows[line][column] = f"person{number}" if action == "edit" else ""
+        else:
+            save(path, rows)
+            model = StandIn(lambda _, text=f"machine{number}": text, has_tags=True)
+            out = filled(path, model, renew=action == "renew")
+            for i, j in cells:
+                if not rows[i][j] or (action == "renew" and (i, j) in unapproved):
+                    rows[i][j] = f"machine{number}"
+                    unapproved.add((i, j))
+                marks = (f"0.50 {rows[0][k]}" for k in (1, 2) if (i, k) in unapproved)
+                rows[i][4] = " / ".join(marks)
+            assert load(out) == rows
+            approved = [rows[i][j] for i, j in cells if (i, j) not in unapproved]
+            assert ks.read_table(out).targets == approved

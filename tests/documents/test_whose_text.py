@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from stand_in import StandIn, filled, filled_text
@@ -9,6 +10,7 @@ from toys import ROOT
 
 import kseq2seq as ks
 from kseq2seq.tool.documents import delimited
+from kseq2seq.tool.reports.outputs import write_outputs
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -131,6 +133,17 @@ def test_of_two_writers_of_one_file_one_is_refused(write, tmp_path, name):
     with pytest.raises(ValueError, match="shared.csv, which exists"):
         ks.fill(StandIn(fill_meanwhile), path, **{"out": tmp_path / "first.csv", name: shared})
     assert ({*tmp_path.iterdir()}, shared.read_text()) == ({path, shared}, "made meanwhile")
+
+
+def test_a_file_of_outputs_is_replaced_only_until_someone_writes_in_it(tmp_path):
+    path, corpus = tmp_path / "outputs.csv", ks.Corpus(["a"], ["b"])
+    for output in ("first", "second"):
+        row = SimpleNamespace(source="a", output=output, is_right=0, chrf=0, confidence=1, flags=[])
+        write_outputs(path, corpus, [row])
+    path.write_bytes(edited := path.read_bytes().replace(b"second", b"mended"))
+    with pytest.raises(ValueError, match="outputs.csv has been edited"):
+        write_outputs(path, corpus, [row])
+    assert b"mended" in edited == path.read_bytes()
 
 
 def test_the_copy_of_a_private_document_is_private(write, tmp_path):

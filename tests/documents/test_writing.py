@@ -158,7 +158,7 @@ def test_a_catalogue_keeps_a_persons_plural_form_and_its_declared_encoding(write
     assert filled(path, StandIn({"cups": "Täßchen"})).read_text("latin-1") == expected
     with pytest.raises(ValueError, match="a.po, line 11: the output holds '컵'.*UTF-8"):
         filled(path, StandIn({"cups": "컵"}))
-    with pytest.raises(ValueError, match="only column 'msgstr' can be filled.*--no-swap"):
+    with pytest.raises(ValueError, match="only column 'msgstr' can be filled.*`swap=False`"):
         filled(path, swap=True)
 
 

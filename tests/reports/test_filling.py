@@ -141,7 +141,7 @@ def test_bad_arguments(write, tmp_path, monkeypatch, content, options, message):
 
 
 def test_blanks_on_the_other_side_and_another_language_are_noted(write):
-    with pytest.warns(UserWarning, match="blanks are in column 'source'.*Add --swap"):
+    with pytest.warns(UserWarning, match="blanks are in column 'source'.*Add `swap=True`"):
         filled(write("a.csv", "source,target\n,a\n"), verbose=True)
     catalogue = write("a.po", 'msgid ""\nmsgstr "Language: de\\n"\n\nmsgid "a"\nmsgstr ""\n')
     with pytest.warns(UserWarning, match="asks for de, but the model writes fr"):

@@ -15,7 +15,13 @@ from kseq2seq.tool.documents.lexicon import are_transcriptions
 from kseq2seq.tool.documents.marks import judged
 from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
-from kseq2seq.tool.documents.table import Layout, checked_features, lay_out, open_format
+from kseq2seq.tool.documents.table import (
+    LAYOUT_OPTIONS,
+    Layout,
+    checked_features,
+    lay_out,
+    open_format,
+)
 from kseq2seq.tool.documents.transcripts import EVENT, Transcript
 
 _ONE_WAY_FORMATS = ("gettext", "interlinear", "subtitles", "lexicon")
@@ -76,7 +82,7 @@ class Document:
         if self.sides[1] != 1 and self.table.format in _ONE_WAY_FORMATS:
             raise ValueError(
                 f"In {self.file.name}, only column {self.table.label(1)} can be filled. Use a "
-                "model that writes it, with swap=False (--no-swap) and no `columns`."
+                "model that writes it, with `swap=False` and no `columns`."
             )
 
         self.blanks: list[Blank] = []
@@ -105,7 +111,7 @@ class Document:
         if reversed_blanks and not self.blanks:
             self.notes += (
                 f"In {self.file.name}, the blanks are in column {self.table.label(self.sides[0])}, "
-                f"which was read as the source. Add --{'no-' if is_swapped else ''}swap.",
+                f"which was read as the source. Add `swap={not is_swapped}`.",
             )
 
         self.dictionary: Dictionary | None = None
@@ -248,10 +254,8 @@ def _lay_out(
 
     `usual` is `training` if the document is a file of the same kind, and otherwise empty.
     """
-    columns, features, delimiter, header, quoting = (
-        given[name] for name in ("columns", "features", "delimiter", "header", "quoting")
-    )
-    features = checked_features(columns, features, delimiter, header, quoting)
+    columns, features, delimiter, header, quoting, paradigms = map(given.get, LAYOUT_OPTIONS)
+    features = checked_features(columns, features, delimiter, header, quoting, paradigms)
     # A tab, and the quoting that usually goes with a separator, are found without help. Left to
     # that, a file is still read after a spreadsheet has saved it in its own way.
     if (separator := usual.get("delimiter")) and separator in file.first_line:
@@ -264,10 +268,14 @@ def _lay_out(
     # Training's columns are known by their names in any file, and by their positions in a file of
     # the same kind that has no header.
     trained: Any = None
-    if _has_names(table, training.get("column_names")) and header is not False:
+    was_wide = "paradigms" in training
+    is_overruled = header is False or paradigms not in (None, was_wide) or (was_wide and columns)
+    if _has_names(table, training.get("column_names")) and not is_overruled:
         trained = training["column_names"], training.get("feature_names", usual.get("features"))
+        paradigms = was_wide
     elif (
         usual
+        and not (was_wide or paradigms)
         and table.is_grid
         and not with_header(table, (), header, not usual.get("header")).names
     ):
@@ -276,7 +284,7 @@ def _lay_out(
     if trained:
         columns = columns or trained[0]
         features = features or checked_features(None, trained[1], None, None, None)
-    layout = lay_out(table, columns, features, header)
+    layout = lay_out(table, columns, features, header, paradigms)
 
     def read_copy(content: bytes) -> Layout:
         if table.format == "gettext":  # Its answers are in the encoding that it declares.
@@ -287,10 +295,10 @@ def _lay_out(
         # The keys of JSON have no fixed positions.
         sides, tags = (
             [table.names[index] if table.names else index for index in indices]
-            for indices in (layout.columns.sides, layout.columns.tags)
+            for indices in layout.stored[1][:2]
         )
         has_header = header if layout.table.header_line else False
-        return lay_out(copy, columns or sides, features or tags, has_header)
+        return lay_out(copy, columns or sides, features or tags, has_header, layout.is_wide)
 
     return layout, is_swapped if given["swap"] is None else given["swap"], read_copy
 

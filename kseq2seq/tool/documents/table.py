@@ -193,7 +193,8 @@ def open_table(
                 f"out: {marked:,}. Clearing a row's mark approves it.",
             )
         if marked == total and not are_entries:
-            raise ValueError(f"{file.name} holds no pairs. {left_out[0]}")
+            remedy = left_out[0] if marked else "All its cells are marked as not existing."
+            raise ValueError(f"{file.name} holds no pairs. {remedy}")
 
     return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes, lambda: left_out)
 
@@ -203,12 +204,12 @@ def lay_out(
     columns: Sequence[Any] | None,
     features: Sequence[str | int],
     header: bool | None,
-    paradigms: bool | None = None,
+    paradigms: bool | None,
     are_entries: bool = False,
 ) -> Layout:
     """Finds the table's header, its marks and its columns."""
     wanted = [*(columns or ()), *features]
-    if paradigms and (header is False or not table.is_grid):
+    if paradigms and not (table.is_grid and (table.names or header is not False)):
         raise ValueError(f"`paradigms` needs a table with a header, and {table.name} is none.")
     headed = with_header(table, wanted, header, are_entries and not columns)
     table = with_header(table, wanted, True) if paradigms and not headed.names else headed

@@ -70,6 +70,7 @@ def fill(
     delimiter: str | None = None,
     header: bool | None = None,
     quoting: bool | None = None,
+    paradigms: bool | None = None,
     swap: bool | None = None,
     encoding: str | None = None,
     verbose: bool = True,
@@ -81,7 +82,7 @@ def fill(
     subtitles or a pronouncing dictionary. Every text in it stays as it is, which is checked by
     reading the copy. The result counts the blanks that were `filled`, and those that were `left`.
 
-    `columns`, `features`, `delimiter`, `header`, `quoting` and `encoding` are those of
+    `columns`, `features`, `delimiter`, `header`, `quoting`, `paradigms` and `encoding` are those of
     `read_table`. For a model from a training folder, they and `swap` default to those of training.
 
     Args:
@@ -115,7 +116,7 @@ def fill(
             "`out`."
         )
     given = {"columns": columns, "features": features, "delimiter": delimiter, "header": header}
-    given |= {"quoting": quoting, "swap": swap, "encoding": encoding}
+    given |= {"quoting": quoting, "paradigms": paradigms, "swap": swap, "encoding": encoding}
 
     with ExitStack() as stack:
         # No file is replaced, not even an earlier output, since a person may have reviewed that.
@@ -311,6 +312,6 @@ def _notices(
         lines = [answer.row.line for answer in left if answer.row.line]
         yield (
             f"No output could be written for {len(left):,} of the sources, such as "
-            f"{left[0].source!r:.40}{f' ({first_lines(lines)})' if lines else ''}. A review "
-            "(--review) lists them with the flag `unwritten`."
+            f"{left[0].source!r:.40}{f' ({first_lines(lines)})' if lines else ''}. With "
+            "`review`, a table lists them with the flag `unwritten`."
         )
