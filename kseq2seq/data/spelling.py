@@ -13,7 +13,7 @@ from kseq2seq.data.tokenizers import EOS, SubwordTokenizer, Tokenizer, WordToken
 from kseq2seq.data.utf8 import WHOLE_TOKEN, character_automaton, composing_characters
 
 _LOOSE_MARKER = 256
-"""It precedes a loose byte that may begin a merging character. The other markers follow it."""
+"""The marker before a loose byte that may begin a merging character. The others are higher."""
 
 
 class Spelling:

@@ -1,4 +1,4 @@
-"""Tags: a source may be its text, a tab, and tags that `;` separates, as in "sagen\\tV;PST;3"."""
+"""Tokens for a source's tags. `text/tags.py` says how a source holds them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +9,7 @@ import tensorflow as tf
 from kseq2seq.common import checks
 from kseq2seq.data.tokenizers import SPECIAL_TOKENS, Tokenizer, as_strings, normalize_text
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import tags_of
 
 MAX_TAGS = 10_000
 
@@ -104,13 +105,8 @@ class TaggedTokenizer(Tokenizer):
         )
 
 
-def tags_of(source: str) -> list[str]:
-    """The tags of a tagged source."""
-    return [*filter(None, map(canonical, source.partition("\t")[2].replace("\t", ";").split(";")))]
-
-
 def cut_off_tags(sources: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Inside a graph: what stands before the first tab of each source, and what stands after it."""
+    """`split_tags` inside a graph: the text of each source, and its tags."""
     sources = tf.strings.unicode_transcode(sources, "UTF-8", "UTF-8", errors="replace")
     return (
         tf.strings.regex_replace(sources, "(?s)\t.*", ""),

@@ -24,7 +24,7 @@ _LEADS = ((0xC0, 32, 0x80), (0xE0, 16, 0x800), (0xF0, 8, 0x10000))
 
 @cache
 def composing_characters() -> frozenset[str]:
-    """Those that NFC may merge with the one before: accents, and Hangul's vowels and finals."""
+    """The characters that NFC may merge with the one before: accents, Hangul vowels and finals."""
     composed = (c for c in map(chr, _CHECKED) if unicodedata.is_normalized("NFC", c))
     return frozenset(part for c in composed for part in unicodedata.normalize("NFD", c)[1:])
 

@@ -8,9 +8,10 @@ from itertools import chain, cycle
 from typing import Any
 
 from kseq2seq.export.purpose import source_tokens
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.text.patterns import COMMON, script_of
 from kseq2seq.text.pipeline import Pipeline
+from kseq2seq.text.tags import split_tags, text_of
 from kseq2seq.text.twins import without_twins
 from kseq2seq.translator.translator import Translator
 
@@ -26,6 +27,8 @@ def example_of(model: Translator, options: Mapping[str, Any]) -> tuple[str, str]
     It is none that the model has trained on or that the export's memory answers, and its output has
     no rare word. There is no example if none of the candidates is like that.
     """
+    if model.card.habits.task.kind == "sequences":  # Common tokens make no date and no formula.
+        return None
     exported = Pipeline(model.memory.exported_rules(model.options(options)))
     read = {text: exported.segments(text)[0] for text in invented_sources(model)}
     are_old = model.has_trained_on([segment.text for segment in read.values()])
@@ -73,7 +76,7 @@ def _commonest_tags(model: Translator) -> list[str]:
     """Sets of tags that training often had, each after a tab. Without the pairs, one known tag."""
     if not (known := model.card.tags):
         return [""]
-    counts = Counter(source.partition("\t")[2] for source in set(model.training_pairs.sources))
+    counts = Counter(split_tags(source)[1] for source in set(model.training_pairs.sources))
     common = [tags for tags, count in counts.most_common(_CANDIDATES) if count >= COMMON]
     return ["\t" + tags for tags in common or known[:1]]
 

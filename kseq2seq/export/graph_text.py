@@ -25,6 +25,7 @@ from kseq2seq.text.pipeline import (
     Rewrites,
     Rules,
 )
+from kseq2seq.text.tags import split_tags
 
 MAX_SEGMENTS = 1024
 """The most sentences or words in one text. All those of a call are searched as one batch."""
@@ -316,7 +317,7 @@ def _table(entries: Mapping[str, str]) -> tf.lookup.StaticHashTable:
 
 def _memory_table(memory: Mapping[str, Answers]) -> tf.lookup.StaticHashTable:
     """Each source's targets, one to a line, under a key whose tags are in the graph's order."""
-    texts, _, tags = zip(*(key.partition("\t") for key in memory), strict=True)
+    texts, tags = zip(*map(split_tags, memory), strict=True)
     keys = (as_strings(texts) + _in_one_order(as_strings(tags))).numpy()
     targets = ("\n".join(target for target, _ in answers) for answers in memory.values())
     return _table({key.decode(): lines for key, lines in zip(keys, targets, strict=True)})

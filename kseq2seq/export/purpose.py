@@ -19,6 +19,8 @@ _SCORE_WORDINGS = {
 
 def purpose_of(translator: Translator, split_sentences: bool | None) -> str:
     """One sentence on what the model reads and writes."""
+    if translator.card.habits.task.kind == "sequences":
+        return "This model rewrites sequences, such as numbers, codes or formulas."
     source_script, target_script = _scripts(translator)
     unit = unit_of(translator, split_sentences)
     sentence = "This model reads text"

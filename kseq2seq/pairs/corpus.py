@@ -7,12 +7,14 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
+from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from kseq2seq.common import checks
 from kseq2seq.common.writing import write_private
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import is_tagged, text_of
 
 NumberedPair = tuple[int, str, str]
 """A pair's line, source and target."""
@@ -114,16 +116,14 @@ class Corpus:
 
     @property
     def has_tags(self) -> bool:
-        """Whether its sources have tags, from a column that was found or that `features` names."""
+        """Whether the sources have tags, from a column that was found or that `features` names."""
         return "features" in self.reading
 
     def swap(self) -> "Corpus":
         """The same pairs, from target to source. Tags stay with the sources."""
-        parts = [text.partition("\t") if self.has_tags else (text, "", "") for text in self.sources]
-        sources = [
-            new + tab + tags for new, (_, tab, tags) in zip(self.targets, parts, strict=True)
-        ]
-        swapped = self._with_pairs(sources, [text for text, _, _ in parts], self.lines)
+        texts = [text_of(source, self.has_tags) for source in self.sources]
+        tags = map(str.removeprefix, self.sources, texts)
+        swapped = self._with_pairs([*map(add, self.targets, tags)], texts, self.lines)
         swapped.reading = swapped_reading(self.reading)
         return swapped
 
@@ -222,14 +222,9 @@ def swapped_reading(reading: dict[str, Any]) -> dict[str, Any]:
     return reading | languages | {"swapped": not reading["swapped"]}
 
 
-def text_of(source: str) -> str:
-    """A tagged source without its tags."""
-    return source.partition("\t")[0]
-
-
 def check_tags(corpus: Corpus, model_has_tags: bool) -> None:
     """Refuses pairs without tags for a model that was trained with them, and the reverse."""
-    if model_has_tags and not any("\t" in source for source in corpus.sources):
+    if model_has_tags and not any(map(is_tagged, corpus.sources)):
         raise ValueError(
             f"The model was trained with tags, and the pairs of {corpus.origin} have none. "
             "Name their column with `features`."
@@ -244,7 +239,7 @@ def check_tags(corpus: Corpus, model_has_tags: bool) -> None:
 def gather(
     pairs: Iterable[NumberedPair], origin: str, reading: dict[str, Any], notes: tuple[str, ...]
 ) -> Corpus:
-    """What a reader yields, as a corpus."""
+    """A corpus of the numbered pairs that a reader yields."""
     listed = list(pairs)
     lines, sources, targets = ([pair[part] for pair in listed] for part in (0, 1, 2))
     corpus = Corpus(sources, targets, lines=lines, origin=origin)  # type: ignore[arg-type]

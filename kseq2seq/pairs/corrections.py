@@ -16,6 +16,7 @@ from pathlib import Path
 from kseq2seq.common.writing import write_private
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import key
+from kseq2seq.text.tags import split_tags
 
 Corrections = dict[str, list[str]]
 """For each source, with any tags after a tab, its targets. The first is the preferred one."""
@@ -28,7 +29,7 @@ def read_corrections(file: Path, has_tags: bool) -> Corrections:
     """The file's corrections, from the oldest to the newest. A source's last one holds."""
     corrections: Corrections = {}
     source, targets = "", list[str]()
-    for number, line in enumerate(_text_of(file).split("\n"), 1):
+    for number, line in enumerate(_contents_of(file).split("\n"), 1):
         text, target, tags, *_ = (_unquoted(cell.strip()) for cell in f"{line}\t\t".split("\t"))
         if text:
             source, targets = f"{text}\t{tags}" if has_tags and tags else text, []
@@ -58,17 +59,17 @@ def add_corrections(file: Path, pairs: Iterable[tuple[str, str]], has_tags: bool
     lines = []
     for given in variants.values():
         source, first = given[0]
-        text, *tags = source.split("\t", 1) if has_tags else [source]
-        lines.append(_line(text, first, *(each.replace("\t", ";") for each in tags)))
+        text, tags = split_tags(source, has_tags)
+        lines.append(_line(text, first, tags.replace("\t", ";")) if tags else _line(text, first))
         lines += [_line("", target) for target in [*dict.fromkeys(t for _, t in given)][1:]]
     with FileLock(file.with_name(f".{file.name}.lock")):
-        earlier = _text_of(file).rstrip("\n")
+        earlier = _contents_of(file).rstrip("\n")
         write_private(file, "".join([f"{earlier}\n" if earlier else "", *lines]))
 
 
 def identity(source: str, has_tags: bool) -> str:
     """The source in the form that it shares with those that differ only in spacing or tag order."""
-    text, _, tags = source.partition("\t") if has_tags else (source, "", "")
+    text, tags = split_tags(source, has_tags)
     return key(canonical(text), tags)
 
 
@@ -77,7 +78,7 @@ def on_one_line(text: str) -> str:
     return _BREAKS.sub(" ", text).strip()
 
 
-def _text_of(file: Path) -> str:
+def _contents_of(file: Path) -> str:
     try:
         return file.read_text("utf-8-sig") if file.exists() else ""
     except UnicodeDecodeError:

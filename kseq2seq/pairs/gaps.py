@@ -6,7 +6,8 @@ The first is easier, since a word's other forms show its class and its stems.
 import random
 from collections import defaultdict
 
-from kseq2seq.pairs.corpus import Corpus, take_groups, text_of
+from kseq2seq.pairs.corpus import Corpus, take_groups
+from kseq2seq.text.tags import text_of
 
 _FEWEST_WORDS = 10
 _FEWEST_CELLS = 3

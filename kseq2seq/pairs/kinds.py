@@ -1,4 +1,4 @@
-"""What kind of pairs a corpus holds, as far as counting can tell."""
+"""The kind of a corpus's pairs, as far as counting can tell. `task_of` decides a model's."""
 
 import re
 import unicodedata
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from kseq2seq import metrics
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.text.alphabet import IPA
 from kseq2seq.text.habits import Habits, Task
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import text_of
 
 _UNSPACED_SCRIPTS = (
     *("HANGUL", "CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HALFWIDTH", "BOPOMOFO", "YI "),
@@ -20,7 +21,7 @@ _UNSPACED_SCRIPTS = (
 
 
 _FORMULA = re.compile(r"[!-~]|(?=.*[0-9()\[\]=+*^\\])[!-~]+")
-"""What a formula has between its spaces: one sign, or ASCII with a digit, bracket or operator."""
+"""A part of a formula: one sign, or a run of ASCII with a digit, a bracket or an operator."""
 
 _KIND_OF_PRESET = {"words": "words", "g2p": "words", "sequence": "sequences"}
 
@@ -44,8 +45,8 @@ def task_of(corpus: Corpus, preset: str = "auto", metric: str | None = None) -> 
 
 
 def habits_of(corpus: Corpus, task: Task, has_tags: bool) -> Habits:
-    """What is usual in the pairs. A model of words reads word by word, if each source is one."""
-    sources = [*map(text_of, corpus.sources)] if has_tags else corpus.sources
+    """The pairs' habits. A model of words reads word by word, if each source is one word."""
+    sources = [text_of(source, has_tags) for source in corpus.sources]
     are_sounds = are_words_and_sounds(corpus)
     are_entries = are_sounds or are_single_words(sources[:: 1 + len(sources) // 500])
     reads_words = task.kind == "words" and are_entries
@@ -126,7 +127,7 @@ def is_running_text(corpus: Corpus) -> bool:
 
 
 def are_single_words(texts: list[str]) -> bool:
-    """Whether three quarters are. Lists of words hold some phrases too."""
+    """Whether three quarters of the texts are single words. Word lists hold some phrases too."""
     longest = 12 if is_unspaced(texts) else 40
 
     def is_word(text: str) -> bool:

@@ -8,8 +8,8 @@
     (search)   "Jo a payé ①."
     restore    "JO A PAYÉ $35 🎉 Merci !"
 
-What each stage does is data, in `Rules`. This file needs only Python itself, and is copied into an
-export. A SavedModel applies the same rules with `export/graph_text.py`.
+What each stage does is data, in `Rules`. A SavedModel applies the same rules with
+`export/graph_text.py`.
 """
 
 import copy
@@ -18,6 +18,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+
+from kseq2seq.text.tags import split_tags, tags_of
 
 PLACEHOLDERS = "\ufdd0\ufdd1\ufdd2\ufdd3"
 """The tokens that stand in for protected text. Unicode keeps these codes out of all text."""
@@ -166,8 +168,8 @@ class Pipeline:
     def cut_off_tags(self, source: str) -> tuple[str, str]:
         """A source's text, and the rest, which begins with a tab or is blank."""
         source = source.encode(errors="replace").decode()  # Half of a character becomes "?".
-        text, tab, tags = source.partition("\t") if self.rules.has_tags else (source, "", "")
-        return text, tab + rewrite(self.rules.separate_tags, tags)
+        text, tags = split_tags(source, self.rules.has_tags)
+        return text, "" if text == source else "\t" + rewrite(self.rules.separate_tags, tags)
 
     def cleaned(self, text: str) -> str:
         """The text without what cannot be seen, and with training's form of each mark."""
@@ -347,8 +349,7 @@ def key(text: str, tags: str) -> str:
     >>> key("go", "\\tV; PST ")
     'go\\tPST\\tV'
     """
-    given = re.split("[;\t]", unicodedata.normalize("NFC", tags)) if tags else ()
-    return "\t".join([text, *sorted({" ".join(tag.split()) for tag in given} - {""})])
+    return "\t".join([text, *tags_of("\t" + tags)]) if tags else text
 
 
 def joined(segments: Iterable[Segment], outputs: Iterable[str]) -> str:

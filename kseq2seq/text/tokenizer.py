@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kseq2seq.text.pipeline import PLACEHOLDERS, key
+from kseq2seq.text.pipeline import PLACEHOLDERS
+from kseq2seq.text.tags import tags_of, text_of
 
 PAD, UNK, SOS, EOS = range(4)
 SPECIAL_TOKENS = ("<pad>", "<unk>", "<s>", "</s>")
@@ -57,7 +58,7 @@ class PlainTokenizer:
         """The ids of each text, without sos or eos, and then those of its known tags."""
         rows = []
         for source in texts:
-            text, tags = self._cut_off_tags(source)
+            text, tags = text_of(source, bool(self.tags)), self.tags_of(source)
             ids = self._split(self.normalize(text))
             if ids and tags:  # A blank text stays blank.
                 ids += sorted(self._id_of_tag[tag] for tag in tags if tag in self._id_of_tag)
@@ -89,16 +90,12 @@ class PlainTokenizer:
         """For each text, its words or characters that the vocabulary lacks. Subwords lack none."""
         if self.kind not in ("word", "character"):
             return [[] for _ in texts]
-        rows = (self._tokens_of(self.normalize(self._cut_off_tags(text)[0])) for text in texts)
+        rows = (self._tokens_of(self.normalize(text_of(text, bool(self.tags)))) for text in texts)
         return [[token for token in row if token not in self._id_of] for row in rows]
 
     def tags_of(self, source: str) -> list[str]:
         """The tags that a source gives, known or not."""
-        return self._cut_off_tags(source)[1]
-
-    def _cut_off_tags(self, source: str) -> tuple[str, list[str]]:
-        text, _, tags = source.partition("\t") if self.tags else (source, "", "")
-        return text, key("", tags).split("\t")[1:] if tags else []
+        return tags_of(source) if self.tags else []
 
     def _split(self, text: str) -> list[int]:
         if self.kind == "subword":

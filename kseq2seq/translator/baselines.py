@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kseq2seq import metrics
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.kinds import is_running_text
 from kseq2seq.pairs.twins import have_twins
 from kseq2seq.text.patterns import canonical
 from kseq2seq.text.pipeline import Pipeline, Segment, joined
+from kseq2seq.text.tags import text_of
 from kseq2seq.translator.similarity import SimilarTexts
 from kseq2seq.translator.translator import Translator
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from kseq2seq.text.pipeline import Segment
+from kseq2seq.text.tags import text_of
 from kseq2seq.text.units import may_have_lost_a_unit
 from kseq2seq.translator.card import Card
 
@@ -28,7 +29,7 @@ def flags_of(
     card: Card, segment: Segment, output: str, finished: bool, coverage: np.ndarray | None
 ) -> list[str]:
     """The flags of a model's output. `coverage` is the attention that each source token got."""
-    text = segment.text.partition("\t")[0] if card.tags else segment.text
+    text = text_of(segment.text, bool(card.tags))
     keeps_numbers = "numbers" not in card.habits.rewritten
     unseen, has_words = card.unseen_characters, card.habits.task.has_words
     are_raised = {

@@ -6,6 +6,7 @@ from typing import Any
 
 from kseq2seq.common.wording import first_lines
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.text.tags import is_tagged
 from kseq2seq.text.tokenizer import PlainTokenizer
 from kseq2seq.translator.card import Card
 
@@ -55,7 +56,7 @@ def tag_notice(
             f"The model has never seen the tags {_listed(unseen)} "
             f"({_places(unseen, unit, numbers)}), and leaves them out."
         )
-    if any(are_bare := [bool(source.strip()) and "\t" not in source for source in sources]):
+    if any(are_bare := [bool(source.strip()) and not is_tagged(source) for source in sources]):
         sentences.append(
             "The model was trained with tags, and none are given "
             f"({_places(are_bare, unit, numbers)}). "

@@ -11,16 +11,16 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import NUMBERS, ROOT, python, verbs
+from toys import NUMBERS, ROOT, verbs
 
 import kseq2seq as ks
 from kseq2seq.export import graph_text
-from kseq2seq.pairs.corpus import text_of
 from kseq2seq.pairs.kinds import classify, habits_of, task_of
 from kseq2seq.pairs.training_pairs import TrainingPairs
 from kseq2seq.text.patterns import characters_of, letters_of, script_of
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline, joined
 from kseq2seq.text.rules import rules_for
+from kseq2seq.text.tags import text_of
 from kseq2seq.translator.card import Card
 from kseq2seq.translator.memory import Memory
 from kseq2seq.translator.statistics import Statistics
@@ -235,8 +235,3 @@ def test_a_large_glossary_logs_nothing_and_its_longest_term_still_wins(capfd):
     segments = reader.segments(tf.constant([f"{terms[-1]}와 a b c와 {terms[0]}는"]))
     assert segments.originals.numpy().tolist() == [[b"t3999", b"long", b"t0"]]
     assert capfd.readouterr().err == ""
-
-
-def test_the_pipeline_runs_on_python_alone():
-    script = "import runpy, sys; runpy.run_path(sys.argv[1]); print('kseq2seq' in sys.modules)"
-    assert python("-S", "-c", script, ROOT / "kseq2seq/text/pipeline.py").stdout == "False\n"

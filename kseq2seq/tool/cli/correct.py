@@ -4,8 +4,9 @@ import warnings
 from argparse import Namespace
 
 from kseq2seq.folder import RunFolder, first_config
-from kseq2seq.pairs.corpus import check_tags, text_of
+from kseq2seq.pairs.corpus import check_tags
 from kseq2seq.pairs.corrections import add_corrections
+from kseq2seq.text.tags import text_of
 from kseq2seq.tool.cli.reading import read_pairs
 from kseq2seq.tool.documents.direction import seem_swapped
 
@@ -26,7 +27,7 @@ def correct(args: Namespace) -> None:
         return
     check_tags(pairs, has_tags)
     for line, (source, target) in zip(pairs.lines, pairs, strict=True):
-        if not ((text_of(source) if has_tags else source).strip() and target.strip()):
+        if not (text_of(source, has_tags).strip() and target.strip()):
             raise ValueError(
                 f"{pairs.origin}, line {line:,}: a side is blank. Fill it, or delete the line."
             )

@@ -5,6 +5,7 @@ from collections import Counter
 
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import text_of
 
 
 def seem_swapped(pairs: Corpus, training: Corpus) -> bool:
@@ -30,7 +31,7 @@ def _backwardness(pairs: Corpus, training: Corpus) -> list[float]:
     most pairs that run the right way, and above 1 for swapped pairs of two languages.
     """
     sample = training.sample(5000)
-    texts = [source.partition("\t")[0] for source in sample.sources], sample.targets
+    texts = [*map(text_of, sample.sources)], sample.targets
     in_sources, in_targets = (Counter(g for text in side for g in _ngrams(text)) for side in texts)
     of_sources, of_targets = max(1, in_sources.total()), max(1, in_targets.total())
     smoothing = 1 / min(of_sources, of_targets)
@@ -39,7 +40,7 @@ def _backwardness(pairs: Corpus, training: Corpus) -> list[float]:
         weights = [
             math.log(in_targets[ngram] / of_targets + smoothing)
             - math.log(in_sources[ngram] / of_sources + smoothing)
-            for ngram in _ngrams(text.partition("\t")[0])
+            for ngram in _ngrams(text_of(text))
         ]
         return sum(weights) / len(weights)
 

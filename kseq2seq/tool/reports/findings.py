@@ -10,10 +10,10 @@ from typing import Any
 
 from rapidfuzz import fuzz, process
 
-from kseq2seq.data.tags import tags_of
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.kinds import are_spaced_phonemes
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import split_tags, tags_of, text_of
 from kseq2seq.tool.documents.morphology import tags_of_cell
 from kseq2seq.tool.runs.planning import Plan
 
@@ -60,7 +60,7 @@ def listed_rows(
         # If the model writes one of a word's targets, the others are variants and no typos.
         is_disputed = doubt > least and not (plan.has_words and canonical(suggestion) in targets)
         if is_disputed or evidence or rare:
-            text, _, tags = source.partition("\t") if plan.settings.tags else (source, "", "")
+            text, tags = split_tags(source, plan.settings.tags)
             rows.append(
                 {"line": line, "source": text, "target": target, "suggestion": suggestion}
                 | {"tags": tags, "doubt": round(doubt, 2), "evidence": evidence + rare}
@@ -79,10 +79,10 @@ def listed_rows(
 
 
 def _symbols(source: str, target: str, has_tags: bool, has_phones: bool) -> Iterator[str]:
-    text = (text_of(source) if has_tags else source) + ("" if has_phones else target)
+    text = text_of(source, has_tags) + ("" if has_phones else target)
     yield from (f"{c!r}" for c in unicodedata.normalize("NFD", text.lower()) if not c.isspace())
     yield from (f"the phone {phone}" for phone in (canonical(target).split() if has_phones else ()))
-    yield from (f"the tag {tag}" for tag in (tags_of(source) if has_tags else ()))
+    yield from (f"the tag {tag}" for tag in tags_of(source, has_tags))
 
 
 class _Witnesses:
@@ -93,7 +93,7 @@ class _Witnesses:
         self._words, self._tags = [], []
         self._forms_of: dict[str, list[int]] = defaultdict(list)
         for index, source in enumerate(corpus.sources):
-            word, _, tags = source.partition("\t")
+            word, tags = split_tags(source)
             self._words.append(word)
             self._tags.append(tags)
             self._forms_of[word].append(index)

@@ -15,8 +15,8 @@ import numpy as np
 
 from kseq2seq import metrics
 from kseq2seq.common.writing import OutputKind, replacing
-from kseq2seq.pairs.corpus import text_of
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import text_of
 from kseq2seq.tool.reports.scoring import Scored
 from kseq2seq.translator.baselines import NAMES
 from kseq2seq.translator.flags import MEANINGS

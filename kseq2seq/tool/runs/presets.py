@@ -13,7 +13,7 @@ import numpy as np
 from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tokenizers import smallest_subword_vocabulary
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.kinds import (
     are_glosses,
     are_spaced_phonemes,
@@ -23,6 +23,7 @@ from kseq2seq.pairs.kinds import (
     shares_stems,
     task_of,
 )
+from kseq2seq.text.tags import is_tagged, text_of
 from kseq2seq.tool.runs import pronunciation
 from kseq2seq.tool.runs.settings import Given, Settings, Value
 
@@ -180,7 +181,7 @@ def _words(corpus: Corpus, size: int, given: Given) -> Chosen:
         "source_tokenizer": "character",
         "target_tokenizer": target_tokens,
         "normalization": "NFD",
-        "tags": corpus.has_tags or 2 * sum("\t" in text for text in corpus.sources) > len(corpus),
+        "tags": corpus.has_tags or 2 * sum(map(is_tagged, corpus.sources)) > len(corpus),
         "attention": "monotonic",
         "copy": has_one_alphabet and given.get("attention") != "none",
         "placeholders": makes_up,
@@ -227,7 +228,7 @@ def _starts_pretrained(corpus: Corpus, size: int, given: Given) -> bool:
 
 def _sequence(corpus: Corpus, size: int, given: Given) -> Chosen:
     """Dates, formulas or codes. They follow rules, so a small model learns them, in many steps."""
-    sources = [*map(text_of, corpus.sources)] if corpus.has_tags else corpus.sources
+    sources = [text_of(source, corpus.has_tags) for source in corpus.sources]
     return _shape(96, 64, dropout=0.1) | {
         "epochs": _epochs(size, 20, at=3_000, power=0.7, most=400),
         "batch_size": 32,
