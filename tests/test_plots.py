@@ -59,7 +59,9 @@ def test_the_beam_is_a_tree_whose_thick_line_leads_to_the_winner():
     a, b, c = (Prefix([token], -cost, -cost) for cost, token in enumerate(["a", "$b$", "c"], 1))
     winner, longer = Prefix(["$b$", "</s>"], -2.5, -1.25), Prefix(["a", "a"], -4, -2)
     last = BeamStep(3, [], [], [Prefix(["a", "a", "</s>"], -9, -3)])
-    figure = ks.plots.beam([BeamStep(1, [a, b], [], [c]), BeamStep(2, [longer], [winner]), last])
+    figure = ks.plots.beam(
+        [BeamStep(1, [a, b], [], [c]), BeamStep(2, [longer], [winner], []), last]
+    )
     [axes] = figure.axes
     places = {text.get_text(): text.get_position() for text in axes.texts}
     assert [*places] == [

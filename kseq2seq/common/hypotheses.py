@@ -1,7 +1,6 @@
 """What searching and scoring return."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -119,7 +118,7 @@ class BeamStep(NamedTuple):
     ended: list[Prefix]
     """The sequences that ended at this step and joined the best so far."""
 
-    dropped: Sequence[Prefix] = ()
+    dropped: list[Prefix]
     """The best candidates that did neither, and so left the beam. Greedy search weighs none."""
 
     def __str__(self) -> str:

@@ -3,16 +3,18 @@
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.common.hypotheses import BeamStep, Prefix
+from kseq2seq.common.hypotheses import BeamStep
 from kseq2seq.engines.graphs import Graphs, Member
 from kseq2seq.engines.keras_engine import KerasEngine, outputs_of, refusing_costly_searches
 from kseq2seq.search.options import MAX_OUTPUT_LENGTH, SearchKeywords, refuse_ranking
 from kseq2seq.search.sampling import Sampler
+from kseq2seq.search.watching import watch
 from kseq2seq.translator.batching import Sources, in_batches
 from kseq2seq.translator.card import Card
 from kseq2seq.translator.engine import Output
@@ -110,7 +112,7 @@ class KerasTranslator(Translator):
         )
 
     def beam_steps(self, text: str, **options: Unpack[SearchKeywords]) -> list[BeamStep]:
-        """One beam search, step by step: which prefixes lived, and with what scores."""
+        """One beam search, step by step: which prefixes lived, ended or were dropped."""
         hidden = {name: options.get(name) for name in ("mbr_samples", "coverage_penalty")}
         checks.reject_if_given("the steps show a beam ranked by log probability.", **hidden)
         checks.reject_if_on(
@@ -122,25 +124,5 @@ class KerasTranslator(Translator):
         inputs = self.engine.inputs(*batch.inputs(np.array([0])))
         with refusing_costly_searches():
             search, state = self.graphs.build_search(batch.options, inputs)
-
-        def prefixes(sequences: Iterable[tuple[np.ndarray, float]], scale: float) -> list[Prefix]:
-            return [
-                Prefix(
-                    self.tokens_of(ids, batch.sources.segments[0]),
-                    float(total),
-                    float(total / scale),
-                )
-                for ids, total in sequences
-                if np.isfinite(total)
-            ]
-
-        beams = search.start(state)
-        steps: list[BeamStep] = []
-        while batch.sources.lengths[0] and search.is_open(beams):
-            beams, length = search.advance(beams), len(steps) + 1
-            scale = length**batch.options.length_penalty
-            live = zip(beams.prefixes[0].numpy(), beams.log_probs[0].numpy(), strict=True)
-            best = zip(*(part[0].numpy() for part in beams.best), strict=True)
-            ended = [(ids, score * scale) for ids, size, score in best if size == length]
-            steps.append(BeamStep(length, prefixes(live, scale), prefixes(ended, scale)))
-        return steps
+        to_tokens = partial(self.tokens_of, segment=batch.sources.segments[0])
+        return list(watch(search, state, to_tokens)) if batch.sources.lengths[0] else []

@@ -102,6 +102,8 @@ def test_beam_steps_show_the_search(trained):
         *(pytest.approx(x, abs=1e-4) for x in (best.log_prob, best.score)),
     )
     assert "3 2 1 </s>" in str(steps[3])
+    assert len(steps[1].dropped) == 3 - len(steps[1].ended)
+    assert "dropped" in str(steps[1])
 
 
 def test_encode_gives_the_context_vectors(trained):
