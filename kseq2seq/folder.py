@@ -33,6 +33,7 @@ class RunFolder:
         self.valid = path / "valid.jsonl"
         self.given_valid = path / "valid_given.jsonl"
         self.replayed = path / "replayed.jsonl"
+        self.overruled = path / "overruled.jsonl"  # Rows of the file that a correction replaces.
         self.stage_record = path / "stages.json"
         self.stages = path / "stages"
         self.back_translated = self.stages / "back_translated.jsonl"
@@ -47,6 +48,21 @@ class RunFolder:
         others = self.path, self.checkpoint, self.valid, self.corrections, self.back_translated
         return [file for file in vars(self).values() if file not in others]
 
+    def check_nothing_is_replaced(self, files: list[Path]) -> None:
+        """Unless the folder holds a run, whatever it holds is the user's."""
+        if self.checkpoint.exists():
+            return
+        if self.model.exists():
+            raise ValueError(
+                f"{self.path} holds a model but no checkpoint, and training would replace it. "
+                "Name another folder; --init-from starts from this model's weights."
+            )
+        if found := [file.name for file in files if file.exists()]:
+            raise ValueError(
+                f"{self.path} is not a training folder, and training would replace its "
+                f"{' and '.join(found)}. Name another folder."
+            )
+
     def stage(self, name: str) -> "RunFolder":
         """The folder in which a later stage trains its model."""
         return RunFolder(self.stages / name)
@@ -56,6 +72,12 @@ class RunFolder:
         """The first stage's model. It has been set aside if the run has gone on."""
         aside = self.stage("model-1").model
         return aside if aside.exists() else self.model
+
+    def first_model_config(self) -> dict[str, Any] | None:
+        """The first stage's model without its weights. Only a saved model held it at first."""
+        if self.vocabularies.exists():
+            return read_json(self.vocabularies)
+        return stored_config(self.first_model) if self.first_model.exists() else None
 
     def training_pairs(self) -> TrainingPairs:
         """They are read when they are first needed."""

@@ -67,8 +67,8 @@ def test_a_stopped_script_of_format_2_keeps_its_split_and_its_subwords(tmp_path,
         subword_script(folder)
     history = subword_script(folder, train=subwords_of_format_2)
     assert "at epoch 1, step 3" in capsys.readouterr().err
-    for name in ("loss", "val_loss"):  # Today's made-up pairs are of more kinds.
-        assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=0.02)
+    for name in ("loss", "val_loss"):
+        assert history[name] == pytest.approx(RESULTS_2["stopped_script"][name], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +89,7 @@ def test_a_stopped_train_command_resumes(
     assert f"at {position}" in capsys.readouterr().err
     with open(out / "history.csv") as file:
         losses = [float(row["loss"]) for row in csv.DictReader(file)]
-    tolerance = 5e-3 if folder.name == "stopped_early" else 1e-3  # It has new made-up pairs.
-    assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=tolerance)
+    assert losses == pytest.approx((RESULTS | RESULTS_2)[folder.name], rel=1e-3)
 
 
 @pytest.mark.parametrize("name", RESULTS_3["models"])

@@ -27,6 +27,8 @@ _BUCKET_COST = 2_000
 _TOKENS_OF_COMPILING = 480_000
 """Compiling for a shape takes about as long as training a small model on this many tokens."""
 
+_STEPS_OF_A_COMPILED_RUN = 500
+
 _SOURCE_WEIGHT = 0.85
 """A target token costs more than a source token, so the targets have more say in the buckets."""
 
@@ -88,6 +90,7 @@ class Batches:
         steps: float | None = None,
     ) -> None:
         self.sources, self.targets, self._weights = sources, targets, weights
+        self._is_long_run = (steps or 0) >= _STEPS_OF_A_COMPILED_RUN
         self._seed: int | None = None
         self._augmentations: Sequence[Augmentation] = ()
         source_lengths, target_lengths = self.lengths()
@@ -127,6 +130,19 @@ class Batches:
         for augmentation in augmentations:
             random = np.random.default_rng(0)
             self.buckets = [self._widened(bucket, augmentation, random) for bucket in self.buckets]
+        self._plan.cache_clear()
+
+    def round_shapes(self) -> None:
+        """Pads a long run's shapes a little, so that a few more pairs find them in XLA's cache.
+
+        Only the last bucket's lengths are rounded, since a single long pair sets them.
+        """
+        for index, bucket in enumerate(self.buckets if self._is_long_run else ()):
+            height, *lengths = bucket.shape
+            if index == len(self.buckets) - 1:
+                lengths = [_rounded_up(length, bits=4) for length in lengths]
+            shape = _rounded_up(height, bits=3), lengths[0], lengths[1]
+            self.buckets[index] = bucket._replace(shape=shape)
         self._plan.cache_clear()
 
     def checksum(self) -> int:
@@ -254,6 +270,12 @@ def shift_right(labels: tf.Tensor) -> tf.Tensor:
 def teacher_forced(source_ids: tf.Tensor, labels: tf.Tensor) -> Batch:
     """Padded sources and targets as the batch that `train_step` takes."""
     return Batch((source_ids, shift_right(labels)), labels)
+
+
+def _rounded_up(number: int, bits: int) -> int:
+    """The next number with only so many significant bits: for three, 29 to 32 become 32."""
+    unit = 2 ** max(0, number.bit_length() - bits)
+    return unit * math.ceil(number / unit)
 
 
 def _bucket_bounds(sizes: np.ndarray, price: float) -> list[int]:

@@ -7,6 +7,8 @@ import csv
 import math
 import re
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -92,7 +94,8 @@ class Checkpoint(keras.callbacks.Callback):
         self.settings = settings or {}
         self.state, self.diverged = Scoreboard(), False
         self.is_stage = False  # Whether `train` goes on with other stages afterwards.
-        self.signals: DeferredSignals | None = None  # Those of stages that train side by side.
+        self.signals: DeferredSignals | None = None  # Stages that train side by side share them.
+        self.locked: Callable[[], AbstractContextManager[None]] = folder.locked
         self._model_file = folder.model
 
     def choose_monitor(
@@ -112,7 +115,10 @@ class Checkpoint(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.diverged = False
         if self.model.replicas.is_chief:
-            self._write_inputs()
+            pairs = self.model.translator.pairs[0]
+            write_json_lines(self.folder.trained_on, pairs.last)
+            if pairs.earlier:
+                write_json_lines(self.folder.trained_on_earlier, pairs.earlier)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_epoch_whole = batch + 1 == self.params["steps"]
@@ -141,12 +147,6 @@ class Checkpoint(keras.callbacks.Callback):
         if not (self.diverged or is_finite(self.model)):
             self._diverge()
         return self.diverged
-
-    def _write_inputs(self) -> None:
-        pairs = self.model.translator.pairs[0]
-        write_json_lines(self.folder.trained_on, pairs.last)
-        if pairs.earlier:
-            write_json_lines(self.folder.trained_on_earlier, pairs.earlier)
 
     def _judge(self, epoch: int, scores: dict[str, float]) -> None:
         """Saves the model if it is the best, and stops the run if patience has run out."""

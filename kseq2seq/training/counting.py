@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from kseq2seq.common import checks
+from kseq2seq.common.upgrades import CURRENT, Conventions
 from kseq2seq.data.alignment import IdPair, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import (
@@ -35,13 +36,20 @@ _PAIRS_OF_A_NEW_TASK = 100
 """Fewer further pairs, such as some corrections, cost a trained model none of its text rules."""
 
 
-def count_corpus(model: keras.Model, corpus: Pairs, batches: Batches) -> Statistics:
+def count_corpus(
+    model: keras.Model, corpus: Pairs, batches: Batches, conventions: Conventions = CURRENT
+) -> Statistics:
     """The model's statistics with this corpus. Its batches get their augmentations."""
     pairs, before, tokenizer = batches.sample(), model.statistics, model.source_tokenizer.plain
     if model.candidate_sampler:
         model.candidate_sampler.count(np.concatenate([ids for _, ids in pairs]))
     habits = _checked_habits(model, parts_of(corpus)[0][0].sample(_COUNTED_PAIRS))
-    batches.augment(_augmentations(model, pairs, habits))
+    augmentations = _augmentations(model, pairs, habits)
+    if not conventions.makes_up_numbers_and_tags:
+        augmentations = [a for a in augmentations if type(a) not in (HiddenNumbers, WrappedWords)]
+    batches.augment(augmentations)
+    if conventions.rounds_shapes:
+        batches.round_shapes()
     counted = replace(before, habits=habits).with_tokens(batches.sources.ids, batches.targets.ids)
     sources = (source for source, _ in corpus) if tokenizer.has_tags else ()
     return counted.with_tags({tuple(tokenizer.tags_of(source)) for source in sources})

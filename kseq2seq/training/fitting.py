@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from kseq2seq.base import TextModel
-from kseq2seq.common import checks
+from kseq2seq.common import checks, upgrades
 from kseq2seq.common.choices import MAX_LENGTH, PRECISIONS
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
@@ -237,8 +237,11 @@ class Trainable(TextModel):
         x, validation_data = as_pairs(x, y), as_pairs(validation_data)
         self._check_can_train()
         callbacks = compose(callbacks, self)
+        checkpoint = only(Checkpoint, callbacks)
+        stopped = checkpoint and stopped_run(checkpoint.folder)[0]
+        conventions = stopped.conventions if stopped else upgrades.CURRENT
         if validation_split:
-            x, validation_data = _split(x, validation_split, validation_data, callbacks)
+            x, validation_data = _split(x, validation_split, validation_data, conventions)
         epochs = checks.integer("epochs", epochs, 0)
         if steps_per_epoch is not None:
             checks.integer("steps_per_epoch", steps_per_epoch)
@@ -249,7 +252,7 @@ class Trainable(TextModel):
         if isinstance(x, Pairs):
             training: Any = self._corpus_batches(x, batch_size, epochs * (steps_per_epoch or 0))
             with outside_strategy():
-                statistics, pairs = count_corpus(self, x, training), pairs.after(x)
+                statistics, pairs = count_corpus(self, x, training, conventions), pairs.after(x)
         else:
             training = self._dataset_batches(x, batch_size, shuffle, callbacks)
             statistics = replace(statistics, target_ids=None, tag_pairs=None)
@@ -430,7 +433,9 @@ class Trainable(TextModel):
         self.seed = int(seeds[0])
 
 
-def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tuple[Pairs, Corpus]:
+def _split(
+    data: Any, share: float, validation_data: Any, conventions: upgrades.Conventions
+) -> tuple[Pairs, Corpus]:
     """The training and validation pairs that `validation_split` asks for."""
     (primary, _), *_ = parts_of(data)
     if not isinstance(primary, Corpus):
@@ -438,8 +443,6 @@ def _split(data: Any, share: float, validation_data: Any, callbacks: Any) -> tup
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
     size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
     valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
-    checkpoint = only(Checkpoint, callbacks)
-    stopped = checkpoint and stopped_run(checkpoint.folder)[0]
-    if len(valid) == len(primary) or (stopped and stopped.began_in < 3):  # Those ignored twins.
+    if len(valid) == len(primary) or not conventions.splits_by_twins:
         valid = primary.split(valid=share).valid
     return data.without(valid), valid

@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from kseq2seq.folder import RunFolder
 from kseq2seq.pairs.stream import Mixture, Pairs
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.training.checkpoint import Checkpoint
@@ -54,6 +55,16 @@ def differences(then: Identity, now: Identity) -> list[str]:
     """What has changed, in words. An entry that only one of the two has is no change."""
     changed = [name for name in now if then.get(name, now[name]) != now[name]]
     return [f"{name} was {then[name]} and is now {now[name]}" for name in changed]
+
+
+def refuse_changes(folder: RunFolder, changes: list[str]) -> None:
+    """Refuses to resume the folder's run if there are any `differences`."""
+    if changes:
+        raise ValueError(
+            f"{folder.path} holds another run: {'; '.join(changes[:4])}. "
+            "Restore that to resume it. Or name a new folder, and start from this one's model "
+            f"with `--init-from {folder.path}` (in Python, `kseq2seq.load`)."
+        )
 
 
 def describe(value: Any, name: str = "") -> Identity:

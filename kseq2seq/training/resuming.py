@@ -8,10 +8,10 @@ from contextlib import contextmanager, nullcontext
 import keras
 import numpy as np
 
-from kseq2seq.training import migrations
+from kseq2seq.common import upgrades
 from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import MONITORING_CALLBACKS
-from kseq2seq.training.identity import Identity, differences, identity_of
+from kseq2seq.training.identity import Identity, differences, identity_of, refuse_changes
 from kseq2seq.training.optimizer import WeightAverage
 from kseq2seq.training.plan import FitPlan
 from kseq2seq.training.run_state import RunState, named_variables, stopped_run
@@ -38,7 +38,7 @@ class Resumer:
     def opened(self) -> Iterator[None]:
         """Locks the folder, restores its run or starts one, and holds signals back meanwhile."""
         with (
-            self._folder.locked() if self._model.replicas.is_chief else nullcontext(),
+            self.checkpoint.locked() if self._model.replicas.is_chief else nullcontext(),
             self.signals,
         ):
             identity = identity_of(self._model, self._plan, self.checkpoint)
@@ -82,8 +82,7 @@ class Resumer:
 
     def _start(self, identity: Identity) -> RunState:
         """The state of a new run. It is written at once, to mark the folder as a run's."""
-        if not self._folder.checkpoint.exists():
-            self._check_nothing_is_replaced()
+        self._folder.check_nothing_is_replaced(self.checkpoint.files)
         state = RunState(settings=identity, seed=self._model.seed)
         if self._model.replicas.is_chief:
             state.write(self._folder, {})
@@ -99,26 +98,14 @@ class Resumer:
         known = [metric.name for metric in self._model.metrics]
         self._model.means.track(*(name for name in logged if name not in known))
         variables = named_variables(self._model)
-        values = migrations.named_values(values, self._model, variables)
+        model, name_of = self._model, {id(each): name for name, each in variables.items()}
+        in_order = [*model.variables, *model.optimizer.variables, *model.metrics_variables]
+        values = upgrades.named_values(values, [name_of[id(each)] for each in in_order])
         self._check_is_same_run(state, identity, variables, values)
         for name, variable in variables.items():
             variable.assign(values[name])
         self._model.seed = state.seed
         return state
-
-    def _check_nothing_is_replaced(self) -> None:
-        """The folder holds no run, so whatever it holds is the user's."""
-        found = [file.name for file in self.checkpoint.files if file.exists()]
-        if self._folder.model.exists():
-            raise ValueError(
-                f"{self._folder.path} holds a model but no checkpoint, and training would replace "
-                "it. Name another folder; --init-from starts from this model's weights."
-            )
-        if found:
-            raise ValueError(
-                f"{self._folder.path} is not a training folder, and training would replace its "
-                f"{' and '.join(found)}. Name another folder."
-            )
 
     def _check_is_same_run(
         self,
@@ -134,17 +121,12 @@ class Resumer:
             # This is the very model that was interrupted, and a callback has changed its rate.
             identity = {k: v for k, v in identity.items() if not k.endswith(".learning_rate")}
         changes = differences(state.settings, identity)
-        if state.began_in < 3 and any("_tokenizer.model" in c for c in changes):
-            raise ValueError(f"The run in {self._folder.path} {migrations.RARE_SUBWORDS}")
+        if state.conventions.keeps_rare_subwords and any("_tokenizer.model" in c for c in changes):
+            raise ValueError(f"The run in {self._folder.path} {upgrades.RARE_SUBWORDS}")
         shapes = {name: f"of shape {value.shape}" for name, value in values.items()}
-        own = {name: f"of shape {tuple(variable.shape)}" for name, variable in variables.items()}
-        missing = dict.fromkeys(shapes | own, "missing")
-        if changes := changes or differences(missing | shapes, missing | own):
-            raise ValueError(
-                f"{self._folder.path} holds another run: {'; '.join(changes[:4])}. "
-                "Restore that to resume it. Or name a new folder, and start from this one's model "
-                f"with `--init-from {self._folder.path}` (in Python, `kseq2seq.load`)."
-            )
+        needed = {name: f"of shape {tuple(variable.shape)}" for name, variable in variables.items()}
+        missing = dict.fromkeys(shapes | needed, "missing")
+        refuse_changes(self._folder, changes or differences(missing | shapes, missing | needed))
 
     def _check_folder_is_shared(self) -> None:
         steps = self._model.replicas.gather(self.state.step)

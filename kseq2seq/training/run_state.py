@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass, field
 import keras
 import numpy as np
 
-from kseq2seq.common.version import FORMAT_VERSION, check_format
+from kseq2seq.common import upgrades
+from kseq2seq.common.version import FORMAT_VERSION
 from kseq2seq.common.writing import replacing
 from kseq2seq.folder import RunFolder
 from kseq2seq.training.checkpoint import Scoreboard
 from kseq2seq.training.identity import Identity
-from kseq2seq.training.migrations import upgraded_state
 
 _OWNERS = (keras.Layer, keras.Optimizer, keras.random.SeedGenerator)
 _KERAS_LISTS = ("_layers", "_variables", "_trainable_variables", "_non_trainable_variables")
@@ -28,7 +28,12 @@ class RunState(Scoreboard):
     step: int = 0
     began_in: int = FORMAT_VERSION
     counters: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Those of Keras's own callbacks, which reset theirs when training begins."""
+    """The counters of Keras's own callbacks, which reset them when training begins."""
+
+    @property
+    def conventions(self) -> upgrades.Conventions:
+        """How the release that began the run has trained."""
+        return upgrades.conventions(self.began_in)
 
     def write(self, folder: RunFolder, values: dict[str, np.ndarray]) -> None:
         """Saves the state and the variables' values in one file, atomically."""
@@ -52,8 +57,7 @@ def stopped_run(folder: RunFolder) -> tuple[RunState | None, dict[str, np.ndarra
             f"{path} is truncated or damaged. Restore it, or start a new folder from this "
             "one's best model with --init-from."
         ) from None
-    check_format(version := header.pop("format_version"), str(path))
-    state = RunState(**upgraded_state(header, version))
+    state = RunState(**upgrades.run_state(header, str(path)))
     return state if state.step else None, values
 
 

@@ -25,8 +25,8 @@ import kseq2seq as ks
 from kseq2seq.pairs.kinds import task_of
 from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.tool.cli import main
-from kseq2seq.tool.runs.planning import plan
-from kseq2seq.tool.runs.start import Request, fine_tuned_run
+from kseq2seq.tool.runs.planning import Request, plan
+from kseq2seq.tool.runs.start import fine_tuned_run
 from kseq2seq.translator import baselines
 
 SCORERS = baselines.metrics_for("13a")
@@ -99,7 +99,7 @@ def test_the_preset_follows_from_the_pairs_and_is_named(corpus, preset):
 
 def test_fine_tuning_keeps_the_preset_and_needs_the_tags(inflector_folder, trained_file, tmp_path):
     def start(corpus, model):
-        return fine_tuned_run(Request(corpus, None, "auto", {}), model)[0].preset
+        return fine_tuned_run(Request(corpus, None, "auto", {}, (), model), model)[0].preset
 
     phrases = corpus_of(*((f"a b {source}", f"a b {target}") for source, target in verbs(20)))
     assert start(phrases, inflector_folder) == "words"

@@ -1,12 +1,13 @@
-"""`minutes`, and the rule for XLA. The clock is a fake, so no test depends on the machine."""
+"""`minutes`, and the rule for XLA. No test asserts a time, so none depends on the machine."""
 
 import itertools
 import json
+import warnings
 from types import SimpleNamespace
 
 import keras
 import pytest
-from toys import FEW, NUMBERS, PLAINEST, numbers, tiny_model
+from toys import FEW, NUMBERS, PLAINEST, assert_same_weights, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.tool.runs import budget, planning
@@ -29,21 +30,26 @@ def test_auto_compiles_only_a_run_that_repays_it(epochs, expected, monkeypatch):
     assert model.jit_compile is expected
 
 
-def test_the_steps_fill_the_budget_and_the_plan_is_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 0.0))
-    monkeypatch.setattr("kseq2seq.tool.runs.training.time", SimpleNamespace(monotonic=lambda: 0.0))
-    monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e9)
-    monkeypatch.setattr(budget, "_seconds_per_step", lambda *_, **__: 2.0)
-    model = ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)
+def test_a_run_on_the_real_clock_keeps_to_the_plan_that_it_stores(tmp_path, monkeypatch):
+    with warnings.catch_warnings(action="ignore"):  # A slow machine has no time for a whole pass.
+        model = ks.train(FEW, tmp_path, minutes=0.02, verbose=0, **TINY)
     stored = json.loads((tmp_path / "settings.json").read_text())
-    steps = stored["epochs"] * stored["steps_per_epoch"]
-    assert int(model.optimizer.iterations) == steps
-    assert 0.8 * 60 <= 2.0 * steps <= 60
+    assert int(model.optimizer.iterations) == stored["epochs"] * stored["steps_per_epoch"] > 0
+    assert model.decoder.dropout == stored["dropout"]
 
     monkeypatch.setattr(budget, "_seconds_per_step", None)
-    ks.train(FEW, tmp_path, minutes=1, verbose=0, **TINY)
-    with pytest.raises(ValueError, match="minutes was 1.0 and is now 2.0"):
+    assert_same_weights(ks.train(FEW, tmp_path, minutes=0.02, verbose=0, **TINY), model)
+    with pytest.raises(ValueError, match="minutes was 0.02 and is now 2.0"):
         ks.train(FEW, tmp_path, minutes=2, verbose=0, **TINY)
+
+
+def test_the_steps_fill_the_budget(monkeypatch):
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    monkeypatch.setattr(budget, "_seconds_per_step", lambda *_: 2.0)
+    planned = planning.plan(FEW, "auto", None, TINY | {"minutes": 1})
+    model = new_model(planned)
+    model.compile(jit_compile=False, run_eagerly=True)
+    assert 0.8 * 60 <= 2.0 * budget.Budget(planned, False, 0).timed(planned, model, 1).steps <= 60
 
 
 @pytest.mark.parametrize(("minutes", "models"), [(0.5, 1), (60, 8)])
@@ -62,12 +68,14 @@ def test_timing_changes_no_variable_and_spare_minutes_buy_models(minutes, models
 
 
 def test_a_larger_budget_buys_width_and_dropout_unless_they_are_given(monkeypatch):
-    monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e11)
+    monkeypatch.setattr(budget, "_seconds_per_step", lambda *_: 0.1)
+    monkeypatch.setattr(budget, "_batches", lambda *_: None)
+    monkeypatch.setattr(budget, "new_model", lambda _: SimpleNamespace(compile=lambda **_: None))
     plan = planning.plan(numbers(12_000), "translation", NUMBERS[:9], {})
 
     def sized(minutes, back_translates=False, **given):
-        own = plan.changed(minutes=minutes, **given)
-        return budget.sized_for_budget(own, given, back_translates).settings
+        changed = plan.changed(minutes=minutes, **given)
+        return budget.sized_for_budget(changed, given, back_translates).settings
 
     small, large = sized(0.2), sized(60, models=1)
     assert small.units < plan.settings.units < large.units

@@ -35,8 +35,8 @@ def test_the_last_epoch_is_kept_unless_another_is_clearly_better(
 ):
     words = [f"w{number}" for number in range(400)]
     model = scripted_model(lambda texts, n=n: ["?"] * n + texts[n:] for n in wrong)
-    checkpoint = StageCheckpoint(RunFolder(tmp_path), plan(verbs(30), "words", None, given), 5)
-    checkpoint.scoring = ks.MetricCallback((words, words), "sequence_error_rate")
+    planned = plan(verbs(30), "words", ks.Corpus(words, words), given)
+    checkpoint = StageCheckpoint(RunFolder(tmp_path), planned, every_minutes=5)
     checkpoint.choose_monitor([checkpoint.scoring], True, 1)
     for callback in (checkpoint.scoring, checkpoint):
         callback.set_model(model)

@@ -14,10 +14,8 @@ from toys import FEW, PLAINEST, PLAINEST_SETTINGS, ROOT, animals, compiled, numb
 import kseq2seq as ks
 from kseq2seq import plots
 from kseq2seq.common import progress
-from kseq2seq.folder import RunFolder
 from kseq2seq.tool.cli import main
 from kseq2seq.tool.runs import narration, presets
-from kseq2seq.training.run_state import stopped_run
 
 INPUTS = ROOT / "tests" / "inputs"
 
@@ -63,9 +61,9 @@ def test_a_stopped_run_keeps_its_settings_when_its_preset_changes(write, tmp_pat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         stop_in_epoch_2(patch)
         ks.train(pairs, out, **options)
-    state, values = stopped_run(RunFolder(out))
-    del state.settings["embedding_rate"]  # As if the setting had come with a later release.
-    state.write(RunFolder(out), values)
+    record = json.loads((out / "settings.json").read_text())
+    del record["embedding_rate"]  # As if the setting had come with a later release.
+    (out / "settings.json").write_text(json.dumps(record))
     later = {"dropout": 0.9, "batch_size": 3, "patience": 1, "embedding_rate": 0.5}
     monkeypatch.setitem(presets.PRESETS, "sequence", lambda *_: later)
     model = ks.train(pairs, out, **options)

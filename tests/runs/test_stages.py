@@ -136,7 +136,6 @@ def test_the_stages_share_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "time", fake_time)
     monkeypatch.setattr("kseq2seq.tool.runs.training.time", fake_time)
     monkeypatch.setattr(budget, "_seconds_per_step", lambda *_: 2.0)
-    monkeypatch.setattr(budget, "_operations_per_second", lambda: 1e6)
     monkeypatch.setattr(ks.Seq2Seq, "fit", timed_fit)
     settings = PLAINEST_SETTINGS | {"metric": "loss", "verbose": 0, "batch_size": 8}
     ks.train(SPELLINGS, tmp_path, target_text=NOUNS, minutes=5, **settings)

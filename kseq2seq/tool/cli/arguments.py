@@ -44,7 +44,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             add(sub)
         return sub
 
-    command("inspect", add_pairs, _validation, _training)
+    command("inspect", add_pairs, _validation, _training, _further_data)
 
     train = command("train", add_pairs, _validation, _training, _further_data, _languages)
     train.add_argument("--out", required=True, metavar="DIR", help="the training folder")

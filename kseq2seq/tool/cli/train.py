@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq.common.progress import Progress
+from kseq2seq.folder import RunFolder, stored_config
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.kinds import are_words
 from kseq2seq.tool.cli import process
@@ -35,10 +36,21 @@ def train(args: Namespace) -> None:
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), training_arguments(args)
         if isinstance(pairs, Corpus) and len(pairs) < 30_000 and are_words(pairs):
-            process.use_one_thread_for_each(max(args.models or 1, 2 if args.target_text else 1))
+            process.use_one_thread_for_each(max(count_models(args), 2 if args.target_text else 1))
         arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
         training.train(pairs, args.out, **arguments)
     print(Path(args.out, "model.keras"))
+
+
+def count_models(args: Namespace) -> int:
+    """How many models will train: as given, as a stopped run has planned, or as are fine-tuned."""
+    if count := args.models or RunFolder(args.out).record().get("models"):
+        return count
+    if not args.init_from:
+        return 1
+    file = RunFolder(args.init_from).model
+    config = stored_config(file if file.exists() else Path(args.init_from))["config"]
+    return len(config.get("models", [config]))
 
 
 def training_arguments(args: Namespace) -> dict[str, Any]:

@@ -1,31 +1,45 @@
 """`inspect`: what training would see, as a plain dictionary."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from kseq2seq.common import checks
+from kseq2seq.common.checks import FilePath
 from kseq2seq.common.wording import first_lines
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.ids import lengths_of, lines_where
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.table import read_if_path
-from kseq2seq.tool.runs.planning import plan
+from kseq2seq.tool.runs.planning import plan, with_extra_pairs
 from kseq2seq.tool.runs.settings import checked_settings
+from kseq2seq.tool.runs.target_text import read_target_text, target_text_of
 from kseq2seq.translator.notices import unwritable_notice
 
 _PERCENTILES = (50, 90, 99, 100)
 
 
 def inspect(
-    corpus: Corpus, *, preset: str = "auto", valid: Corpus | None = None, **settings: Any
+    corpus: Corpus,
+    *,
+    preset: str = "auto",
+    valid: Corpus | None = None,
+    extra_pairs: Corpus | FilePath | None = None,
+    target_text: Iterable[str] | FilePath | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """What `train` would see, given the same arguments."""
     corpus, valid = read_if_path(corpus), read_if_path(valid)
     checks.instance("corpus", corpus, Corpus, "read_table(path), or stream.sample()")
     report: dict[str, Any] = {"read from": corpus.origin, "pairs": len(corpus)}
-    planned = plan(corpus, preset, valid, checked_settings(settings))
+    extra = read_if_path(extra_pairs)
+    pairs = corpus if extra is None else with_extra_pairs(corpus, extra, valid)
+    lines = [] if target_text is None else read_target_text(target_text)
+    planned = plan(pairs, preset, valid, checked_settings(settings), text_lines=len(lines))
+    if lines:
+        report["entries of the target text"] = len(target_text_of(lines, planned).entries)
     chosen, held_out, tokenizers = planned.settings, planned.valid, planned.tokenizers
     report["preset"] = planned.preset + planned.reason
     lengths = []

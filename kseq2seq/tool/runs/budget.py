@@ -12,20 +12,19 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from kseq2seq.data.batching import Batches
 from kseq2seq.data.feeding import Feeder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.pairs.ids import lengths_of
+from kseq2seq.tool.runs.building import new_model
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.presets import SMALL_CORPUS, USUAL_EPOCHS
 from kseq2seq.tool.runs.settings import Given
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.precompile import choose_xla, in_small_steps, precompile, variables_put_back
 
-_EFFICIENCY = 0.3
-"""A run does about this share of the arithmetic that large matrix products would do in its time."""
+_SPEEDUP_OF_XLA = 2
+"""XLA allows up to this many times as many steps."""
 
 _VALIDATION_SHARE = 0.1
 _FINISHING_SHARE = 0.05
@@ -50,12 +49,15 @@ def total_work(plan: Plan, models: int, back_translates: bool) -> float:
 def sized_for_budget(plan: Plan, given: Given, back_translates: bool) -> Plan:
     """The plan with the widths and the dropout that suit the budget, unless they are given.
 
-    If the budget allows r times the preset's computation, the model gets √r times as many weights,
-    so its widths change by ⁴√r. The rest of the budget goes into the number of steps. But a budget
-    that allows a second model is better spent on that.
+    If the budget allows r times the preset's run, by some timed steps, the model gets √r times as
+    many weights, so its widths change by ⁴√r. The rest of the budget goes into the number of steps.
+    But a budget that allows a second model is better spent on that.
     """
     chosen, seconds = plan.settings, 60 * (plan.settings.minutes or 0)
-    work = seconds * _EFFICIENCY * _operations_per_second() / _operations(plan)
+    model = new_model(plan)
+    model.compile(jit_compile=False, sampled_softmax=chosen.sampled_softmax)
+    step = _seconds_per_step(model, _batches(plan, model), min(2, seconds / 60)) / _SPEEDUP_OF_XLA
+    work = seconds / (step * plan.steps)
     if "models" not in given and work >= total_work(plan, 2, back_translates):
         return plan
     ratio = work / total_work(plan, int(given.get("models") or 1), back_translates)
@@ -96,17 +98,8 @@ class Budget:
 
         With `may_add_models`, it has as many models as can each take the preset's steps.
         """
-        if model.replicas.has_workers:
-            raise ValueError(
-                "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
-            )
         chosen, started = plan.settings, time.monotonic()
-        with warnings.catch_warnings(action="ignore"):  # `fit` names the pairs that it leaves out.
-            feeder = Feeder(*plan.tokenizers, model.max_training_length)
-            steps = in_small_steps(model, plan.steps)
-            batches = feeder.batches(plan.train, chosen.batch_size, training=True, steps=steps)
-        batches.shuffle(chosen.seed)
-        count_corpus(model, plan.train, batches)  # Its augmentations take time in each step.
+        batches = _batches(plan, model)
         choose_xla(model, batches, steps=0)
         model.make_train_function()
         model.train_function.trace()
@@ -128,9 +121,8 @@ class Budget:
             return epochs, max(1, int((left / epochs - validation) / step))
 
         epochs, steps = schedule()
-        # XLA is judged by the steps that it would allow, which are up to twice as many.
         was_compiled = model.jit_compile
-        choose_xla(model, batches, 2 * epochs * steps)
+        choose_xla(model, batches, _SPEEDUP_OF_XLA * epochs * steps)
         if model.jit_compile != was_compiled:
             epochs, steps = schedule()
         model.chooses_xla = False  # `fit` must take its steps as they were timed.
@@ -153,6 +145,21 @@ class Budget:
         return max((n for n in counts if self._total_work(n) <= work), default=1)
 
 
+def _batches(plan: Plan, model: Seq2Seq) -> Batches:
+    """The batches that `fit` will make, with the augmentations that take time in each step."""
+    if model.replicas.has_workers:
+        raise ValueError(
+            "`minutes` does not apply to several workers, whose clocks differ. Give `epochs`."
+        )
+    with warnings.catch_warnings(action="ignore"):  # `fit` will give the same warnings.
+        feeder = Feeder(*plan.tokenizers, model.max_training_length)
+        steps = in_small_steps(model, plan.steps)
+        batches = feeder.batches(plan.train, plan.settings.batch_size, training=True, steps=steps)
+        batches.shuffle(plan.settings.seed)
+        count_corpus(model, plan.train, batches)
+    return batches
+
+
 def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float:
     """Times real steps, and then undoes them. Long and short batches count as in an epoch."""
 
@@ -171,24 +178,3 @@ def _seconds_per_step(model: Seq2Seq, batches: Batches, seconds: float) -> float
                 break
     mean_size = sum(size(b.shape) * b.batches for b in batches.buckets) / len(batches)
     return elapsed / done * mean_size
-
-
-def _operations(plan: Plan) -> float:
-    """An estimate of the run's floating-point operations: six per weight and target token."""
-    chosen, sample = plan.settings, plan.sample[:: 1 + len(plan.sample) // 1000]
-    units, width = chosen.units, chosen.embedding_dim
-    cells = 12 * units * (width + units) + 24 * units**2 * (chosen.encoder_layers - 1)
-    rows = chosen.sampled_softmax or plan.tokenizers[1].vocabulary_size
-    weights = cells + 7 * units**2 + 7 * width**2 + rows * width
-    tokens = lengths_of(plan.tokenizers[1].to_ids(sample.targets)).mean() + 1
-    return 6 * weights * tokens * plan.steps * chosen.batch_size
-
-
-def _operations_per_second() -> float:
-    """The speed of the device that will train, from the fastest of a few matrix products."""
-    matrix, times = tf.ones([1024, 1024]), []
-    for _ in range(5):
-        started = time.perf_counter()
-        tf.matmul(matrix, matrix).numpy()
-        times.append(time.perf_counter() - started)
-    return 2 * 1024**3 / min(times)

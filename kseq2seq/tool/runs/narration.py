@@ -16,6 +16,7 @@ from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.stream import Pairs, parts_of
 from kseq2seq.tool.runs.planning import Plan
+from kseq2seq.tool.runs.replay import Inheritance
 from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.translator import baselines
 from kseq2seq.translator.translator import Translator
@@ -57,10 +58,20 @@ def say_model(progress: Progress, plan: Plan, model: Seq2Seq) -> None:
     )
 
 
+def say_inheritance(progress: Progress, inherited: Inheritance, base: Path | None) -> None:
+    """What becomes of the pairs and the corrections of the folder that is fine-tuned."""
+    if count := inherited.dropped:
+        progress.say(f"This is a new edition of the pairs of {base}, and lacks {count:,} of them.")
+    if count := len(inherited.overruled):
+        progress.say(f"The corrections of {base} still overrule {count:,} of the pairs.")
+    if count := len(inherited.replayed):
+        progress.say(f"The {count:,} other pairs of {base} are trained on again.")
+
+
 def say_schedule(progress: Progress, plan: Plan, is_split_off: bool) -> None:
     """The split, and the run's length."""
     epochs, steps = plan.settings.epochs, plan.settings.steps_per_epoch
-    kind = "pairs, with most repeats left out," if plan.tokens else "pairs"
+    kind = "pairs, with most repeats left out," if plan.settings.thin else "pairs"
     length = f"{epochs} epoch{'s' if epochs > 1 else ''}" + (
         f" of {steps:,} steps" if steps else ""
     )
@@ -141,11 +152,11 @@ def say_result(
         f"All that took {duration(progress.seconds)}."
     )
     found = baselines.judge(outputs, plan.valid, model, plan.scorers, name)
-    for rival, own in found.baselines.items():
-        if own:
-            progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {own[name]:.2f}.")
-    for part, own in found.parts.items():
-        progress.say(f"On {part} ({own['size']:,}), the model's is {own['model']:.2f}.")
+    for rival, scores in found.baselines.items():
+        if scores:
+            progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {scores[name]:.2f}.")
+    for part, scores in found.parts.items():
+        progress.say(f"On {part} ({scores['size']:,}), the model's is {scores['model']:.2f}.")
     if found.verdict:
         progress.say(found.verdict)
     if model.listing or model.tuning.takes_proposals:
@@ -165,7 +176,7 @@ class Narrator(keras.callbacks.Callback):
     def __init__(self, progress: Progress, valid: Corpus, stage: str) -> None:
         """`stage` begins each line, if the run has several."""
         super().__init__()
-        self._progress, self._stage = progress, stage
+        self._progress, self._stage = progress, stage and f"{stage}. "
         self._samples = valid[:: max(1, len(valid) // _SAMPLES)][:_SAMPLES]
         self._shown_at, self._has_estimated = -_SECONDS_BETWEEN_SAMPLES * 1.0, False
         self._timed_from: tuple[float, int] | None = None

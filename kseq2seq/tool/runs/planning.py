@@ -3,8 +3,9 @@
 import math
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,29 @@ from kseq2seq.tool.runs.settings import Given, Settings
 from kseq2seq.translator.baselines import metrics_for
 
 
+class Request(NamedTuple):
+    """What the user has asked to train on, and how."""
+
+    pairs: Pairs
+    valid: Corpus | None
+    preset: str
+    given: Given
+    text: Sequence[str] = ()
+    """The lines of `target_text`."""
+
+    init_from: Path | None = None
+
+    @property
+    def seed(self) -> int:
+        """The given seed, or the usual one."""
+        return int(self.given.get("seed") or 0)
+
+    @property
+    def replays(self) -> bool:
+        """Whether the pairs of a folder that is fine-tuned are trained on again."""
+        return bool(self.init_from and self.init_from.is_dir() and self.given.get("replay", True))
+
+
 class Plan(NamedTuple):
     """What training would see."""
 
@@ -40,8 +64,8 @@ class Plan(NamedTuple):
     sample: Corpus
     """The primary corpus's training pairs; or, if that is a stream, a sample of them."""
 
-    tokens: Corpus | None = None
-    """With `thin`, those pairs with all their repeats. The memory counts them."""
+    unthinned_pairs: Corpus | None = None
+    """With `thin`, a new run's `sample` with all its repeats, which the memory counts."""
 
     @property
     def task(self) -> Task:
@@ -137,14 +161,17 @@ def plan(
     given: Given,
     tokenizers: tuple[Tokenizer, Tokenizer] | None = None,
     text_lines: int = 0,
-    subwords: Callable[..., Tokenizer] = SubwordTokenizer.train,
+    held_out: Corpus | None = None,
 ) -> Plan:
-    """Everything up to the model. A saved model's `tokenizers` are used in place of new ones."""
+    """Everything up to the model.
+
+    A saved model's `tokenizers` are used in place of new ones. Without the user's `valid`, the
+    validation pairs are split off: those that are `held_out`, or else some that are drawn here.
+    """
     checks.choice("preset", preset, ("auto", *PRESETS))
     (primary, weight), *others = parts_of(pairs)
     seed = int(given.get("seed") or 0)
-    corpus = primary.sample(seed=seed) if isinstance(primary, Stream) else primary
-    checks.instance("corpus", corpus, Corpus, "read_table(path)")
+    corpus = primary_sample(pairs, seed)
 
     # 1. Classify the pairs.
     reason = ""
@@ -153,7 +180,7 @@ def plan(
         reason = f", since the pairs are {kind}"
 
     # 2. Hold out the validation pairs.
-    held_out = _draw_validation(corpus, preset, seed) if valid is None else valid
+    held_out = (held_out or split_off(corpus, preset, seed)) if valid is None else valid
     if not checks.instance("valid", held_out, Corpus, "read_table(path)").filled():
         raise ValueError(
             "`valid` is empty, or has no targets. Leave it out, and some pairs are split off."
@@ -169,8 +196,8 @@ def plan(
     given = {"thin": is_text, **given}
     if given["thin"] and primary is not corpus:
         raise ValueError("`thin` does not apply: a stream's pairs are never all in memory.")
-    tokens = filled if given["thin"] else None
-    sample, filled = (_thinned(sample), _thinned(filled)) if tokens else (sample, filled)
+    unthinned = filled if given["thin"] else None
+    sample, filled = (thinned(sample), thinned(filled)) if unthinned else (sample, filled)
     size = len(primary) - len(corpus) + len(filled)
     added = (weight - 1) * size + sum(len(other) * times for other, times in others)
     settings = resolve(given, preset, filled, size, added, text_lines)
@@ -178,7 +205,7 @@ def plan(
     if settings.vocabulary_size and "vocabulary_size" not in given:
         new_characters = _characters(seen, settings) - _characters(sample, settings)
         settings = replace(settings, vocabulary_size=settings.vocabulary_size + new_characters)
-    tokenizers = tokenizers or _train_tokenizers(seen, settings, subwords)
+    tokenizers = tokenizers or train_tokenizers(seen, settings)
     lengths = _longer_side(sample, tokenizers)
     settings = resolve_for_tokens(settings, given, lengths, tokenizers[1].vocabulary_size)
 
@@ -189,34 +216,46 @@ def plan(
         raise ValueError(f"The pairs of {corpus.origin} are over {MAX_LENGTH} tokens. Split them.")
     if "tune_search" not in given:  # Fewer pairs than this would choose by luck.
         settings = replace(settings, tune_search=len(held_out.filled()) >= 50)
-    if tokens:
-        corpora, weights = zip(*parts_of(pairs), strict=True)
-        first, *rest = _thinned(corpora[0]), *corpora[1:]
-        pairs = Mixture(first, *rest, weights=weights) if rest else first
-    return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample, tokens)
+    pairs = with_primary_thinned(pairs) if unthinned else pairs
+    return Plan(preset, reason, settings, pairs, held_out, tokenizers, sample, unthinned)
 
 
-def _thinned(corpus: Corpus) -> Corpus:
+def primary_sample(pairs: Pairs, seed: int) -> Corpus:
+    """The primary corpus; or, if that is a stream, a sample of it."""
+    primary = parts_of(pairs)[0][0]
+    corpus = primary.sample(seed=seed) if isinstance(primary, Stream) else primary
+    return checks.instance("corpus", corpus, Corpus, "read_table(path)")
+
+
+def with_primary_thinned(pairs: Pairs, thins_blanks: bool = False) -> Pairs:
+    """The pairs, without most repeats of the primary corpus."""
+    (primary, *others), weights = zip(*parts_of(pairs), strict=True)
+    primary = thinned(primary, thins_blanks)
+    return Mixture(primary, *others, weights=weights) if others else primary
+
+
+def thinned(corpus: Corpus, thins_blanks: bool = False) -> Corpus:
     """Keeps 1 + log₂ n of a source's n pairs, among which its targets keep their shares.
 
     Further repeats waste the steps. But if each different pair counted once, the model could not
     tell a frequent word's usual target from a slip, and an export has no memory to tell it.
+    A blank row is no pair, and stays for `fit` to count.
 
-    >>> _thinned(Corpus(["das"] * 40, ["dass"] * 9 + ["das"] * 30 + ["slip"])).targets
+    >>> thinned(Corpus(["das"] * 40, ["dass"] * 9 + ["das"] * 30 + ["slip"])).targets
     ['dass', 'das', 'das', 'das', 'das', 'das']
     """
     pairs = [*corpus]
-    counts, rows_of = Counter(pairs), defaultdict(list)
+    counts, rows_of, kept = Counter(pairs), defaultdict(list), list[int]()
     for row in sorted(range(len(pairs)), key=lambda row: (-counts[pairs[row]], pairs[row])):
-        rows_of[pairs[row][0]].append(row)
-    kept = []
+        is_thinned = thins_blanks or all(map(str.strip, pairs[row]))
+        (rows_of[pairs[row][0]] if is_thinned else kept).append(row)
     for rows in rows_of.values():
         size = len(rows).bit_length()
         kept += [rows[place * len(rows) // size] for place in range(size)]
     return corpus.select(sorted(kept))
 
 
-def _draw_validation(corpus: Corpus, preset: str, seed: int) -> Corpus:
+def split_off(corpus: Corpus, preset: str, seed: int) -> Corpus:
     """A tenth of a small corpus, a twentieth of a larger one, and at most 1,000 pairs."""
     filled = corpus.filled()
     if len(filled) < 2:
@@ -251,8 +290,8 @@ def _longer_side(corpus: Corpus, tokenizers: tuple[Tokenizer, Tokenizer]) -> np.
     )
 
 
-def _train_tokenizers(
-    corpus: Corpus, settings: Settings, subwords: Callable[..., Tokenizer]
+def train_tokenizers(
+    corpus: Corpus, settings: Settings, subwords: Callable[..., Tokenizer] = SubwordTokenizer.train
 ) -> tuple[Tokenizer, Tokenizer]:
     """Subwords on both sides are shared, so that a name is one token in and out."""
 

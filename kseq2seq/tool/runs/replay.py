@@ -1,62 +1,150 @@
-"""Fine-tuning from a training folder goes over that folder's pairs again, or it would forget them.
+"""What a fine-tuned run takes over from the training folder that it starts from.
 
-The folder's corrections outrank its pairs, and the new pairs outrank both.
+The folder's pairs are trained on again, or the model would forget them. But a file that holds most
+of them is their new edition, and replaces them. For any one source, a pair that the folder has
+never seen outranks a correction, which outranks an old pair. In running text the counts add up.
 """
 
-import shutil
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from kseq2seq.folder import RunFolder
 from kseq2seq.pairs.corpus import Corpus
-from kseq2seq.pairs.corrections import add_corrections, identity, read_corrections
+from kseq2seq.pairs.corrections import identity, read_corrections
+from kseq2seq.pairs.kinds import is_running_text
 from kseq2seq.pairs.stream import Pairs, chunks_of, parts_of
+from kseq2seq.pairs.training_pairs import read_kept_pairs
+from kseq2seq.pairs.twins import have_twins
+from kseq2seq.tool.runs.planning import Request, mixed, primary_sample, split_off, thinned
+
+_REPLAYED_PER_NEW = 3
+"""An epoch has at most this many of the earlier pairs for each new one."""
 
 _FEW_PAIRS = 500
 """A tenth of fewer pairs than this would measure next to nothing."""
 
-
-def pairs_to_replay(base: RunFolder, new: Pairs) -> Corpus:
-    """The corrections and the pairs of the folder, but for the sources that the new pairs have."""
-    earlier, corrected = base.training_pairs().last.distinct(), _corrected(base, new)
-    return _outranked(corrected + _outranked(earlier, corrected), new)
+_NONE = Corpus([], [])
 
 
-def earlier_validation(base: RunFolder, new: Pairs) -> Corpus:
-    """The folder's validation pairs, but for those that the fine-tuned model trains on."""
-    return _outranked(_outranked(base.validation_pairs(), _corrected(base, new)), new)
+class Inheritance(NamedTuple):
+    """How the folder's pairs and corrections join the new pairs."""
+
+    replayed: Corpus = _NONE
+    """The old pairs and the corrections that are trained on."""
+
+    overruled: Corpus = _NONE
+    """The rows of the new file that were there before, and that a correction has replaced."""
+
+    new_corrections: Corpus = _NONE
+    """The rows of the new file that replace a correction."""
+
+    old_tokens: Corpus = _NONE
+    """For running text, the old pairs with all their repeats, which the memory goes on counting."""
+
+    dropped: int = 0
+    """How many of the old pairs a new edition no longer has."""
+
+    def mixed_into(self, pairs: Pairs) -> Pairs:
+        """All that the run trains on. Old tokens of a word of the new text keep their weight."""
+        pairs = pairs.without(self.overruled) if self.overruled else pairs
+        others = _with_other_sources(self.replayed, pairs)
+        if of_same_words := self.replayed.without(others):
+            pairs = mixed(pairs, of_same_words, math.inf)
+        return mixed(pairs, others, _REPLAYED_PER_NEW) if others else pairs
 
 
-def are_too_few_to_split(new: Pairs) -> bool:
-    """Whether the new pairs are all trained on, and the earlier validation pairs serve again."""
-    return len(parts_of(new)[0][0]) < _FEW_PAIRS
+def inheritance(request: Request, base: RunFolder) -> Inheritance:
+    """What the request's pairs make of the folder's."""
+    new, old = parts_of(request.pairs)[0][0], base.training_pairs().last
+    is_text = bool(base.record().get("thin") or old and is_running_text(old))
 
-
-def carry_corrections(base: RunFolder, out: RunFolder, new: Pairs) -> None:
-    """Copies the folder's corrections. A new pair with the same source takes the place of one."""
-    if not base.corrections.is_file() or out.corrections.exists():
-        return
-    has_tags = _has_tags(new)
-    corrected = read_corrections(base.corrections, has_tags)
-    shutil.copy(base.corrections, out.corrections)
-    filled = (pair for chunk in chunks_of(parts_of(new)[0][0]) for pair in chunk.filled())
-    if newer := [pair for pair in filled if identity(pair[0], has_tags) in corrected]:
-        add_corrections(out.corrections, newer, has_tags)
-
-
-def _corrected(base: RunFolder, new: Pairs) -> Corpus:
+    # 1. The corrections. One token of a running text never outranks one.
     corrections = read_corrections(base.corrections, _has_tags(new))
-    sources = [source for source, targets in corrections.items() for _ in targets]
-    return Corpus(sources, [target for targets in corrections.values() for target in targets])
+    corrected = _corpus((source, each) for source in corrections for each in corrections[source])
+    disputed = _with_same_sources(new, corrected)
+    known = {*base.training_pairs().all(), *base.validation_pairs()}
+    known.update(read_kept_pairs(base.overruled))
+    newer = _NONE if is_text else _corpus(pair for pair in disputed if pair not in known)
+    corrected, overruled = (_with_other_sources(each, newer) for each in (corrected, disputed))
+    if overruled and len(overruled) == len(new):
+        raise ValueError(f"{base.corrections} overrules every pair of {new.origin}. Add new pairs.")
+
+    # 2. The old pairs. Those that the folder had itself replayed came from another file.
+    kept, dropped = _NONE, 0
+    of_last_file = old.without(read_kept_pairs(base.replayed))
+    for group in (of_last_file, old.without(of_last_file)) if request.replays else ():
+        if _is_edition(new, group, is_text):
+            dropped += len(_with_other_sources(group, new).distinct())
+        else:
+            kept += group
+    if is_text and kept:
+        kept += _with_same_sources(base.validation_pairs(), new)
+    kept = _with_other_sources(kept if is_text else _with_other_sources(kept, new), corrected)
+    kept, corrected = (each.without(request.valid or _NONE) for each in (kept, corrected))
+    replayed = corrected if request.replays else _with_same_sources(corrected, overruled)
+    replayed += thinned(kept) if is_text else kept.distinct()
+    return Inheritance(replayed, overruled, newer, kept if is_text else _NONE, dropped)
 
 
-def _outranked(pairs: Corpus, newer: Pairs) -> Corpus:
+def unseen_validation(request: Request, base: RunFolder, replayed: Corpus) -> Corpus | None:
+    """Validation pairs that no ancestor has trained on; or None, if the folder cannot tell."""
+    if not (trained_on := base.training_pairs().all() + replayed):
+        return None
+    new, earlier = parts_of(request.pairs)[0][0], base.validation_pairs().without(trained_on)
+    sample = primary_sample(request.pairs, request.seed).filled()
+    are_seen = have_twins(sample, trained_on + earlier, by_target=False)
+    unseen = sample.select(row for row, is_seen in enumerate(are_seen) if not is_seen)
+    if _is_edition(new, earlier, is_text=False):
+        valid = _with_same_sources(new, earlier)  # With their targets as they are now.
+    elif len(unseen) < (_FEW_PAIRS if request.replays else 2):
+        valid = _with_other_sources(earlier, new)
+    else:
+        valid = _NONE
+    valid = _with_other_sources(valid, replayed)
+    if not valid and len(unseen) < 2:
+        raise ValueError(
+            f"The model of {base.path} has trained on all the pairs of {new.origin}, so none can "
+            "measure it. Give other pairs as `valid`."
+        )
+    if not valid or len(unseen) >= _FEW_PAIRS:
+        valid = split_off(unseen, request.preset, request.seed) + valid
+    valid.reading = dict(new.reading)
+    return valid
+
+
+def earlier_validation(base: RunFolder, tuned: RunFolder) -> Corpus:
+    """The base's validation pairs that neither model has trained on, as last edited."""
+    earlier, valid = base.validation_pairs(), tuned.validation_pairs()
+    earlier = earlier.without(tuned.training_pairs().all())
+    return _with_same_sources(valid, earlier) or earlier
+
+
+def _is_edition(new: Pairs, old: Corpus, is_text: bool) -> bool:
+    """Whether the new pairs hold most of the old ones. Any two texts share many of their words."""
+    old_pairs = set(old)
+    return len(old_pairs.intersection(new)) > (0.9 if is_text else 0.5) * len(old_pairs)
+
+
+def _with_same_sources(pairs: Pairs, others: Pairs) -> Corpus:
+    """The filled pairs whose sources have a target among the others."""
+    if not others:
+        return _NONE
+    has_tags = _has_tags(others)
+    sources = {identity(source, has_tags) for source, target in others if target.strip()}
+    return _corpus(pair for pair in pairs if identity(pair[0], has_tags) in sources).filled()
+
+
+def _with_other_sources(pairs: Corpus, newer: Pairs) -> Corpus:
     """The pairs whose sources have no target in the primary corpus of `newer`."""
-    has_tags = any("\t" in source for source in pairs.sources[:100])
-    sources = [identity(source, has_tags) for source in pairs.sources]
-    left = set(sources)
-    for chunk in chunks_of(parts_of(newer)[0][0]):
-        left -= {identity(source, has_tags) for source in chunk.filled().sources}
-    return pairs.select(index for index, source in enumerate(sources) if source in left)
+    answered = _with_same_sources(parts_of(newer)[0][0], pairs)
+    return pairs.without(_with_same_sources(pairs, answered))
 
 
 def _has_tags(pairs: Pairs) -> bool:
     return pairs.has_tags or any("\t" in source for source in next(chunks_of(pairs)).sources)
+
+
+def _corpus(pairs: Iterable[tuple[str, str]]) -> Corpus:
+    listed = list(pairs)
+    return Corpus([source for source, _ in listed], [target for _, target in listed])

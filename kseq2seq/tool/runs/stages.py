@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 
@@ -41,14 +41,13 @@ from kseq2seq.training.optimizer import CosineAdamW
 from kseq2seq.training.run_state import stopped_run
 from kseq2seq.training.signals import DeferredSignals
 from kseq2seq.training.step_function import SharedSteps
-from kseq2seq.training.validation import MetricCallback
 
 _TIMES_SEEN = 4
 """No more text is back-translated than training can show the model about this many times."""
 
 
 def stage_names(plan: Plan, back_translates: bool) -> list[str]:
-    """Those of a run, in order."""
+    """The names of a run's stages, in order."""
     numbers = range(1, plan.settings.models + 1)
     if not back_translates:
         return [*(f"model-{number}" for number in numbers), "search"]
@@ -92,9 +91,7 @@ class Stages:
     verbose: bool
     budget: Budget
     first: Job
-    checkpoint: StageCheckpoint
-    """That of the first model, which trains in the run's own folder."""
-
+    every_minutes: float
     _recording: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
@@ -193,11 +190,8 @@ class Stages:
         plan, (stopped, _) = job.plan, stopped_run(self.folder.stage(job.name))
         if stopped:
             kept = ["epochs", "metric", "keep_last"]
-            kept += (
-                ["steps_per_epoch"]
-                if plan.settings.steps_per_epoch or plan.settings.minutes
-                else []
-            )
+            if plan.settings.steps_per_epoch or plan.settings.minutes:
+                kept.append("steps_per_epoch")
             plan = plan.changed(**{name: stopped.settings[name] for name in kept})
         prepare(plan, job.model, self.progress, is_new and not stopped)
         job.model.shared_steps = self.first.model.shared_steps
@@ -212,55 +206,36 @@ class Stages:
     def _fit(self, job: Job, signals: DeferredSignals | None) -> None:
         """Trains a model, or resumes it; a finished one only gets its weights."""
         name, what, plan, model, work = job
-        checkpoint, folder = self.checkpoint, self.folder
-        if job is not self.first:
-            folder = self.folder.stage(name)
-            while not self.checkpoint.has_begun.wait(0.1):  # The first may yet refuse the folder.
-                if signals and signals.received:
-                    return
+        is_first, label = job is self.first, self._label(name)
+        folder = self.folder if is_first else self.folder.stage(name)
         with self.stage(name, what):
-            stopped = plan.settings.minutes and stopped_run(folder)[0]
-            if job is not self.first:
-                if plan.settings.minutes and not stopped:
-                    self.progress.status = "Timing some steps"
-                    plan = self.budget.timed(plan, model, work)
-                checkpoint = StageCheckpoint(folder, plan, self.checkpoint.every_minutes)
-            checkpoint.is_stage, checkpoint.signals = bool(self._label(name)), signals
-            _fit(plan, model, checkpoint, self._narrators(job))
+            make_folder(folder.path)
+            is_resumed_on_a_budget = plan.settings.minutes and stopped_run(folder)[0]
+            if plan.settings.minutes and not (is_first or is_resumed_on_a_budget):
+                self.progress.status = "Timing some steps"
+                plan = self.budget.timed(plan, model, work)
+            checkpoint = StageCheckpoint(folder, plan, self.every_minutes)
+            checkpoint.is_stage, checkpoint.signals = bool(label), signals
+            shown = plan.valid if is_first else Corpus([], [])
+            narrator = self.verbose and narration.Narrator(self.progress, shown, label)
+            model.fit(
+                plan.train,
+                validation_data=plan.valid,
+                batch_size=plan.settings.batch_size,
+                epochs=plan.settings.epochs,
+                steps_per_epoch=plan.settings.steps_per_epoch,
+                callbacks=[each for each in (checkpoint.scoring, narrator, checkpoint) if each],
+                verbose=0,
+            )
             if checkpoint.diverged:
                 raise ValueError(
                     f"The run in {self.folder.path} diverged. Use a lower `learning_rate` in a new "
                     "folder."
                 )
-            checkpoint.has_begun.set()
-        if job is self.first:
+        if is_first:
             narration.say_best_epoch(self.progress, checkpoint, plan)
-        if stopped:
+        if is_resumed_on_a_budget:
             self.budget.restart()
-
-    def _narrators(self, job: Job) -> list[narration.Narrator]:
-        shown, label = job.plan.valid[: None if job is self.first else 0], self._label(job.name)
-        return (
-            [narration.Narrator(self.progress, shown, label and f"{label}. ")]
-            if self.verbose
-            else []
-        )
-
-
-def _fit(plan: Plan, model: Seq2Seq, checkpoint: StageCheckpoint, narrators: list[Any]) -> None:
-    chosen, callbacks = plan.settings, [*narrators, checkpoint]
-    if chosen.metric != "loss":
-        checkpoint.scoring = MetricCallback(plan.valid, plan.scorers[chosen.metric])
-        callbacks.insert(0, checkpoint.scoring)
-    model.fit(
-        plan.train,
-        validation_data=plan.valid,
-        batch_size=chosen.batch_size,
-        epochs=chosen.epochs,
-        steps_per_epoch=chosen.steps_per_epoch,
-        callbacks=callbacks,
-        verbose=0,
-    )
 
 
 def _synthetic_per_real(plan: Plan) -> int:

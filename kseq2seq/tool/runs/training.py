@@ -1,38 +1,38 @@
 """`train`, from the pairs to the best model.
 
-`start` makes the first model from a plan, for which `planning` classifies and splits the pairs and
-`presets` resolves the settings. `stages` trains it and any further ones; `finishing` tunes them.
+A run is a plan, then stages. `start` makes the plan and the first model, for which `planning`
+splits the pairs and `presets` resolves the settings. `stored_plan` writes the plan into the folder,
+and reads it to resume. `stages` trains the models, and `finishing` tunes them.
 """
 
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kseq2seq.common.startup import start_tensorflow
 
-import keras
-
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.writing import local_path, make_folder, write_json
+from kseq2seq.common.writing import local_path
 from kseq2seq.folder import RunFolder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.pairs.corpus import Corpus, write_json_lines
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.stream import Pairs
 from kseq2seq.tool.documents.table import read_if_path
-from kseq2seq.tool.runs import narration, replay, start
+from kseq2seq.tool.runs import narration, replay, start, stored_plan
 from kseq2seq.tool.runs.additions import in_folder, read_listing, write_listing
 from kseq2seq.tool.runs.budget import Budget
 from kseq2seq.tool.runs.finishing import Finisher
 from kseq2seq.tool.runs.loading import load
 from kseq2seq.tool.runs.onnx_cache import write_cache
-from kseq2seq.tool.runs.planning import Plan, with_extra_pairs
-from kseq2seq.tool.runs.recording import StageCheckpoint
+from kseq2seq.tool.runs.planning import Plan, Request, with_extra_pairs
+from kseq2seq.tool.runs.replay import Inheritance
 from kseq2seq.tool.runs.settings import MODEL_SETTINGS, Given, checked_settings
 from kseq2seq.tool.runs.stages import Job, Stages, prepare, stage_names
 from kseq2seq.tool.runs.target_text import read_target_text, target_text_of
@@ -64,17 +64,17 @@ def train(
         out: The folder for `model.keras`, `settings.json`, `history.csv`, `curves.png`, the
             checkpoint, the training pairs and, if they were split off, the validation pairs. The
             folder is private; only `model.keras` is fit to hand over.
-        preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"` or `"dialogue"`. With
-            `"auto"` it follows from the pairs, or is that of the model of `init_from`.
+        preset: `"translation"`, `"translation-best"`, `"words"`, `"g2p"`, `"sequence"` or
+            `"dialogue"`. With `"auto"` it follows from the pairs, or from `init_from`.
         valid: Validation pairs, or their path. By default some are split off.
         extra_pairs: A dictionary or pairs from another domain, or their path. They are trained
             on, and never validated on.
         target_text: Untranslated text or a word list in the target's language: a file or a list of
             lines. It is back-translated. For words, it also steers the choice among outputs.
         init_from: A model or training folder to fine-tune. It fixes the number of models and
-            their shape; unseen words and characters join the vocabularies.
-            A folder's pairs and corrections are trained on
-            again, unless `replay` is False.
+            their shape; unseen words and characters join the vocabularies. A folder's corrections
+            stay. Its pairs are trained on again, unless `replay` is False or `corpus` holds most
+            of them, and so is their new edition.
         languages: The codes of the source's and the target's language, for the page, the README and
             the server. A translation memory or a catalogue names its own.
         every_minutes: The most time between two checkpoints.
@@ -85,25 +85,22 @@ def train(
     start_tensorflow()
     keep_freed_memory()
     began, out, given = time.monotonic(), local_path("out", out), checked_settings(settings)
-    base = None if init_from is None else Path(init_from)
+    base, folder = None if init_from is None else Path(init_from), RunFolder(out)
     _refuse_conflicts(given, base)
     with Progress(sys.stdout if verbose else None, "Reading the pairs") as progress:
-        pairs, own_valid, extra = map(read_if_path, (corpus, valid, extra_pairs))
-        narration.say_reading(progress, pairs, own_valid, extra)
+        pairs, given_valid, extra = map(read_if_path, (corpus, valid, extra_pairs))
+        narration.say_reading(progress, pairs, given_valid, extra)
         if extra is not None:
-            pairs = with_extra_pairs(pairs, extra, own_valid)
+            pairs = with_extra_pairs(pairs, extra, given_valid)
         lines = [] if target_text is None else read_target_text(target_text)
 
-        # 1. Plan the run, and make its first model.
+        # 1. Plan the run, or read its plan, and make its first model.
         progress.status = "Preparing the vocabulary and the model"
-        request = start.Request(pairs, own_valid, preset, given, text_lines=len(lines))
-        stopped, _ = stopped_run(folder := RunFolder(out))
-        if stopped and "preset" in stopped.settings:  # A script's own `Checkpoint` has none.
-            plan, first = start.resumed_run(request, stopped, folder, base)
+        request, inherited = Request(pairs, given_valid, preset, given, lines, base), Inheritance()
+        if stopped := stopped_run(folder)[0]:
+            plan, first = stored_plan.resumed_run(request, folder, stopped)
         elif base:
-            if base.is_dir() and given.get("replay", True):
-                request = start.with_replay(request, RunFolder(base))
-            plan, first = start.fine_tuned_run(request, base)
+            plan, first, inherited = start.fine_tuned_run(request, base)
         else:
             plan, first = start.new_run(request)
         tuning = replace(first.translator.own_tuning, takes_proposals=plan.settings.proposals)
@@ -114,74 +111,52 @@ def train(
         back_translates = _can_back_translate(plan, first, bool(text))
         budget, is_chief = Budget(plan, back_translates, began), first.replicas.is_chief
         prepare(plan, first, progress, is_new=not (stopped or base))
-        vocabularies = keras.saving.serialize_keras_object(first) | {"compile_config": None}
         if plan.settings.minutes and not stopped:
             progress.status = "Timing some steps"
             plan = budget.timed(plan, first, 1, may_add_models="models" not in given and not base)
         ended = folder.finished_stages() if stopped else {}
         ended = {name: ended.get(name, False) for name in stage_names(plan, back_translates)}
 
-        def keep_inputs() -> None:
-            write_json_lines(folder.given_valid if own_valid else folder.valid, plan.valid)
-            if plan.tokens:
-                answered = first.translator.pairs[0].last.without(plan.tokens)
-                write_json_lines(folder.trained_on, plan.tokens + answered)
-            write_json(folder.vocabularies, vocabularies)
-            folder.record_stages(ended)
-            if base and not stopped:
-                _keep_of_base(RunFolder(base), folder, plan, request.replayed, pairs)
+        with folder.locked() if is_chief else nullcontext():
+            # 2. Write the plan. An older run gains the files that it lacks.
+            if is_chief and not (stopped and folder.vocabularies.exists()):
+                if not stopped:
+                    stored_plan.claim(folder, request)
+                if base and not stopped:
+                    stored_plan.keep_of_base(folder, RunFolder(base), plan, inherited)
+                stored_plan.write_plan(folder, request, plan, first, inherited)
+                folder.record_stages(ended)
+            narration.say_inheritance(progress, inherited, base)
+            narration.say_schedule(progress, plan, is_split_off=not (given_valid or base))
 
-        # 2. Train it, and any further models.
-        if count := len(request.replayed):
-            progress.say(f"The {count:,} other pairs of {base} are trained on again.")
-        narration.say_schedule(
-            progress, plan, is_split_off=not (own_valid or base and request.valid)
-        )
-        job = Job(
-            "model-1", "a model of the pairs alone" if text else "the first model", plan, first
-        )
-        checkpoint = StageCheckpoint(
-            folder, plan, every_minutes, base, bool(own_valid), lines, keep_inputs
-        )
-        stages = Stages(folder, ended, progress, bool(verbose), budget, job, checkpoint)
-        models = stages.trained_models(text.entries if text and back_translates else [], base)
+            # 3. Train the models.
+            what = "a model of the pairs alone" if text else "the first model"
+            job = Job("model-1", what, plan, first)
+            stages = Stages(folder, ended, progress, bool(verbose), budget, job, every_minutes)
+            models = stages.trained_models(text.entries if text and back_translates else [], base)
 
-        # 3. Finish.
-        if ended["search"]:
-            model, outputs = load(out), None
-            model.history = first.history
-        else:
-            with stages.stage("search", "choosing the search's settings"):
-                kept = read_listing(folder.stage("start"))
-                model, outputs = Finisher(plan, progress).finished(models, first, text, kept)
+            # 4. Finish.
+            if ended["search"]:
+                model, outputs = load(out), None
+                model.history = first.history
+            else:
+                with stages.stage("search", "choosing the search's settings"):
+                    kept = read_listing(folder.stage("start"))
+                    model, outputs = Finisher(plan, progress).finished(models, first, text, kept)
+                    if is_chief:
+                        if listing := model.translator.listing:
+                            write_listing(folder, listing)
+                        model.save(folder.model)
+                first.replicas.wait_for_all()
+                model.translator = in_folder(model.translator, folder)
                 if is_chief:
-                    if listing := model.translator.listing:
-                        write_listing(folder, listing)
-                    model.save(folder.model)
-            first.replicas.wait_for_all()
-            model.translator = in_folder(model.translator, folder)
-            if is_chief:
-                progress.status = "Converting the model, so that commands start at once"
-                write_cache(model.translator, folder)
+                    progress.status = "Converting the model, so that commands start at once"
+                    write_cache(model.translator, folder)
         if verbose:
-            if base and (earlier := replay.earlier_validation(RunFolder(base), pairs)):
+            if base and (earlier := replay.earlier_validation(RunFolder(base), folder)):
                 narration.say_change(progress, load(base), model, plan, earlier)
             narration.say_result(progress, model.translator, plan, out, outputs)
     return model
-
-
-def _keep_of_base(
-    base: RunFolder, out: RunFolder, plan: Plan, replayed: Corpus, new: Pairs
-) -> None:
-    """Copies what a fine-tuned run still needs of the model that it starts from."""
-    write_json_lines(out.replayed, replayed)
-    replay.carry_corrections(base, out, new)
-    kept, listing = out.stage("start"), read_listing(base)
-    if listing or plan.settings.models > 1:
-        make_folder(kept.path)
-        load(base.path).save(kept.model)
-    if listing:
-        write_listing(kept, listing)
 
 
 def _refuse_conflicts(given: Given, base: Path | None) -> None:
