@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -119,18 +118,6 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
-def with_flags(message: str, args: argparse.Namespace) -> str:
-    """A library message, with each `argument` that has a flag spelled as that flag."""
-
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1], match[2]
-        if name not in args or _flag(name) in message:
-            return match[0]
-        return f"{_flag(name)} {value}" if value not in (None, "True") else _flag(name)
-
-    return re.sub(r"`(\w+)(?:=(\S+))?`", flag, message)
-
-
 def _share_out(args: argparse.Namespace, extra: list[str]) -> list[str]:
     """argparse cannot tell where the models end; their names can. Returns what is left over."""
     if "model_paths" not in args:
@@ -221,8 +208,4 @@ def _add_fields(group: argparse._ArgumentGroup, dataclass: type[Settings | Searc
             how = {"choices": list(kind)}
         if field.default and dataclass is not Settings:  # A setting's default is the preset's.
             meaning += f" (default: {field.default})"
-        group.add_argument(_flag(field.name), help=meaning, **how)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+        group.add_argument("--" + field.name.replace("_", "-"), help=meaning, **how)

@@ -10,6 +10,7 @@ from kseq2seq.common.checks import FilePath
 from kseq2seq.common.wording import first_lines
 from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.pairs.ids import lengths_of, lines_where
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.documents.table import read_if_path
@@ -62,7 +63,7 @@ def inspect(
     trained_on = {ids.tobytes() for ids in tokenizers[0].to_ids(planned.sample.sources)}
     overlap = [ids.tobytes() in trained_on for ids in tokenizers[0].to_ids(held_out.sources)]
     unwritable = None if chosen.placeholders else unwritable_notice(tokenizers[1], held_out)
-    notices = filter(None, [unwritable])
+    notices = filter(None, [unwritable, job_notice(held_out, planned.sample)])
     limit = chosen.max_training_length
     length = f"{chosen.minutes:g} minutes" if chosen.minutes else f"{chosen.epochs} epochs"
     kept = "the last" + ("" if chosen.keep_last else f", or one with a far better {chosen.metric}")

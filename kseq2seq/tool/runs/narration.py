@@ -14,6 +14,7 @@ from kseq2seq.common.progress import Progress, duration
 from kseq2seq.metrics import Comparison
 from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus
+from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.pairs.stream import Pairs, parts_of
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.replay import Inheritance
@@ -157,8 +158,8 @@ def say_result(
             progress.say(f"By {baselines.NAMES[rival]}, the {name} would be {scores[name]:.2f}.")
     for part, scores in found.parts.items():
         progress.say(f"On {part} ({scores['size']:,}), the model's is {scores['model']:.2f}.")
-    if found.verdict:
-        progress.say(found.verdict)
+    for remark in filter(None, [job_notice(plan.valid, plan.sample), found.verdict]):
+        progress.say(remark)
     if model.listing or model.tuning.takes_proposals:
         needed = "word list" if model.listing else "training pairs, which propose answers"
         progress.say(f"That score needs the whole folder: model.keras alone lacks the {needed}.")

@@ -16,6 +16,7 @@ from kseq2seq.data.tags import TaggedTokenizer
 from kseq2seq.data.tokenizers import TOKENIZERS, SubwordTokenizer, Tokenizer
 from kseq2seq.metrics import Metric
 from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.gaps import draw_new_words
 from kseq2seq.pairs.ids import lengths_of
 from kseq2seq.pairs.kinds import classify, is_running_text, task_of
 from kseq2seq.pairs.stream import Mixture, Pairs, Stream, parts_of
@@ -269,6 +270,8 @@ def split_off(corpus: Corpus, preset: str, seed: int) -> Corpus:
             f"{filled.sources[0]!r:.40}, so none can be held out. Check the columns."
         )
     size = max(1, min(len(filled) // 10, 200), min(len(filled) // 20, 1000))
+    if new_words := draw_new_words(corpus, size, seed):
+        return new_words
     # Many questions share an answer, and choosing that answer is the very task of a dialogue model.
     drawn = draw_validation(filled, size, seed, by_target=preset.startswith("translation"))
     if len(drawn) == len(filled):
