@@ -40,5 +40,5 @@ def load(path: FilePath) -> Seq2Seq | Ensemble:
 
 
 def models_of(model: Any) -> list[Any]:
-    """Those of an `Ensemble`, or the model itself."""
+    """The models of an `Ensemble`; or else the one model, in a list."""
     return list(model.ensembled) if isinstance(model, Ensemble) else [model]

@@ -71,14 +71,14 @@ def _rows_for(
 
 
 def _similar_phones(phone: str) -> list[int]:
-    """The id of its longest known beginning: a rare `aːː` starts as `aː`."""
+    """The id of the phone's longest known beginning: a rare `aːː` starts as `aː`."""
     known = header()["phones"]
     starts = (phone[:length] for length in range(len(phone), 0, -1))
     return [_FIRST_ID + known.index(start) for start in starts if start in known][:1]
 
 
 def _similar_letters(letter: str) -> list[int]:
-    """Its own id; or those of its namesakes, as KHMER LETTER KA has in the scripts of India."""
+    """The letter's id; or its namesakes' ids, as KHMER LETTER KA has in the scripts of India."""
 
     def name(character: str) -> str:
         return unicodedata.name(character[0], character).split(" ", 1)[-1]

@@ -63,7 +63,7 @@ class Job(NamedTuple):
     plan: Plan
     model: Seq2Seq
     work: float = 1
-    """Its share of a budget of minutes."""
+    """The stage's share of a budget of minutes."""
 
 
 def prepare(plan: Plan, model: Seq2Seq, progress: Progress, is_new: bool) -> None:
@@ -107,7 +107,7 @@ class Stages:
                 self.folder.record_stages(self.ended)
 
     def trained_models(self, entries: list[str], base: Path | None) -> list[Seq2Seq]:
-        """All the models that are to decide together. `entries` are those to back-translate."""
+        """Trains the models that are to decide together, and back-translates any `entries`."""
         plan, first = self.first.plan, self.first.model
         if self.ended["search"] or not self._label("search"):
             self._train([self.first])
@@ -118,7 +118,7 @@ class Stages:
         # A subclass may keep further variables, and a saved ensemble's models may differ.
         first.shared_steps = SharedSteps() if type(first) is Seq2Seq and not saved else None
         numbers = range(1, plan.settings.models + 1)
-        if entries:  # The first has not seen the text, so it is only where the others start.
+        if entries:  # The first model has not seen the text, so the others only start from it.
             with_text = _with_synthetic(plan, self._back_translated(entries))
             jobs = [self._member(number, with_text, saved, has_text=True) for number in numbers]
         else:
@@ -133,7 +133,7 @@ class Stages:
         return [job.model for job in jobs]
 
     def _label(self, name: str) -> str:
-        """Blank for a lone model, whose search settings are not counted as a stage."""
+        """The stage's number, in words; or nothing, in a run that trains only one model."""
         names = [*self.ended]
         return f"Stage {names.index(name) + 1} of {len(names)}" if len(names) > 2 else ""
 
@@ -250,8 +250,5 @@ def _with_synthetic(plan: Plan, synthetic: Corpus) -> Plan:
     # A short text is soon learned, and longer training would only overfit the real pairs.
     length = min(work_with_text(plan), 1 + weight * len(synthetic) / plan.pairs_per_epoch)
     epochs = min(plan.settings.epochs, 8)
-    settings = replace(
-        plan.settings, epochs=epochs, steps_per_epoch=max(1, round(length * plan.steps / epochs))
-    )
-    mixture = Mixture(*corpora, synthetic, weights=[*weights, weight])
-    return plan._replace(train=mixture, settings=settings)
+    plan = plan.changed(epochs=epochs, steps_per_epoch=max(1, round(length * plan.steps / epochs)))
+    return plan._replace(train=Mixture(*corpora, synthetic, weights=[*weights, weight]))
