@@ -43,7 +43,9 @@ def without_harmful_rules(
         others = [other for other in dropped if other != rule]
         changes_nothing = habits.without(others) == habits.without(dropped)
         after = before if changes_nothing else count_without(others)
-        if are_few(after - before, _SHARE_OF_NAMES if rule == "names" else FEW):
+        # The rule on names hides numbers too, and a model could rewrite those if it saw them.
+        is_lenient = rule == "names" and "numbers" not in (*harm, *habits.rewritten)
+        if are_few(after - before, _SHARE_OF_NAMES if is_lenient else FEW):
             dropped, before = others, after
         else:
             harm[rule] = (after - before) / len(sample)

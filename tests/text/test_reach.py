@@ -99,6 +99,15 @@ def test_language_loses_only_the_rules_that_its_targets_break(rewritten, rules):
     assert checked(corpus, names=ks.Placeholders.for_names(corpus))[1] == rules
 
 
+def test_a_tenth_of_the_targets_may_rewrite_a_rare_name_but_not_a_number():
+    def dropped(spans):
+        corpus = animals(9 * len(spans)) + ks.Corpus([f"the {x} sees." for x in spans], NOUNS[:20])
+        return checked(corpus, names=ks.Placeholders.for_names(corpus))[1]
+
+    assert dropped([noun.title() for noun in NOUNS[:20]]) == set()
+    assert dropped(range(20)) == {"names"}
+
+
 def test_a_model_of_words_reads_a_source_whole_if_its_gaps_are_not_the_targets():
     pairs = [(f"{noun},", f"{noun}x") for noun in NOUNS[:8]] + [(x, x) for x in NOUNS]
     habits = Habits(unit="word", scripts=("LATIN",), reads_wordless=False)
