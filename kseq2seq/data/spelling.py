@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_text import normalize_utf8
 
-from kseq2seq.data.tokenizers import EOS, SubwordTokenizer, Tokenizer, WordTokenizer, as_strings
+from kseq2seq.data.tokenizers import SubwordTokenizer, Tokenizer, WordTokenizer, as_strings
 from kseq2seq.data.utf8 import WHOLE_TOKEN, character_automaton, composing_characters
+from kseq2seq.text.tokenizer import EOS, PAD, SOS, UNK
 
 _LOOSE_MARKER = 256
 """The marker before a loose byte that may begin a merging character. The others are higher."""
@@ -31,8 +32,7 @@ class Spelling:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         ids = np.arange(tokenizer.vocabulary_size)
-        self.unwritable = np.isin(ids, tokenizer.unwritable_ids())
-        self.blank = np.isin(ids, tokenizer.blank_ids())
+        self.blank = tokenizer.detokenize(tf.range(len(ids))[:, None]).numpy() == b""
         self.characters = character_automaton(tokenizer.normalization)
 
         self._whole_words = isinstance(tokenizer, WordTokenizer)
@@ -43,6 +43,8 @@ class Spelling:
         elif isinstance(tokenizer, SubwordTokenizer):
             self.loose_bytes[tokenizer.byte_ids] = range(256)
             texts = [text.replace("▁", " ") for text in texts]
+        is_control = np.isin(self.loose_bytes, [*range(0x20), 0x7F])
+        self.unwritable = np.isin(ids, [PAD, UNK, SOS]) | is_control
 
         merging = composing_characters() if tokenizer.normalization else frozenset()
         self._merging = sorted(merging.intersection("".join(texts)))

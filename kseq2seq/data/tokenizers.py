@@ -170,15 +170,6 @@ class Tokenizer(keras.layers.Layer):
         """A tokenizer that also has the unseen tokens of `texts`. The old tokens keep their ids."""
         return self
 
-    def unwritable_ids(self) -> list[int]:
-        """The ids that have no place in an output."""
-        return [PAD, UNK, SOS]
-
-    def blank_ids(self) -> list[int]:
-        """The ids that show nothing on their own."""
-        texts = self.detokenize(tf.range(self.vocabulary_size)[:, None]).numpy()
-        return [i for i, text in enumerate(texts) if not text]
-
     @classmethod
     def _learn(cls, texts: list[str], size: int, reserved: list[str]) -> Any:
         """The constructor's first argument. The vocabulary must hold the `reserved` tokens."""
@@ -234,10 +225,6 @@ class SubwordTokenizer(Tokenizer):
         self._model = model
         with tf.init_scope():
             self.resource = graph_tokenizer(proto)
-
-    def unwritable_ids(self) -> list[int]:
-        controls = [self.byte_ids[byte] for byte in (*range(0x20), 0x7F)]
-        return super().unwritable_ids() + controls
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"model": self._model}

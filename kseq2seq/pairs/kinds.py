@@ -115,11 +115,6 @@ def are_words_and_sounds(corpus: Corpus) -> bool:
     return are_entries and is_spelled_out and _are_sounds(targets, sources)
 
 
-def are_words(corpus: Corpus) -> bool:
-    """For pairs that have no model yet: whether its task would have words, or sequences."""
-    return task_of(corpus).has_words
-
-
 def is_running_text(corpus: Corpus) -> bool:
     """Whether the pairs are the words of a text, where a word counts each time that it occurs."""
     is_text = corpus.reading.get("format") in ("conllu", "interlinear")

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from kseq2seq.text.pipeline import Rewrites
-
 IPA = frozenset(map(chr, range(0x250, 0x300)))
 """The letters that the phonetic alphabet adds to the Latin one."""
 
@@ -16,8 +14,9 @@ STOPS_AND_QUOTES = '.,!?:;"()„“”«»…'
 _ATTACHED = 0.1
 """Fewer of a dictionary's words end in a mark, and more of a text's do."""
 
-_DOTLESS_LOWER = [("I", "ı"), ("İ", "i")]
-_DOTLESS_UPPER = [("i", "İ")]
+DOTLESS_LOWER = [("I", "ı"), ("İ", "i")]
+DOTLESS_UPPER = [("i", "İ")]
+"""The rewrites before a change of case. Where ı is a letter, its capital is I, and i's is İ."""
 
 
 class Marks(NamedTuple):
@@ -81,16 +80,6 @@ def has_dotless_i(texts: Sequence[str]) -> bool:
     """Whether ı is a letter of these texts, as in Turkish, and not just of a few names in them."""
     text = "".join(texts)
     return 10 * text.count("ı") > text.count("i")
-
-
-def before_lower(has_dotless: bool) -> Rewrites:
-    """What precedes lower-casing. Where ı is a letter, its capital is I, and that of i is İ."""
-    return _DOTLESS_LOWER if has_dotless else []
-
-
-def before_upper(has_dotless: bool) -> Rewrites:
-    """What precedes upper-casing."""
-    return _DOTLESS_UPPER if has_dotless else []
 
 
 def stand_ins(letters: Collection[str], known: Collection[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kseq2seq.text import patterns, segmenting
-from kseq2seq.text.alphabet import STOPS_AND_QUOTES, Marks, before_lower, has_dotless_i
+from kseq2seq.text.alphabet import DOTLESS_LOWER, STOPS_AND_QUOTES, Marks, has_dotless_i
 from kseq2seq.text.patterns import CASED_WORD, COMMON, KINDS, VARIANTS, script_of
 from kseq2seq.text.pipeline import CLOSE, END, START, rewrite
 from kseq2seq.text.twins import twin_key, without_twins
@@ -340,7 +340,7 @@ def _case(sources: list[str], has_dotless: bool) -> dict[str, Any]:
     at_start = {}
     sentences = [*filter(None, map(re.compile(CASED_WORD).findall, sources))]
     for words in sentences:
-        small = [rewrite(before_lower(has_dotless), word).lower() for word in words]
+        small = [rewrite(DOTLESS_LOWER if has_dotless else [], word).lower() for word in words]
         texts_with.update(set(small))
         at_start[small[0]] = words[0] if words[0][1:].isupper() else small[0]
         for word, written in zip(small[1:], words[1:], strict=True):

@@ -55,9 +55,9 @@ def rules_for(
     stand_ins = alphabet.stand_ins(characters_of(letters), known_letters) if is_word else {}
     clean = [*_cleaning(habits, letters), *stand_ins.items()]
     # Lower-casing must not bring back a letter that is unknown, as it does at the end of ΟΔΟΣ.
-    before_lower = [*alphabet.before_lower(habits.reads_dotless_i)]
+    before_lower = [*alphabet.DOTLESS_LOWER] if habits.reads_dotless_i else []
     before_lower += [("Σ", "σ")] if "ς" in stand_ins else []
-    before_upper = alphabet.before_upper(habits.writes_dotless_i)
+    before_upper = alphabet.DOTLESS_UPPER if habits.writes_dotless_i else []
 
     def lower(text: str) -> str:
         return rewrite(before_lower, text).lower()

@@ -16,7 +16,7 @@ from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs
 from kseq2seq.data.tokenizers import Tokenizer
 from kseq2seq.pairs.corpus import Corpus
-from kseq2seq.pairs.kinds import are_words
+from kseq2seq.pairs.kinds import task_of
 from kseq2seq.pairs.stream import Pairs, parts_of
 from kseq2seq.pairs.twins import draw_validation
 from kseq2seq.text.placeholders import Placeholders
@@ -442,7 +442,7 @@ def _split(
         raise ValueError("`validation_split` does not apply: only a Corpus can be split.")
     checks.reject_if_given("`validation_split` is given.", validation_data=validation_data)
     size = max(1, round(checks.fraction("validation_split", share) * len(primary)))
-    valid = draw_validation(primary, size, seed=0, by_target=not are_words(primary))
+    valid = draw_validation(primary, size, seed=0, by_target=not task_of(primary).has_words)
     if len(valid) == len(primary) or not conventions.splits_by_twins:
         valid = primary.split(valid=share).valid
     return data.without(valid), valid

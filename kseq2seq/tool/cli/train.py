@@ -9,7 +9,7 @@ from typing import Any
 from kseq2seq.common.progress import Progress
 from kseq2seq.folder import RunFolder, stored_config
 from kseq2seq.pairs.corpus import Corpus
-from kseq2seq.pairs.kinds import are_words
+from kseq2seq.pairs.kinds import task_of
 from kseq2seq.tool.cli import process
 from kseq2seq.tool.cli.cluster import cluster
 from kseq2seq.tool.cli.options import given_fields
@@ -35,7 +35,11 @@ def train(args: Namespace) -> None:
     with redirect_stdout(sys.stderr), cluster():
         with Progress(sys.stderr, "Reading the pairs"):
             pairs, arguments = read_pairs(args.pairs, args, args.stream), training_arguments(args)
-        if isinstance(pairs, Corpus) and len(pairs) < 30_000 and are_words(pairs):
+        if (
+            isinstance(pairs, Corpus)
+            and len(pairs) < 30_000
+            and task_of(pairs, args.preset).has_words
+        ):
             process.use_one_thread_for_each(max(count_models(args), 2 if args.target_text else 1))
         arguments |= {x: getattr(args, x) for x in ("init_from", "languages", "every_minutes")}
         training.train(pairs, args.out, **arguments)

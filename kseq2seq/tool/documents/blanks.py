@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from kseq2seq.common.checks import FilePath
 from kseq2seq.pairs.corpus import Corpus, check_tags
+from kseq2seq.text.tags import text_of
 from kseq2seq.tool.documents import codes
 from kseq2seq.tool.documents.files import SAMPLE_SIZE, TextFile
 from kseq2seq.tool.documents.header import key_of, with_header
@@ -90,15 +91,16 @@ class Document:
         self._rows: list[Row] = []
         known, reversed_blanks, renewable = [], 0, 0
         for row, sources, targets in layout.entries():
-            source, tab, tags = sources[0].partition("\t") if chosen.tags else (sources[0], "", "")
+            source = text_of(sources[0], bool(chosen.tags))
+            tags = sources[0].removeprefix(source)
             source, target = (targets[0], source) if is_swapped else (source, targets[0])
             if row.mark and is_swapped:
                 row = judged(self.table, row, [*self.sides[::-1], *chosen.tags])
             is_machines = bool(target) and row.is_marked and not row.is_draft
             if source and (not target or (renew and is_machines)):
-                self.blanks.append(Blank(row, source + tab + tags))
+                self.blanks.append(Blank(row, source + tags))
             elif source and not row.is_marked:
-                self.approved.append(source + tab + tags)
+                self.approved.append(source + tags)
             self._rows.append(row)
             renewable += is_machines
             known += [source] if source else []

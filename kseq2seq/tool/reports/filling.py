@@ -22,6 +22,7 @@ from kseq2seq.pairs.corrections import identity, on_one_line, read_corrections
 from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.patterns import canonical
+from kseq2seq.text.tags import split_tags, text_of
 from kseq2seq.tool.documents.blanks import Blank, Document
 from kseq2seq.tool.documents.codes import has_words, keeps_codes
 from kseq2seq.tool.documents.lexicon import split_transcriptions
@@ -238,7 +239,7 @@ def _outcomes(
     def outcome(hypothesis: Hypothesis) -> _Outcome:
         text, flags = _CONTROL_CHARACTERS.sub("", hypothesis.text).strip(), hypothesis.flags
         is_copy = math.isnan(hypothesis.confidence)  # The model has read nothing of the source.
-        is_faulty = is_copy and has_words(blank.source.partition("\t")[0])
+        is_faulty = is_copy and has_words(text_of(blank.source))
         is_faulty |= has_codes and not keeps_codes(blank.source, text)
         if document.dictionary:
             # It has no marks, so it takes nothing that is known to be incomplete. And it has no
@@ -264,7 +265,7 @@ def _write_review(file: Path, outcomes: list[_Outcome], has_tags: bool) -> None:
     """Its rows are marked as the document's are, so `correct` takes only the approved ones."""
     rows = []
     for answer, flags in sorted(outcomes, key=lambda outcome: outcome.answer.confidence):
-        source, _, tags = answer.source.partition("\t") if has_tags else (answer.source, "", "")
+        source, tags = split_tags(answer.source, has_tags)
         cells = on_one_line(source), on_one_line(answer.text), tags, " ".join(flags)
         row = dict(zip(REVIEW_COLUMNS, cells, strict=False))
         rows.append(row | {"line": answer.row.line or None, MARK: round(answer.confidence, 4)})

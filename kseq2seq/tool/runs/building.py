@@ -10,8 +10,9 @@ from kseq2seq.data.tokenizers import CharacterTokenizer, Tokenizer
 from kseq2seq.layers.decoder import Decoder
 from kseq2seq.layers.encoder import Encoder
 from kseq2seq.model import Seq2Seq
-from kseq2seq.pairs.corpus import Corpus, text_of
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.text.placeholders import Placeholders
+from kseq2seq.text.tags import text_of
 from kseq2seq.tool.runs.planning import Plan
 
 
@@ -84,7 +85,7 @@ def with_new_tokens(model: Seq2Seq, corpus: Corpus) -> Seq2Seq:
     """
     old_source, target = model.source_tokenizer, model.target_tokenizer
     has_tags, is_shared = isinstance(old_source, TaggedTokenizer), old_source.untagged() is target
-    texts = [*map(text_of, corpus.sources)] if has_tags else corpus.sources
+    texts = [text_of(source, has_tags) for source in corpus.sources]
     source = old_source.untagged().extended(texts + corpus.targets * is_shared)
     target = source if is_shared else target.extended(corpus.targets)
     if isinstance(old_source, TaggedTokenizer):

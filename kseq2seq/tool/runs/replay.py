@@ -16,6 +16,7 @@ from kseq2seq.pairs.kinds import is_running_text
 from kseq2seq.pairs.stream import Pairs, chunks_of, parts_of
 from kseq2seq.pairs.training_pairs import read_kept_pairs
 from kseq2seq.pairs.twins import have_twins
+from kseq2seq.text.tags import is_tagged
 from kseq2seq.tool.runs.planning import Request, mixed, primary_sample, split_off, thinned
 
 _REPLAYED_PER_NEW = 3
@@ -142,7 +143,7 @@ def _with_other_sources(pairs: Corpus, newer: Pairs) -> Corpus:
 
 
 def _has_tags(pairs: Pairs) -> bool:
-    return pairs.has_tags or any("\t" in source for source in next(chunks_of(pairs)).sources)
+    return pairs.has_tags or any(map(is_tagged, next(chunks_of(pairs)).sources))
 
 
 def _corpus(pairs: Iterable[tuple[str, str]]) -> Corpus:
