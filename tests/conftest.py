@@ -42,7 +42,7 @@ os.environ["XLA_FLAGS"] = (
 # A test compares its export with the model itself, and few use a trained folder's cache. The
 # fixture `last_steps` turns these two back on.
 CHECK_EXPORT, WRITE_CACHE = exporter.check_export, training.write_cache
-exporter.check_export = training.write_cache = lambda *_: None
+exporter.check_export = training.write_cache = lambda *_, **__: None
 
 
 @pytest.fixture

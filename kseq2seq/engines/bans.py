@@ -1,6 +1,6 @@
 """Which tokens may come next: an output must be visible, whole, and hold each placeholder once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,21 @@ class Forms(NamedTuple):
 
 
 class Bans:
-    """Applies the tables that `WellFormedOutput` has made, which a folder holds as `rules.npz`."""
+    """Applies the tables that `WellFormedOutput` has made, which a folder holds as `rules.npz`.
 
-    def __init__(self, tables: dict[str, np.ndarray], placeholders: list[int]) -> None:
+    Args:
+        tables: Those tables.
+        placeholders: The placeholders' ids.
+        token_ids: The rising ids of the tokens that a step computes, if that is not all of them.
+    """
+
+    def __init__(
+        self, tables: dict[str, np.ndarray], placeholders: list[int], token_ids: Any = None
+    ) -> None:
         self.tables, self.placeholders = tables, np.array(placeholders, int)
+        self.token_ids = np.arange(len(tables["shows"])) if token_ids is None else token_ids
+        self._bans, self._bytes = (tables[x][..., self.token_ids] for x in ("bans", "loose_bytes"))
+        self._placeholder_columns = np.searchsorted(self.token_ids, self.placeholders)
         # Most prefixes are visible, between two characters, far from the length limit, and lack no
         # placeholder. One addition applies the bans of all those.
         usual = Forms(np.array([True]), np.array([0]), np.zeros([1, len(placeholders)], int))
@@ -59,9 +70,9 @@ class Bans:
         spare = room - waiting  # What is left for the rest of a character's bytes.
         strictness = np.where(forms.is_visible, 0, np.where(room > 0, 1, 2))
         breaks = self.tables["room_needed"][forms.character] > np.maximum(spare, 0)[:, None]
-        is_banned = self.tables["bans"][strictness] | breaks.take(self.tables["loose_bytes"], 1)
-        banned_placeholders = is_banned[:, self.placeholders] | (forms.missing <= 0)
+        is_banned = self._bans[strictness] | breaks.take(self._bytes, 1)
+        banned_placeholders = is_banned[:, self._placeholder_columns] | (forms.missing <= 0)
         is_banned[waiting > 0, EOS] = True
         is_banned[spare < 0] = True  # The length limit leaves room only for placeholders.
-        is_banned[:, self.placeholders] = banned_placeholders
+        is_banned[:, self._placeholder_columns] = banned_placeholders
         return is_banned

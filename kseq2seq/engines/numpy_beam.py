@@ -8,6 +8,12 @@ from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.tokenizer import EOS, SOS
 from kseq2seq.translator.engine import Output
 
+_MARGIN = 1.5
+"""A fast search drops a prefix whose log probability is this far below its source's best."""
+
+_DENSE_SHARE = 0.8
+"""While this share of the places holds a prefix, it is quicker to compute the empty ones too."""
+
 
 def beam_search(
     runtime: Runtime, bans: Bans, options: SearchOptions, source_ids: np.ndarray, limits: np.ndarray
@@ -22,72 +28,83 @@ def beam_search(
         limits: `[batch]`: the most tokens that each output may have.
     """
     beam_size, n_best, alpha = options.beam_size, options.n_best, options.length_penalty
-    arrays, forms = runtime.encode(source_ids), bans.start(source_ids)
+    count = 1 if beam_size == 1 else 2 * beam_size  # Twice the beam, since some candidates may end.
+    sources, forms = runtime.encode(source_ids), bans.start(source_ids)
+    states = {name: sources.pop(name) for name in [*sources] if name.startswith("state")}
     ended: list[list[Output]] = [[] for _ in limits]
-    places = np.arange(len(limits))  # Where the sources that are still searched stood at first.
-    prefixes = np.full([len(limits), 1], SOS, np.int32)  # [batch·beam, length]
-    totals = np.zeros([len(limits), 1], np.float32)  # [batch, beam]; −∞ for an empty place
-    best_scores = np.full([len(limits), n_best], -np.inf)  # Rising.
-    while len(places):
-        # 1. Ask the model for the next token of every prefix: [batch·beam, vocabulary].
-        length, (batch, width) = prefixes.shape[1], totals.shape
-        arrays |= runtime.step(arrays | {"token": prefixes[:, -1].copy()})
-        log_probs = arrays.pop("log_probs")
-        bans.apply(log_probs, forms, room=np.repeat(limits - length, width))
-        log_probs += totals.reshape(-1, 1)
+    best_scores = np.full([len(limits), n_best], -np.inf)  # Of the ended outputs, rising.
+    origins = np.arange(len(limits))  # Where the sources that are still searched stood at first.
 
-        # 2. Take each source's likeliest extensions: twice the beam, since some may end.
-        count = 1 if beam_size == 1 else 2 * beam_size
-        totals, columns = top_k(log_probs.reshape(batch, -1), count)  # [batch, count]
-        parents, tokens = np.divmod(columns, log_probs.shape[1])
-        parents += width * np.arange(batch)[:, None]  # As rows of `prefixes`.
+    # Each source has `width` places, and each row is a prefix in one of those.
+    width, places = 1, np.arange(len(limits))  # [rows]
+    prefixes = np.full([len(limits), 1], SOS, np.int32)  # [rows, length]
+    totals = np.zeros(len(limits), np.float32)  # [rows]: their log probabilities
+    while len(origins):
+        # 1. Ask the model for the next token of every prefix: [rows, vocabulary]. A step needs
+        # equally many rows for each source, so if places are empty, each row brings its source.
+        batch, length, owners = len(origins), prefixes.shape[1], places // width
+        is_dense = len(places) == batch * width
+        inputs = sources if is_dense else {name: x[owners] for name, x in sources.items()}
+        states = runtime.step(inputs | states | {"token": prefixes[:, -1].copy()})
+        log_probs = states.pop("log_probs")
+        bans.apply(log_probs, forms, room=limits[owners] - length)
+
+        # 2. Take each row's likeliest extensions, and of those each source's: [batch, count].
+        columns = top_columns(log_probs, count)  # [rows, count]
+        table = np.full([batch * width, columns.shape[1]], -np.inf, np.float32)
+        table[places] = totals[:, None] + np.take_along_axis(log_probs, columns, axis=1)
+        chosen = np.argsort(-table.reshape(batch, -1), kind="stable")[:, :count]
+        chosen_places, ranks = np.divmod(chosen, columns.shape[1])
+        chosen_places += width * np.arange(batch)[:, None]
+        parents = np.searchsorted(places, chosen_places).clip(max=len(places) - 1)  # As rows.
+        totals, tokens = table[chosen_places, ranks], bans.token_ids[columns[parents, ranks]]
 
         # 3. Those that end leave the beam, and compete by their normalised score.
         ends = (tokens == EOS) | (length >= limits[:, None])
         scores = np.where(ends, totals / length**alpha, -np.inf)
         at = np.nonzero(scores > best_scores[:, :1])
         outputs = np.column_stack([prefixes[parents[at], 1:], tokens[at]])
-        for place, ids, score in zip(places[at[0]], outputs, scores[at].tolist(), strict=True):
-            ended[place].append(Output(ids, score))
+        for origin, ids, score in zip(origins[at[0]], outputs, scores[at].tolist(), strict=True):
+            ended[origin].append(Output(ids, score))
         best_scores = np.sort(np.hstack([best_scores, scores]))[:, -n_best:]
 
         # 4. A prefix has hope if it would beat the outputs that have ended, given probability 1
         # for all further tokens, or in a fast search for one more. A source that has no such prefix
         # leaves the batch.
-        totals[ends] = -np.inf
         lengths = np.minimum(limits, length + 1) if options.fast else limits
-        best_cases = totals / lengths[:, None] ** alpha
-        hopes = np.count_nonzero(best_cases > best_scores[:, :1], axis=1)
-        kept, width = np.flatnonzero(hopes), min(beam_size, hopes.max())
-        places, limits, best_scores = places[kept], limits[kept], best_scores[kept]
+        has_hope = ~ends & (totals / lengths[:, None] ** alpha > best_scores[:, :1])
+        if options.fast and n_best == 1:
+            has_hope &= totals >= totals[:, :1] - _MARGIN
+        totals[~has_hope] = -np.inf
+        kept, width = np.flatnonzero(has_hope.any(axis=1)), min(beam_size, has_hope.sum(1).max())
+        if len(kept) < batch:
+            origins, limits, best_scores = origins[kept], limits[kept], best_scores[kept]
+            sources = {name: array[kept] for name, array in sources.items()}
 
-        # 5. The likeliest of the others are the next beam. Each takes its parent's state.
-        live = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :width]
-        totals, parents, tokens = totals[live], parents[live].ravel(), tokens[live].ravel()
+        # 5. The likeliest of the hopeful are the next beam. Each takes its parent's state.
+        beam = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :width]
+        is_live = has_hope[beam].ravel()
+        places = np.flatnonzero(is_live | (is_live.sum() > _DENSE_SHARE * len(is_live)))
+        totals, parents, tokens = (x[beam].ravel()[places] for x in (totals, parents, tokens))
         prefixes = np.hstack([prefixes[parents], tokens[:, None]], dtype=np.int32)
         forms = bans.after(forms, parents, tokens)
-        for name, array in arrays.items():
-            if name.startswith("state"):
-                arrays[name] = array[parents]
-            elif len(kept) < batch:
-                arrays[name] = array[kept]
+        states = {name: array[parents] for name, array in states.items()}
     return [sorted(outputs, key=lambda output: -output.score)[:n_best] for outputs in ended]
 
 
-def top_k(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The `count` highest scores of each row, highest first, and their columns."""
-    rows, size = np.arange(len(scores))[:, None], scores.shape[1]
+def top_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of the `count` highest scores of each row, in any order."""
+    rows, size = scores.shape
     if size <= count:
-        columns = np.broadcast_to(np.arange(size), scores.shape)
-    elif size < 100 * count:
-        columns = np.argpartition(scores, -count)[:, -count:]
-    else:
-        # A long row is dealt into groups of 16. The highest scores all lie in the groups with the
-        # highest maxima, or among the few that are left over.
-        groups = size // 16
-        maxima = scores[:, : 16 * groups].reshape(-1, 16, groups).max(axis=1)
-        best_groups = np.argpartition(maxima, -count)[:, -count:]
-        members = (best_groups[:, :, None] + groups * np.arange(16)).reshape(len(scores), -1)
-        columns = np.hstack([members, np.tile(np.arange(16 * groups, size), [len(scores), 1])])
-    columns = columns[rows, np.argsort(-scores[rows, columns])[:, :count]]
-    return scores[rows, columns], columns
+        return np.broadcast_to(np.arange(size), scores.shape)
+    if size < 50 * count:
+        return np.argpartition(scores, -count)[:, -count:]
+    # A long row is dealt into groups of 16. The highest scores all lie in the groups with the
+    # highest maxima, or among the few that are left over.
+    groups = size // 16
+    maxima = scores[:, : 16 * groups].reshape(rows, 16, groups).max(axis=1)
+    best_groups = np.argpartition(maxima, -count)[:, -count:]
+    members = (best_groups[:, :, None] + groups * np.arange(16)).reshape(rows, -1)
+    columns = np.hstack([members, np.tile(np.arange(16 * groups, size), [rows, 1])])
+    finalists = scores.ravel()[columns + size * np.arange(rows)[:, None]]
+    return np.take_along_axis(columns, np.argpartition(finalists, -count)[:, -count:], axis=1)

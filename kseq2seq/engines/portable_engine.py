@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,10 @@ class PortableEngine:
         bans: Which tokens may come next.
         length_ratio: How many target tokens a source token may need.
         has_attention: Whether the first model has any.
+        fast_bans: If there is a step in eight bits, the bans over the tokens that it computes.
     """
 
-    threads = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    threads = os.cpu_count() or 1
 
     def __init__(
         self,
@@ -45,14 +44,11 @@ class PortableEngine:
         bans: Bans,
         length_ratio: float,
         has_attention: bool,
+        fast_bans: Bans | None = None,
     ) -> None:
-        self.forward, self._open_backward = open_runtime(""), partial(open_runtime, "backward_")
-        self._bans, self._length_ratio, self._has_attention = bans, length_ratio, has_attention
-
-    @cached_property
-    def backward(self) -> Runtime:
-        """The backward models. They are opened when they first rank."""
-        return self._open_backward()
+        self._open = cache(open_runtime)  # The other groups are opened when they are first needed.
+        self.forward, self._bans, self.fast_bans = self._open(""), bans, fast_bans
+        self._length_ratio, self._has_attention = length_ratio, has_attention
 
     def batch_size(self, options: SearchOptions, constraints: Constraints) -> int:
         checks.reject_if_on(
@@ -69,6 +65,8 @@ class PortableEngine:
         limits[:] = options.max_length or limits
         if options.beam_size * limits.max() > cost.MAX_COST:
             raise ValueError(cost.TOO_COSTLY)
+        if options.fast and self.fast_bans:
+            return beam_search(self._open("fast_"), self.fast_bans, options, sources[0], limits)
         return beam_search(self.forward, self._bans, options, sources[0], limits)
 
     def score(self, sources: SourceIds, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -80,7 +78,9 @@ class PortableEngine:
         lengths = np.count_nonzero((rows != PAD) & (rows != EOS), axis=1)[:, None]
         mirrored = np.where(places < lengths, lengths - 1 - places, places)
         labels = np.take_along_axis(rows, mirrored, axis=1)
-        log_probs, _ = _teacher_force(self.backward, sources[0], labels, with_attention=False)
+        log_probs, _ = _teacher_force(
+            self._open("backward_"), sources[0], labels, with_attention=False
+        )
         return log_probs.sum(axis=1).reshape(outputs.shape[:2])
 
 

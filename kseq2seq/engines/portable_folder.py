@@ -46,8 +46,12 @@ def read_translator(folder: str | Path) -> Translator:
     )
     with np.load(Path(folder, "rules.npz")) as tables:
         bans = Bans(dict(tables), text["placeholders"])
+    fast_ids = Path(folder, "fast_tokens.npy")
+    fast_bans = (
+        Bans(bans.tables, text["placeholders"], np.load(fast_ids)) if fast_ids.exists() else None
+    )
     open_runtime = partial(RUNTIMES[text["format"]], Path(folder))
-    engine = PortableEngine(open_runtime, bans, text["length_ratio"], card.has_attention)
+    engine = PortableEngine(open_runtime, bans, text["length_ratio"], card.has_attention, fast_bans)
     tuning = Tuning(**stored["tuning"])
     listing = text["word_list"] and Listing(WordList(**text["word_list"]), tuning)
     return Translator(

@@ -13,7 +13,11 @@ Arrays = dict[str, np.ndarray]
 
 
 class Runtime(Protocol):
-    """The forward models, or with the `prefix` backward_ the others, as two functions of arrays."""
+    """A group of models as two functions of arrays.
+
+    The `prefix` of the forward models is blank, and that of the others `backward_`. A training
+    folder's cache may also have `fast_`: the forward models' step in eight bits.
+    """
 
     batch_size: int
     """The most sources that it takes at once."""
@@ -66,11 +70,10 @@ class OnnxRuntime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = False  # An arena would keep the largest batch's memory.
+        encoder = "encode.onnx" if prefix == "fast_" else f"{prefix}encode.onnx"
         self._encode, self._step = (
-            onnxruntime.InferenceSession(
-                folder / (prefix + name), options, ["CPUExecutionProvider"]
-            )
-            for name in ("encode.onnx", "step.onnx")
+            onnxruntime.InferenceSession(folder / name, options, ["CPUExecutionProvider"])
+            for name in (encoder, f"{prefix}step.onnx")
         )
         self._encode_outputs, self._step_outputs = (
             [output.name for output in session.get_outputs() if output.name != "attention"]

@@ -25,7 +25,7 @@ from kseq2seq.export.notices import NOTICES, NOTICES_FILE
 from kseq2seq.export.program import PROGRAM_FILES, write_program
 from kseq2seq.export.readme import README, readme_of
 from kseq2seq.export.saved_model import run_saved_model, write_saved_model
-from kseq2seq.export.signatures import signatures_of
+from kseq2seq.export.signatures import Signatures, signatures_of
 from kseq2seq.export.web import SITE_FILES, check_subwords, write_site
 from kseq2seq.export.web_runtime import runtime_files
 from kseq2seq.search.options import SearchKeywords
@@ -115,22 +115,32 @@ def export(
         print(f"Exported the model to {filepath}")
 
 
-def write_onnx_cache(translator: KerasTranslator, folder: Path) -> None:
+def write_onnx_cache(translator: KerasTranslator, folder: Path, fast: bool) -> None:
     """Writes the model alone, so that `read_translator` can stand in for Keras; and checks that."""
     _check_applies("onnx", translator, int8=False, options={})
-    _write_graphs(translator, folder, "onnx", int8=False)
+    signatures = _write_graphs(translator, folder, "onnx", int8=False)
+    if fast:
+        from kseq2seq.export.fast_step import write_fast_step
+
+        write_fast_step(translator.graphs, signatures, folder)
     alone = replace(translator.alone(), pairs=translator.pairs)
     write_card(alone, folder, alone.options({}), "onnx", is_cache=True)
-    check_export(alone, {}, partial(_run_portable, alone, folder, "onnx", {}))
+    translate = partial(read_translator(folder).translate, verbose=False)
+    check_export(alone, {}, translate)
+    if fast:
+        check_export(alone, {}, partial(translate, fast=True), int8=True)
 
 
-def _write_graphs(translator: KerasTranslator, folder: Path, format: str, int8: bool) -> None:
+def _write_graphs(translator: KerasTranslator, folder: Path, format: str, int8: bool) -> Signatures:
+    """Converts the networks, and returns the signatures of the forward ones."""
+    groups = signatures_of(translator.graphs)
     if format == "litert":
-        write_litert_graphs(signatures_of(translator.graphs), folder, int8)
+        write_litert_graphs(groups, folder, int8)
     else:
         from kseq2seq.export.onnx_graphs import write_onnx_graphs  # tf2onnx is slow to import.
 
-        write_onnx_graphs(signatures_of(translator.graphs), folder, int8)
+        write_onnx_graphs(groups, folder, int8)
+    return groups[""]
 
 
 def _run_portable(

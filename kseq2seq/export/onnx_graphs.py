@@ -36,8 +36,8 @@ def write_onnx_graphs(groups: dict[str, Signatures], folder: Path, int8: bool) -
     listed = (weight for group in groups.values() for weight in group.weights)
     weights, models = {f"weight_{index}": weight for index, weight in enumerate(listed)}, {}
     for prefix, group in groups.items():
-        models[f"{prefix}encode"] = _converted(group.encode, group.encode_inputs(None), weights)
-        models[f"{prefix}step"] = _converted(group.step, group.step_inputs(), weights)
+        models[f"{prefix}encode"] = converted(group.encode, group.encode_inputs(None), weights)
+        models[f"{prefix}step"] = converted(group.step, group.step_inputs(), weights)
     with (folder / _WEIGHTS_FILE).open("wb") as file:
         stored = {name: _store(name, each.numpy(), int8, file) for name, each in weights.items()}
     for name, model in models.items():
@@ -45,7 +45,7 @@ def write_onnx_graphs(groups: dict[str, Signatures], folder: Path, int8: bool) -
         (folder / f"{name}.onnx").write_bytes(model.SerializeToString())
 
 
-def _converted(
+def converted(
     function: Callable[..., Tensors], specs: Specs, weights: dict[str, keras.Variable]
 ) -> onnx.ModelProto:
     """The function in ONNX. Its inputs are its arguments, and then the weights that it reads."""
@@ -56,7 +56,8 @@ def _converted(
 
     weight_specs = {name: tf.TensorSpec(w.shape, w.dtype, name) for name, w in weights.items()}
     traced = tf.function(with_weights, autograph=False).get_concrete_function(specs, weight_specs)
-    inputs = [x.name for x in traced.inputs if x.op.name in specs or x.consumers()]
+    given = [x for x in traced.inputs if x.dtype != tf.resource]  # Any other variable is frozen.
+    inputs = [x.name for x in given if x.op.name in specs or x.consumers()]
     # In ONNX, an output cannot have the name of an input.
     outputs = {
         x.name: f"next_{name}" if name in specs else name
@@ -68,7 +69,7 @@ def _converted(
         tf.import_graph_def(simplified, name="")
         # tf2onnx's own optimizers are left out. One of them drops a reshape that is still needed,
         # and a runtime does their work anyway.
-        converted = tf2onnx.tfonnx.process_tf_graph(
+        translated = tf2onnx.tfonnx.process_tf_graph(
             graph,
             opset=_OPSET,
             input_names=inputs,
@@ -76,7 +77,7 @@ def _converted(
             tensors_to_rename={name: name.removesuffix(":0") for name in inputs} | outputs,
             custom_op_handlers={"UnsortedSegmentSum": (_as_scatter, [])},
         )
-    model = converted.make_model("kseq2seq")
+    model = translated.make_model("kseq2seq")
     if lacking := _foreign_operations(model.graph):
         raise ValueError(
             f"A layer of this model uses {', '.join(sorted(lacking))}, which ONNX lacks. "

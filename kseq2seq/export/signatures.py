@@ -40,7 +40,7 @@ class Signatures:
         self._layouts = tf.nest.map_structure(tf.TensorSpec.from_tensor, nests)
         return _named("state", states) | _named("source", sources)
 
-    def step(self, token: tf.Tensor, **tensors: tf.Tensor) -> Tensors:
+    def step(self, token: tf.Tensor, candidates: Any = None, **tensors: tf.Tensor) -> Tensors:
         """The next token's `log_probs`, the next state, and the first member's `attention`."""
         states, sources = (
             tf.nest.pack_sequence_as(layout, [tensors[name] for name in _named(kind, layout)])
@@ -53,7 +53,8 @@ class Signatures:
         with self._in_float32():
             members = zip(self._networks, states, sources, strict=True)
             results = [
-                network.stepper()(token, state, source) for network, state, source in members
+                network.stepper(candidates)(token, state, source)
+                for network, state, source in members
             ]
         log_probs, states, (attention, *_) = zip(*results, strict=True)
         is_backward = self._first.is_backward

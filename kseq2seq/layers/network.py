@@ -144,10 +144,13 @@ class Network(keras.layers.Layer):
             source = source._replace(ids=self._copyable(source_ids))
         return self.stepper(), self.decoder.initial_state(memory, mask, encoder_state), source
 
-    def stepper(self) -> Callable[..., Any]:
-        """`step(ids, state, source)`, which gives log probabilities, a state and the attention."""
+    def stepper(self, candidates: Any = None) -> Callable[..., Any]:
+        """`step(ids, state, source)`, which gives log probabilities, a state and the attention.
+
+        With `candidates`, which are target ids, the softmax is over those tokens alone.
+        """
         # Transposing the table at each step would double a step's time.
-        weights = self._output_weights()
+        weights = self._output_weights(candidates)
 
         def step(ids: tf.Tensor, state: DecoderState, source: Source) -> tuple[Any, ...]:
             output, state = self.decoder.step(self.target_embedding(ids), state, source)

@@ -10,7 +10,7 @@ from toys import PLAINEST, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.engines.bans import Bans
-from kseq2seq.engines.numpy_beam import beam_search
+from kseq2seq.engines.numpy_beam import beam_search, top_columns
 from kseq2seq.export.description import ban_tables, write_description
 from kseq2seq.export.web import spelling_tables
 
@@ -79,3 +79,10 @@ def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
         )
         assert [each["score"] for each in outputs] == pytest.approx([x.score for x in expected])
     assert {each["ids"][-1] == eos for outputs in found for each in outputs} == {True, False}
+
+
+@pytest.mark.parametrize("size", [3, 40, 700, 1001])
+def test_the_top_columns_are_those_of_a_full_sort(size):
+    scores = np.random.default_rng(size).normal(size=[20, size])
+    expected = np.argsort(-scores)[:, :10]
+    assert np.sort(top_columns(scores, 10)).tolist() == np.sort(expected).tolist()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from released import FORMAT_2, FORMAT_3, FORMAT_4
-from toys import PLAINEST_SETTINGS, assert_alike, python, verbs
+from toys import PLAINEST_SETTINGS, animals, assert_alike, python, verbs
 
 import kseq2seq as ks
 from kseq2seq.engines.keras_engine import KerasEngine
@@ -100,8 +100,25 @@ def test_without_a_cache_keras_translates(error, trained, trained_file, tmp_path
     shutil.copy(trained_file, tmp_path)
     monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: trained)
     monkeypatch.setattr("kseq2seq.export.exporter.write_onnx_cache", fail)
-    assert translator_of(tmp_path, {}).translate("1 2 3") == "3 2 1"
+    with pytest.warns(UserWarning, match="Keras will translate"):
+        assert translator_of(tmp_path, {}).translate("1 2 3") == "3 2 1"
     assert [file.name for file in tmp_path.iterdir()] == ["model.keras"]
+
+
+def test_a_fast_search_adds_a_step_in_eight_bits(namer_file, namer, tmp_path, monkeypatch):
+    monkeypatch.setattr("kseq2seq.export.fast_step._SMALLEST_MATRIX", 0)
+    monkeypatch.setattr("kseq2seq.tool.runs.loading.load", lambda _: namer)
+    shutil.copy(namer_file, tmp_path)
+    portable = translator_of(tmp_path, {"fast": True})
+    assert b"MatMulIntegerToFloat" in (tmp_path / "onnx_cache" / "fast_step.onnx").read_bytes()
+    assert len(portable.engine.fast_bans.token_ids) < namer.target_tokenizer.vocabulary_size * 0.8
+    texts = [*animals(40, seed=5).sources, "the Kim sees the 고양이.", "", "the " * 20]
+    together, alone = (
+        portable.search(texts, fast=True, batch_size=size, verbose=False) for size in (64, 1)
+    )
+    assert_alike(together, alone)
+    assert [best.text for [best] in together[:41]] == namer.translate(texts[:41])
+    assert portable.translate(texts, verbose=False) == namer.translate(texts, verbose=False)
 
 
 def test_train_leaves_the_cache(tmp_path, last_steps):

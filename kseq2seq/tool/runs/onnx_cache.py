@@ -2,13 +2,14 @@
 
 The graphs are only a cache. They are used if the model and each of their own files still have the
 checksums that they had when the graphs were checked against Keras. Otherwise they are made again.
+The step of a `fast` search is added when one is first asked for.
 """
 
 import json
 import shutil
+import warnings
 import zipfile
 import zlib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +24,19 @@ _VERSION = 1
 _CHECKSUMS = "checksums.json"
 
 
-def read_cache(folder: RunFolder) -> Translator | None:
+def read_cache(folder: RunFolder, fast: bool = False) -> Translator | None:
     """The translator of the model alone, if the cache is whole and belongs to this model."""
     try:
         recorded = json.loads((folder.onnx_cache / _CHECKSUMS).read_bytes())
-        if recorded == _checksums(folder.model, folder.onnx_cache):
+        has_all = not fast or (folder.onnx_cache / "fast_step.onnx").exists()
+        if has_all and recorded == _checksums(folder.model, folder.onnx_cache):
             return read_translator(folder.onnx_cache)
     except (OSError, ValueError, zipfile.BadZipFile):
         pass
     return None
 
 
-def write_cache(translator: Any, folder: RunFolder) -> None:
+def write_cache(translator: Any, folder: RunFolder, fast: bool = False) -> None:
     """Makes the cache from the Keras translator of the folder's model, if it can.
 
     It cannot where the folder is read-only, or a layer does not convert. Keras then translates.
@@ -42,12 +44,16 @@ def write_cache(translator: Any, folder: RunFolder) -> None:
     from kseq2seq.export.exporter import write_onnx_cache  # It needs TensorFlow.
 
     shutil.rmtree(folder.onnx_cache, ignore_errors=True)
-    with suppress(Exception), replacing(folder.onnx_cache) as scratch:
-        scratch.mkdir()
-        write_onnx_cache(translator, scratch)
-        (scratch / _CHECKSUMS).write_text(json.dumps(_checksums(folder.model, scratch)))
-        for file in scratch.iterdir():
-            shutil.copymode(folder.model, file)
+    try:
+        with replacing(folder.onnx_cache) as scratch:
+            scratch.mkdir()
+            write_onnx_cache(translator, scratch, fast)
+            (scratch / _CHECKSUMS).write_text(json.dumps(_checksums(folder.model, scratch)))
+            for file in scratch.iterdir():
+                shutil.copymode(folder.model, file)
+    except Exception as error:  # A converter may raise anything.
+        reason = str(error).partition(". ")[0]
+        warnings.warn(f"Keras will translate, which starts slowly. {reason:.200}.", stacklevel=2)
 
 
 def _checksums(model: Path, cache: Path) -> dict[str, Any]:

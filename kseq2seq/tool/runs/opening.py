@@ -19,7 +19,7 @@ def translator_of(model: Any, options: Mapping[str, Any]) -> Translator:
     With `memory=False`, it needs no right to read the folder's pairs.
     """
     if isinstance(model, str | os.PathLike):
-        model = _opened(Path(model), needs_keras=any(map(options.get, KERAS_OPTIONS)))
+        model = _opened(Path(model), options)
     translator = getattr(model, "translator", model)
     if options.get("memory") is False and translator.corrections:
         file = RunFolder(translator.corrections.parent).trained_on
@@ -28,19 +28,22 @@ def translator_of(model: Any, options: Mapping[str, Any]) -> Translator:
     return translator
 
 
-def _opened(path: Path, needs_keras: bool) -> Translator:
+def _opened(path: Path, options: Mapping[str, Any]) -> Translator:
     """Only the model of a training folder has a cache, whether the folder or its file is named."""
     folder = RunFolder(path if path.is_dir() else path.parent)
     is_of_run = folder.model.is_file() and (
         path.is_dir() or path == folder.model and folder.record()
     )
-    uses_cache = is_of_run and not needs_keras
-    if not (uses_cache and (cached := read_cache(folder))):
+    uses_cache, fast = (
+        is_of_run and not any(map(options.get, KERAS_OPTIONS)),
+        bool(options.get("fast")),
+    )
+    if not (uses_cache and (cached := read_cache(folder, fast))):
         from kseq2seq.tool.runs.loading import load  # This import takes seconds.
 
         if not uses_cache:
             return load(path).translator
         keras_translator = in_folder(load(folder.model).translator, folder)
-        write_cache(keras_translator, folder)
+        write_cache(keras_translator, folder, fast)
         cached = read_cache(folder) or keras_translator.alone()
     return opened_from(cached, folder) if path.is_dir() else cached
