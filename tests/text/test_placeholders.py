@@ -16,6 +16,7 @@ from kseq2seq.text.habits import Habits
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline
 from kseq2seq.text.rules import rules_for
 from kseq2seq.tool.cli.reading import read_glossary
+from kseq2seq.tool.documents.table import read_entries
 from kseq2seq.tool.runs.building import with_new_tokens
 from kseq2seq.training.counting import count_corpus
 from kseq2seq.training.migrations import subwords_of_format_2
@@ -55,8 +56,10 @@ def test_a_capital_tells_nothing_in_german():
 
 
 def test_a_glossarys_first_row_is_kept_if_it_may_be_an_entry(write):
-    assert read_glossary(ROOT / "tests/inputs/glossary_first_row.tsv", "utf-8")["단어"] == "word"
-    assert read_glossary(write("a.tsv", "source\ttarget\na\tb\n"), "utf-8") == {"a": "b"}
+    assert (
+        read_glossary(read_entries(ROOT / "tests/inputs/glossary_first_row.tsv"))["단어"] == "word"
+    )
+    assert read_glossary(read_entries(write("a.tsv", "source\ttarget\na\tb\n"))) == {"a": "b"}
 
 
 def test_a_rare_word_that_the_targets_copy_is_still_passed_through():

@@ -10,7 +10,7 @@ from kseq2seq.tool.cli.printing import with_flags
 from kseq2seq.tool.documents.files import STANDARD_INPUT
 from kseq2seq.tool.documents.lines import read_parallel
 from kseq2seq.tool.documents.shards import stream_parallel, stream_table
-from kseq2seq.tool.documents.table import LAYOUT_OPTIONS, read_entries, read_table
+from kseq2seq.tool.documents.table import LayoutOptions, read_entries, read_table
 
 
 def add_encoding(parser: Any) -> None:
@@ -91,7 +91,7 @@ def read_pairs(
 
 def layout_of(args: argparse.Namespace, prefix: str = "") -> dict[str, Any]:
     """The options of `read_table`, from the flags whose names begin with `prefix`."""
-    layout = {name: getattr(args, prefix + name) for name in LAYOUT_OPTIONS}
+    layout = {name: getattr(args, prefix + name) for name in LayoutOptions._fields}
     if columns := layout["columns"]:
         names = columns[0].split(",") if len(columns) == 1 else columns
         layout["columns"] = [*map(int, names)] if all(map(str.isdecimal, names)) else names
@@ -121,10 +121,8 @@ def read_table_of(option: str, args: argparse.Namespace, most: int | None = None
     return table.swap() if swap else table
 
 
-def read_glossary(table: Corpus | str, encoding: str = "utf-8") -> dict[str, str]:
-    """The terms of a table, or of the file at a path, and their translations."""
-    if not isinstance(table, Corpus):
-        table = read_entries(table, encoding)
+def read_glossary(table: Corpus) -> dict[str, str]:
+    """The terms of a table, and their translations."""
     path, glossary = table.reading["files"][0], dict[str, str]()
     for line, (term, translation) in zip(table.lines, table, strict=True):
         if bool(term) != bool(translation):

@@ -5,10 +5,7 @@ once by deleting the marks' column.
 """
 
 import re
-from collections.abc import Iterator
-from itertools import islice
 
-from kseq2seq.tool.documents.files import SAMPLE_SIZE
 from kseq2seq.tool.documents.marks import is_review
 from kseq2seq.tool.documents.reader import Row, Table
 
@@ -29,19 +26,16 @@ def without_apostrophes(table: Table) -> Table:
     is_report = is_review(table.names) or {"output", "right", "chrf"} <= {*table.names}
     if not (table.delimiter or (is_report and table.format == "workbook")):
         return table
-    sample = [*islice(table.rows(), SAMPLE_SIZE)]
+    sample = table.first_rows()
     stressed = sum(any(map(_STRESSED.match, row.cells)) for row in sample)
     table = table._replace(has_stress_marks=10 * stressed > len(sample))
 
     def unescaped(cell: str) -> str:
-        if not cell.startswith("'"):
-            return cell
         is_escaped = escaped(table, cell[1:]) == cell and not _QUOTED_SIGN.match(cell)
-        return cell[1:] if is_report or is_escaped else cell
+        return cell.removeprefix("'") if is_report or is_escaped else cell
 
-    def rows() -> Iterator[Row]:
-        for row in table.rows():
-            has_apostrophe = "'" in "".join(row.cells)
-            yield row._replace(cells=[*map(unescaped, row.cells)]) if has_apostrophe else row
+    def change(row: Row) -> Row:
+        has_apostrophe = "'" in "".join(row.cells)
+        return row._replace(cells=[*map(unescaped, row.cells)]) if has_apostrophe else row
 
-    return table._replace(rows=rows)
+    return table.mapped(change)

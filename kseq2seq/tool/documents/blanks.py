@@ -17,9 +17,8 @@ from kseq2seq.tool.documents.marks import judged
 from kseq2seq.tool.documents.new_words import Dictionary, is_dictionary
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 from kseq2seq.tool.documents.table import (
-    LAYOUT_OPTIONS,
     Layout,
-    checked_features,
+    LayoutOptions,
     lay_out,
     open_format,
 )
@@ -184,7 +183,7 @@ class Document:
 
         `language` is that of the answers, for a document that should name it and does not.
         """
-        sample = list(islice(self.table.rows(), SAMPLE_SIZE))
+        sample = self.table.first_rows()
         if are_transcriptions([*filter(None, column(sample, self.sides[1]))]):
             answers = [answer._replace(text=f"/{answer.text}/") for answer in answers]
         if not (answers and self.table.write):
@@ -256,16 +255,16 @@ def _lay_out(
 
     `usual` is `training` if the document is a file of the same kind, and otherwise empty.
     """
-    columns, features, delimiter, header, quoting, paradigms = map(given.get, LAYOUT_OPTIONS)
-    features = checked_features(columns, features, delimiter, header, quoting, paradigms)
+    asked = LayoutOptions(*map(given.get, LayoutOptions._fields)).checked()
+    columns, features, delimiter, header, quoting, paradigms = asked
     # A tab, and the quoting that usually goes with a separator, are found without help. Left to
     # that, a file is still read after a spreadsheet has saved it in its own way.
     if (separator := usual.get("delimiter")) and separator in file.first_line:
         delimiter = delimiter or (None if separator == "\t" else separator)
         if quoting is None and usual.get("quoting") == (separator == "\t"):
             quoting = usual["quoting"]
-    options = columns, features, delimiter, quoting
-    table = open_format(file, *options)
+    opening = asked._replace(delimiter=delimiter, quoting=quoting)
+    table = open_format(file, opening)
 
     # Training's columns are known by their names in any file, and by their positions in a file of
     # the same kind that has no header.
@@ -279,19 +278,19 @@ def _lay_out(
         usual
         and not (was_wide or paradigms)
         and table.is_grid
-        and not with_header(table, (), header, not usual.get("header")).names
+        and not with_header(table, columns or (), header, not usual.get("header")).names
     ):
         trained, header = (usual.get("columns"), usual.get("features")), False
     is_swapped = not columns and (training if trained else usual).get("swapped", False)
     if trained:
-        columns = columns or trained[0]
-        features = features or checked_features(None, trained[1], None, None, None)
-    layout = lay_out(table, columns, features, header, paradigms)
+        columns, features = columns or trained[0], features or trained[1]
+    options = LayoutOptions(columns, features, header=header, paradigms=paradigms).checked()
+    layout = lay_out(table, options)
 
     def read_copy(content: bytes) -> Layout:
         if table.format == "gettext":  # Its answers are in the encoding that it declares.
             content = content.decode(file.encoding, "replace").encode(file.encoding)
-        copy = open_format(TextFile(file.path, file.encoding, content=content), *options)
+        copy = open_format(TextFile(file.path, file.encoding, content=content), opening)
         if table.format == "xliff":  # The copy may name a language that the file left out.
             copy = copy._replace(names=table.names)
         # The keys of JSON have no fixed positions.
@@ -300,14 +299,15 @@ def _lay_out(
             for indices in layout.stored[1][:2]
         )
         has_header = header if layout.table.header_line else False
-        return lay_out(copy, columns or sides, features or tags, has_header, layout.is_wide)
+        same = LayoutOptions(columns or sides, options.features or tags, header=has_header)
+        return lay_out(copy, same._replace(paradigms=layout.is_wide))
 
     return layout, is_swapped if given["swap"] is None else given["swap"], read_copy
 
 
 def _has_names(table: Table, names: Sequence[str] | None) -> bool:
     """Whether the table's format, or one of its first rows, has these names for its columns."""
-    rows = [table.names] if table.names else [row.cells for row in islice(table.rows(), 10)]
+    rows = [table.names] if table.names else [row.cells for row in table.first_rows(10)]
     return bool(names) and any({*map(key_of, names or ())} <= {*map(key_of, row)} for row in rows)
 
 

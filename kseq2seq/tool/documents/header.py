@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from kseq2seq.text.patterns import canonical
-from kseq2seq.tool.documents.files import SAMPLE_SIZE
 from kseq2seq.tool.documents.marks import MARK, is_confidence
 from kseq2seq.tool.documents.morphology import is_cell_name, is_paralex
 from kseq2seq.tool.documents.reader import Row, Table, column
@@ -52,7 +50,7 @@ def with_header(
     The header is one of the first ten rows. Any names among `columns` say which. With
     `only_if_certain`, a row that may be either a header or a pair is kept as a pair.
     """
-    sample = [] if table.names or header is False else list(islice(table.rows(), SAMPLE_SIZE))
+    sample = [] if table.names or header is False else table.first_rows()
     if not sample:
         return table
     top = [(row, [key_of(cell) for cell in row.cells]) for row in sample[:10]]

@@ -12,13 +12,12 @@ whole row. So does a bare confidence, which is the mark of a review and of forma
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import count, islice
 from typing import Any
 
-from kseq2seq.tool.documents.files import SAMPLE_SIZE
 from kseq2seq.tool.documents.reader import Answer, Row, Table, column
 
 MARK = "machine"
@@ -58,18 +57,15 @@ def with_marks(table: Table, wanted: Sequence[Any]) -> Table:
             return _labelled_column(islice(table.rows(), _MOST_SEARCHED))
         return None
 
-    def rows() -> Iterator[Row]:
-        for row in table.rows():
-            index = named
-            if index is None and any(row.cells[2:]):
-                index = _labelled_column([row]) or (None if table.names else labelled())
-            cells = row.cells
-            if index is not None and index < len(cells) and cells[index] not in ("", ...):
-                without_mark = [*cells[:index], "", *cells[index + 1 :]]
-                row = row._replace(cells=without_mark, mark=str(cells[index]))
-            yield row
+    def change(row: Row) -> Row:
+        index, cells = named, row.cells
+        if index is None and any(cells[2:]):
+            index = _labelled_column([row]) or (None if table.names else labelled())
+        if index is None or index >= len(cells) or cells[index] in ("", ...):
+            return row
+        return row._replace(cells=[*cells[:index], "", *cells[index + 1 :]], mark=str(cells[index]))
 
-    return table._replace(rows=rows, mark_column=named)
+    return table.mapped(change)._replace(mark_column=named)
 
 
 def judged(table: Table, row: Row, columns: Sequence[int]) -> Row:
@@ -141,7 +137,7 @@ def _named_column(table: Table, wanted: Sequence[Any]) -> int | None:
     named = [index for index, name in enumerate(table.names) if name.lower() == MARK]
     if len(table.names) < 3 or not named or {named[-1], MARK} & {*wanted}:
         return None
-    cells = column([*islice(table.rows(), SAMPLE_SIZE)], named[-1])
+    cells = column(table.first_rows(), named[-1])
     has_marks = any(map(is_confidence, cells)) or not any(cells)
     return named[-1] if named[-1] > 1 or wanted or has_marks else None
 

@@ -1,9 +1,11 @@
 """What each format is opened as, a `Table` of rows, and the `Reader` of pairs made of that."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from kseq2seq.pairs.corpus import Corpus, NumberedPair, gather
+from kseq2seq.tool.documents.files import SAMPLE_SIZE
 
 
 class Row(NamedTuple):
@@ -77,6 +79,14 @@ class Table(NamedTuple):
     def is_grid(self) -> bool:
         """Whether the user decides what the columns mean. Other formats fix that themselves."""
         return self.format in ("delimited", "workbook", "json", "jsonl")
+
+    def mapped(self, change: Callable[[Row], Row]) -> "Table":
+        """The table in which each row has gone through a function."""
+        return self._replace(rows=lambda: map(change, self.rows()))
+
+    def first_rows(self, count: int = SAMPLE_SIZE) -> list[Row]:
+        """The rows at the top, which decide how the table is read."""
+        return [*islice(self.rows(), count)]
 
     def label(self, index: int) -> str:
         """What messages call a column: its name, or else its position."""

@@ -13,7 +13,7 @@ from kseq2seq.pairs.stream import Stream
 from kseq2seq.tool.documents.files import is_pipe, name_of
 from kseq2seq.tool.documents.lines import open_parallel
 from kseq2seq.tool.documents.reader import Reader
-from kseq2seq.tool.documents.table import Features, open_table
+from kseq2seq.tool.documents.table import Features, LayoutOptions, open_table
 
 Shards = FilePath | Sequence[FilePath]
 
@@ -32,8 +32,8 @@ def stream_table(
     encoding: str = "utf-8",
 ) -> Stream:
     """`read_table` as a `Stream`. `path` may be a list of shards; each is a table of its own."""
-    layout = columns, features, delimiter, header, quoting, paradigms
-    return _stream([open_table(shard, *layout, encoding) for shard in _listed("path", path)])
+    options = LayoutOptions(columns, features, delimiter, header, quoting, paradigms)
+    return _stream([open_table(shard, options, encoding) for shard in _listed("path", path)])
 
 
 def stream_parallel(source_path: Shards, target_path: Shards, *, encoding: str = "utf-8") -> Stream:

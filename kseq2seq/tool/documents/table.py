@@ -42,14 +42,46 @@ from kseq2seq.tool.documents.workbook import open_workbook
 _LARGE_SAMPLE_SIZE = 5000
 """How many rows are searched for equal sources, which lie far apart in a shuffled file."""
 
-LAYOUT_OPTIONS = ("columns", "features", "delimiter", "header", "quoting", "paradigms")
-"""The options of `read_table` that say how a table is laid out."""
-
 Features = str | int | Sequence[str | int] | None
 """The name or position of a column of tags, or a list of several."""
 
 Entry = tuple[Row, list[str], list[str]]
 """A row, its sources with their tags, and its targets. A dictionary's cell may hold several."""
+
+
+class LayoutOptions(NamedTuple):
+    """The options of `read_table` that say how a table is laid out. None leaves one to the file."""
+
+    columns: Any = None
+    features: Any = None
+    delimiter: str | None = None
+    header: bool | None = None
+    quoting: bool | None = None
+    paradigms: bool | None = None
+
+    def checked(self) -> "LayoutOptions":
+        """The same options, with `features` as a list."""
+        columns, features, delimiter, header, quoting, paradigms = self
+        if isinstance(features, str) or not isinstance(features, Sequence):
+            features = [] if features is None else [features]
+        if wrong := [column for column in features if type(column) not in (str, int)]:
+            raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
+        for name in ("header", "quoting", "paradigms"):
+            checks.choice(name, getattr(self, name), (None, True, False))
+        if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
+            raise ValueError(f"`delimiter` must be one or more characters; got {delimiter!r}.")
+        if quoting and delimiter and len(delimiter) > 1:
+            raise ValueError(f"`quoting` needs a `delimiter` of one character; got {delimiter!r}.")
+        given = columns if isinstance(columns, list | tuple) else ()
+        kinds, is_enough = {*map(type, given)}, len(given) == 2 or (paradigms and len(given) > 2)
+        if columns is not None and not (is_enough and kinds in ({str}, {int})):
+            raise ValueError(f"`columns` must be two names or two positions; got {columns!r}.")
+        if kinds == {str} and header is False:
+            raise ValueError(
+                "`columns` holds names, which needs a header. Give positions, or leave out "
+                "`header=False`."
+            )
+        return self._replace(features=features)
 
 
 class Layout(NamedTuple):
@@ -106,7 +138,8 @@ def read_table(
             With True, `columns` may name the lemma's column and then any number of cells.
         encoding: The file's encoding, which is never guessed. XML and workbooks name their own.
     """
-    reader = open_table(path, columns, features, delimiter, header, quoting, paradigms, encoding)
+    options = LayoutOptions(columns, features, delimiter, header, quoting, paradigms)
+    reader = open_table(path, options, encoding)
     return reader.gather(reader.pairs())
 
 
@@ -125,30 +158,20 @@ def read_entries(
 
     Reading stops after `most` pairs. The `layout` is that of `read_table`.
     """
-    layout = dict.fromkeys(LAYOUT_OPTIONS) | layout
-    reader = open_table(path, encoding=encoding, are_entries=True, **layout)
+    reader = open_table(path, LayoutOptions(**layout), encoding, are_entries=True)
     return reader.gather(islice(reader.pairs(), most))
 
 
 def open_table(
-    path: FilePath,
-    columns: Sequence[Any] | None,
-    features: Features,
-    delimiter: str | None,
-    header: bool | None,
-    quoting: bool | None,
-    paradigms: bool | None,
-    encoding: str,
-    are_entries: bool = False,
+    path: FilePath, options: LayoutOptions, encoding: str, are_entries: bool = False
 ) -> Reader:
     """Decides how to read the table, and returns the reader that does so.
 
     `are_entries` asks for the stricter rules of `read_entries`.
     """
-    tags = checked_features(columns, features, delimiter, header, quoting, paradigms)
+    options = options.checked()
     file = TextFile(path, encoding, reread=True)
-    table = open_format(file, columns, tags, delimiter, quoting)
-    found = lay_out(table, columns, tags, header, paradigms, are_entries)
+    found = lay_out(open_format(file, options), options, are_entries)
     table, (sides, tags, notes) = found.stored
 
     names, shown = table.names, " and ".join(map(table.label, sides))
@@ -161,18 +184,18 @@ def open_table(
     reading = {
         "files": [str(path)],
         "format": table.format,
-        "delimiter": table.delimiter or delimiter,
+        "delimiter": table.delimiter or options.delimiter,
         "header": bool(names),
         "columns": sides,
         "column_names": [names[index] for index in sides] if max(sides) < len(names) else None,
-        **({"features": tags[0] if len(tags) == 1 else tags} if tags else {}),
-        **({"paradigms": True} if found.is_wide else {}),
         "quoting": table.quoting,
         "encoding": encoding,
         "swapped": False,
     }
-    if found.is_wide:
-        reading.setdefault("features", [])  # Its headers are tags.
+    if found.is_wide:  # Its headers are tags, even if no column holds any.
+        reading |= {"paradigms": True, "features": tags}
+    elif tags:
+        reading["features"] = tags[0] if len(tags) == 1 else tags
     if tags and max(tags) < len(names):
         reading["feature_names"] = [names[index] for index in tags]
     with suppress(ValueError, IndexError):  # Most formats name no languages.
@@ -199,15 +222,9 @@ def open_table(
     return Reader(pairs, f"{file.name} ({layout})", reading, table.notes + notes, lambda: left_out)
 
 
-def lay_out(
-    table: Table,
-    columns: Sequence[Any] | None,
-    features: Sequence[str | int],
-    header: bool | None,
-    paradigms: bool | None,
-    are_entries: bool = False,
-) -> Layout:
+def lay_out(table: Table, options: LayoutOptions, are_entries: bool = False) -> Layout:
     """Finds the table's header, its marks and its columns."""
+    columns, features, _, header, _, paradigms = options
     wanted = [*(columns or ()), *features]
     if paradigms and not (table.is_grid and (table.names or header is not False)):
         raise ValueError(f"`paradigms` needs a table with a header, and {table.name} is none.")
@@ -224,7 +241,8 @@ def lay_out(
     top = _first_rows(table)
     # Only a separator can stray. Without one, whoever chooses `columns` may ignore further cells.
     if table.delimiter or columns is None:
-        table = _with_equal_widths(table, top[:SAMPLE_SIZE])
+        width = len(table.names) or mode(len(row.cells) for row in top[:SAMPLE_SIZE])
+        table = table.mapped(partial(_checked_width, table, width))
 
     may_be_wide = table.is_grid and paradigms is not False
     if may_be_wide and (wide := find_paradigms(table, top, columns, features, bool(paradigms))):
@@ -263,42 +281,9 @@ def _entries(table: Table, chosen: Columns, sample: list[Row]) -> Iterator[Entry
         yield row, sources, targets
 
 
-def checked_features(
-    columns: Any, features: Any, delimiter: Any, header: Any, quoting: Any, paradigms: Any = None
-) -> Sequence[Any]:
-    """Checks the options of `read_table`, and returns `features` as a list."""
-    if isinstance(features, str) or not isinstance(features, Sequence):
-        features = [] if features is None else [features]
-    if wrong := [column for column in features if type(column) not in (str, int)]:
-        raise ValueError(f"`features` must be a name or a 0-based position; got {wrong[0]!r}.")
-    for name, value in {"header": header, "quoting": quoting, "paradigms": paradigms}.items():
-        checks.choice(name, value, (None, True, False))
-    if delimiter is not None and not (isinstance(delimiter, str) and delimiter.strip('\r\n"')):
-        raise ValueError(f"`delimiter` must be one or more characters; got {delimiter!r}.")
-    if quoting and delimiter and len(delimiter) > 1:
-        raise ValueError(f"`quoting` needs a `delimiter` of one character; got {delimiter!r}.")
-    if columns is None:
-        return features
-    count = len(columns) if isinstance(columns, list | tuple) else 0
-    is_pair = count == 2 or (paradigms and count > 2)
-    if not (is_pair and {type(column) for column in columns} in ({str}, {int})):
-        raise ValueError(f"`columns` must be two names or two 0-based positions; got {columns!r}.")
-    if isinstance(columns[0], str) and header is False:
-        raise ValueError(
-            "`columns` holds names, which needs a header. Give positions, or leave out "
-            "`header=False`."
-        )
-    return features
-
-
-def open_format(
-    file: TextFile,
-    columns: Sequence[Any] | None,
-    features: Sequence[str | int],
-    delimiter: str | None,
-    quoting: bool | None,
-) -> Table:
+def open_format(file: TextFile, options: LayoutOptions) -> Table:
     """The file as rows, in the format that its name or its first lines show."""
+    columns, features, delimiter, _, quoting, _ = options
     if delimiter is None:
         if file.is_workbook():
             return open_workbook(file)
@@ -328,7 +313,7 @@ def open_format(
 
 def _first_rows(table: Table) -> list[Row]:
     """The rows that show what the columns hold. A file that is no table of pairs is refused."""
-    top = list(islice(table.rows(), _LARGE_SAMPLE_SIZE))
+    top = table.first_rows(_LARGE_SAMPLE_SIZE)
     name, sample = table.name, top[:SAMPLE_SIZE]
     if not sample:
         remedy = " ".join(table.notes) or "Each row needs a source and a target."
@@ -350,21 +335,10 @@ def _first_rows(table: Table) -> list[Row]:
     return sorted(top, key=lambda row: not all(row.cells[:needed]))
 
 
-def _with_equal_widths(table: Table, sample: list[Row]) -> Table:
-    """The table that checks each row which is wider or narrower than the others."""
-    width = len(table.names) or mode(len(row.cells) for row in sample)
-
-    def rows() -> Iterator[Row]:
-        for row in table.rows():
-            if len(row.cells) != width:
-                _check_width(table, row, width)
-            yield row
-
-    return table._replace(rows=rows)
-
-
-def _check_width(table: Table, row: Row, width: int) -> None:
+def _checked_width(table: Table, width: int, row: Row) -> Row:
     """Refuses a row whose cells may have moved to other columns."""
+    if len(row.cells) == width:
+        return row
     if any(row.cells[width:]):
         raise ValueError(
             f"{table.name}, line {row.line:,}: {len(row.cells)} cells where the table has {width} "
@@ -376,6 +350,7 @@ def _check_width(table: Table, row: Row, width: int) -> None:
             f"{table.name}, line {row.line:,}: a quoted cell goes on in the next line. Take the "
             "line break out, or if a spreadsheet saved the file, pass `quoting=True`."
         )
+    return row
 
 
 def _text(table: Table, row: Row, index: int) -> str:

@@ -62,13 +62,11 @@ def open_workbook(file: TextFile) -> Table:
     left = min((indices[0] for indices in filled if len(indices) > 1), default=0)
     rows = [Row(line, cells[left:]) for line, cells, *_ in rows if any(cells[left:])]
     table = Table(file.name, "workbook", f"sheet {chosen!r}", rows.__iter__, notes=notes)
-    if parts is None:
-        return table
-    try:
-        sheet = Sheet(file.name, parts, chosen, rows, left)
-    except LookupError:
-        return table
-    return table._replace(hidden=sheet.hidden_columns(), write=sheet.write, fits=sheet.fits)
+    with suppress(LookupError):
+        if parts:
+            sheet = Sheet(file.name, parts, chosen, rows, left)
+            return table._replace(hidden=sheet.hidden_columns(), write=sheet.write, fits=sheet.fits)
+    return table
 
 
 def _check_extent(file: TextFile, name: str, sheet: bytes) -> None:
