@@ -39,10 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ValueError, OSError) as error:
-        print(f"kseq2seq: error: {with_flags(str(error), args)}", file=sys.stderr)
+        print(f"kseq2seq: error: {with_flags(str(error), vars(args))}", file=sys.stderr)
         return 1
     return 0
 
 
 def _show_warning(args: Namespace, message: Any, *_: Any, **__: Any) -> None:
-    print(f"kseq2seq: note: {with_flags(str(message), args)}", file=sys.stderr)
+    print(f"kseq2seq: note: {with_flags(str(message), vars(args))}", file=sys.stderr)

@@ -85,7 +85,7 @@ def read_pairs(
     else:
         read: Any = stream_table if stream else read_entries if has_only_entries else read_table
         corpus = read(paths[0], encoding=args.encoding, **layout)
-    corpus.notes = tuple(with_flags(note, args) for note in corpus.notes)  # `train` prints them.
+    corpus.notes = tuple(with_flags(x, vars(args)) for x in corpus.notes)  # `train` prints them.
     return corpus.swap() if args.swap else corpus
 
 

@@ -181,7 +181,7 @@ def open_table(
     if tags:
         shown += f", tags in {' and '.join(map(table.label, tags))}"
     layout = f"{table.description}, {'with a' if names else 'no'} header, columns {shown}"
-    reading = {
+    reading: dict[str, Any] = {
         "files": [str(path)],
         "format": table.format,
         "delimiter": table.delimiter or options.delimiter,

@@ -65,17 +65,14 @@ def write_outputs(path: Path, corpus: Corpus, scored: list[Scored]) -> None:
 
 def write_rows(path: Path, names: list[str], rows: list[dict[str, Any]]) -> None:
     """Writes these columns of the rows, in the one of `SUFFIXES` that the file's name has."""
-    suffix, cells = path.suffix.lower(), [[row[name] for name in names] for row in rows]
+    suffix, records = path.suffix.lower(), ({name: row[name] for name in names} for row in rows)
+    if suffix == ".jsonl":
+        path.write_text("".join(json.dumps(x, ensure_ascii=False) + "\n" for x in records), "utf-8")
+        return
     # Excel reads a file as UTF-8 only if it begins with a byte order mark.
-    with path.open(
-        "w", encoding="utf-8" if suffix == ".jsonl" else "utf-8-sig", newline=""
-    ) as file:
-        if suffix == ".jsonl":
-            records = (dict(zip(names, own, strict=True)) for own in cells)
-            file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-        else:
-            writer = csv.writer(file, "excel-tab" if suffix == ".tsv" else "excel")
-            writer.writerows([names, *(map(_as_text, own) for own in cells)])
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, "excel-tab" if suffix == ".tsv" else "excel")
+        writer.writerows([names, *(map(_as_text, record.values()) for record in records)])
 
 
 def _cells(line: int, source: str, target: str, scored: Scored) -> dict[str, Any]:
