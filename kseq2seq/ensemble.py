@@ -70,6 +70,8 @@ class Ensemble(TextModel):
             pairs=tuple(pairs for each in given for pairs in each.translator.pairs),
             listing=first.listing
             and replace(first.listing, tuning=first.listing.tuning.for_other_weights()),
+            ngrams=first.ngrams
+            and replace(first.ngrams, tuning=first.ngrams.tuning.for_other_weights()),
         )
         self.built = True
 

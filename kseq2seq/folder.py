@@ -38,6 +38,7 @@ class RunFolder:
         self.stages = path / "stages"
         self.back_translated = self.stages / "back_translated.jsonl"
         self.word_list = path / "word_list.json"
+        self.ngrams = path / "ngrams.npz"
         self.onnx_cache = path / "onnx_cache"  # Any command may make it again.
 
         # The user writes this one, with `correct` or by hand.

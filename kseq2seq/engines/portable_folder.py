@@ -4,6 +4,7 @@
 """
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,11 +19,13 @@ from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.card import Card
 from kseq2seq.translator.statistics import Statistics
 from kseq2seq.translator.translator import Translator
-from kseq2seq.translator.tuning import Listing, Tuning
+from kseq2seq.translator.tuning import Listing, NgramRanking, Tuning
+
+NGRAMS_FILE = "ngrams.npz"
 
 
 def read_translator(folder: str | Path) -> Translator:
-    """The folder's translator, with any word list and memory that it was made with."""
+    """The folder's translator, with any word list, n-grams and memory that it was made with."""
     text = json.loads(Path(folder, "text.json").read_bytes())
     if "custom" in (text["source"]["kind"], text["target"]["kind"]):
         raise ValueError("This model has a tokenizer of its own, which translate.py lacks.")
@@ -54,6 +57,6 @@ def read_translator(folder: str | Path) -> Translator:
     engine = PortableEngine(open_runtime, bans, text["length_ratio"], card.has_attention, fast_bans)
     tuning = Tuning(**stored["tuning"])
     listing = text["word_list"] and Listing(WordList(**text["word_list"]), tuning)
-    return Translator(
-        card, engine, tuning, listing=listing, built_in_memory=text["rules"]["memory"]
-    )
+    file, memory = Path(folder, NGRAMS_FILE), text["rules"]["memory"]
+    ngrams = replace(NgramRanking.read(file), tuning=tuning) if file.exists() else None
+    return Translator(card, engine, tuning, listing=listing, ngrams=ngrams, built_in_memory=memory)

@@ -12,6 +12,7 @@ from kseq2seq.common.choices import MAX_LENGTH
 from kseq2seq.data.tokenizers import EOS, SOS, UNK, Tokenizer
 from kseq2seq.engines.graphs import Graphs
 from kseq2seq.engines.keras_translator import KerasTranslator
+from kseq2seq.engines.portable_folder import NGRAMS_FILE
 from kseq2seq.search.constraints.rules import WellFormedOutput
 from kseq2seq.search.options import LENGTH_SLACK, MAX_OUTPUT_LENGTH, SearchOptions
 
@@ -82,6 +83,8 @@ def write_card(
         if tokenizer.model:
             (folder / f"{side}.model").write_bytes(tokenizer.model)
     np.savez_compressed(folder / "rules.npz", **ban_tables(translator.graphs))
+    if translator.ngrams:
+        translator.ngrams.write(folder / NGRAMS_FILE)
 
 
 def ban_tables(graphs: Graphs) -> dict[str, Any]:

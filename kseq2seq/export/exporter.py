@@ -88,6 +88,8 @@ def export(
     path, translator = local_path("filepath", filepath), translator.in_languages(languages)
     kind = FORMATS[checks.choice("format", format, FORMATS)]
     _check_applies(format, translator, int8, options)
+    if translator.ngrams and not ships_ngrams(translator, format, options):
+        translator = replace(translator, ngrams=None)
     chosen = translator.options(options)
     check_replaceable(path, kind)
     # The user may have added files with these names to an export that lacked them.
@@ -113,6 +115,13 @@ def export(
         (folder / "README.md").write_text(readme, encoding="utf-8", errors="replace")
     if verbose is not False:
         print(f"Exported the model to {filepath}")
+
+
+def ships_ngrams(translator: Translator, format: str, options: Mapping[str, Any]) -> bool:
+    """The n-grams give the training pairs away, so they go only where all those pairs go."""
+    if format not in ("onnx", "litert") or not options.get("memory"):
+        return False
+    return translator.memory.exports_training_pairs(translator.options(options))
 
 
 def write_onnx_cache(translator: KerasTranslator, folder: Path, fast: bool) -> None:

@@ -4,8 +4,10 @@ import hashlib
 import re
 from pathlib import Path
 
+from kseq2seq.engines.portable_folder import NGRAMS_FILE
+
 PROGRAM_FILES = (
-    *("text.json", "rules.npz", "source.model", "target.model"),
+    *("text.json", "rules.npz", "source.model", "target.model", NGRAMS_FILE),
     *("translate.py", "kseq2seq_runtime", "requirements.txt"),
 )
 

@@ -39,6 +39,7 @@ def readme_of(translator: Translator, format: str, int8: bool, keywords: Mapping
         memory_size=len({key for table in rules.memory for key in table}),
         glossary_size=len(options.glossary or ()),
         word_list_size=len(translator.word_list.words) if translator.word_list else 0,
+        has_ngrams=bool(translator.ngrams),
         credit=_CREDIT.read_text("utf-8") if card.statistics.is_from_wikipron else None,
         has_phrases=bool(options.constraints(None).given()),
     )

@@ -61,6 +61,13 @@ class Memory:
         known = self._card.placeholders.known if self._card.placeholders else []
         return self.pipeline(options, with_training_pairs=False).rules._replace(known=known)
 
+    def exports_training_pairs(self, options: SearchOptions) -> bool:
+        """Whether the `exported_rules` hold every training pair, as the user has given them all."""
+        tables = self.exported_rules(options).memory
+        given = {(x, y) for table in tables for x, answers in table.items() for y, _ in answers}
+        trained = {(key(text, tags), y) for text, tags, y in self._entries(self._pairs.last)}
+        return bool(trained) and trained <= given
+
     @cached_property
     def lookup(self) -> Pipeline:
         """The pipeline whose memory is all the pairs that the model has trained on, and no more."""

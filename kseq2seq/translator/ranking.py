@@ -6,19 +6,26 @@ another. With F forward models and B backward ones, an output y is ranked by
 
     ( (F·log P_forward(y) + Σ_b log P_b(y)) / (F + B)  +  bonus(y) ) / length^α
 
+A third is the joint n-gram model of `ngrams.py`. With it, each term has a weight that `train` fits.
+
 To add a ranker, write a `Ranker` here and list it in `rankers_for`. Every engine then has it, and
 so do the commands, the server and the `translate.py` of an export.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from kseq2seq.text.tokenizer import EOS, PAD
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.card import Card
 from kseq2seq.translator.engine import Engine, Output, SourceIds
+from kseq2seq.translator.ngrams import JointNgrams
+
+_LEAST_LOG_PROB = -20.0
+"""The n-grams cannot veto an output, since the network may know better."""
 
 
 class Found(NamedTuple):
@@ -32,25 +39,34 @@ Ranker = Callable[[Found], Sequence[Sequence[float]]]
 """For each source, what it adds to the log probability of each output."""
 
 
-def rankers_for(card: Card, engine: Engine, word_list: WordList | None) -> list[Ranker]:
-    """The rankers of a translator that has these parts."""
-    rankers: list[Ranker] = []
-    if card.backward_models:
-        rankers.append(partial(_backward_log_probs, engine, card.backward_models / card.models))
+def rankers_for(
+    card: Card, engine: Engine, word_list: WordList | None, ngrams: JointNgrams | None
+) -> dict[str, Ranker]:
+    """The rankers of a translator that has these parts, by name."""
+    rankers: dict[str, Ranker] = {}
+    if share := card.backward_models / card.models:
+        rankers["backward"] = partial(_backward_log_probs, engine, share)
     if word_list:
-        rankers.append(partial(_word_bonuses, word_list, card))
+        rankers["word list"] = partial(_word_bonuses, word_list, card)
+    if ngrams:
+        rankers |= {"n-grams": partial(_ngram_log_probs, ngrams), "length": _added_lengths}
     return rankers
 
 
 def ranked_again(
-    found: Found, rankers: Sequence[Ranker], forward_share: float, length_penalty: float
+    found: Found, rankers: Mapping[str, Ranker], weights: Mapping[str, float], length_penalty: float
 ) -> list[list[Output]]:
-    """Each source's outputs, best first, with the scores of the formula above."""
-    ranked = []
-    for outputs, *values in zip(found.outputs, *(ranker(found) for ranker in rankers), strict=True):
+    """Each source's outputs, best first, with the scores of the formula above.
+
+    `weights` has one for each ranker, and one for the `"forward"` models.
+    """
+    ranked, factors = [], [weights[name] for name in rankers]
+    judged = [ranker(found) for ranker in rankers.values()]
+    for outputs, *values in zip(found.outputs, *judged, strict=True):
+        added = np.dot(factors, values).tolist()
         rescored = [
-            Output(ids, forward_share * score + sum(added) / len(ids) ** length_penalty)
-            for (ids, score, _), *added in zip(outputs, *values, strict=False)
+            Output(ids, weights["forward"] * score + more / len(ids) ** length_penalty)
+            for (ids, score, _), more in zip(outputs, added, strict=True)
         ]
         ranked.append(sorted(rescored, key=lambda output: -output.score))
     return ranked
@@ -62,9 +78,25 @@ def _backward_log_probs(engine: Engine, share: float, found: Found) -> list[list
     for rows, beam in zip(ids, found.outputs, strict=True):
         for row, output in zip(rows, beam, strict=False):
             row[: len(output.ids)] = output.ids
-    return (share * engine.score_backward(found.sources, ids)).tolist()
+    scored = zip(share * engine.score_backward(found.sources, ids), found.outputs, strict=True)
+    return [log_probs[: len(beam)].tolist() for log_probs, beam in scored]
 
 
 def _word_bonuses(word_list: WordList, card: Card, found: Found) -> list[list[float]]:
     spelled = (card.target_tokenizer.to_texts(x.ids for x in beam) for beam in found.outputs)
     return [[*map(word_list.bonus, texts)] for texts in spelled]
+
+
+def _ngram_log_probs(model: JointNgrams, found: Found) -> list[list[float]]:
+    """log P(y | x): an output's share of the P(x, y) of its whole beam."""
+    sources = [ids[(ids != PAD) & (ids != EOS)] for ids in found.sources[0]]
+    beams = [*zip(sources, found.outputs, strict=True)]
+    pairs = [(source, y.ids[y.ids != EOS]) for source, beam in beams for y in beam]
+    ends = np.cumsum([*map(len, found.outputs)])
+    joint = np.split(model.log_probs(pairs) if pairs else np.zeros(0), ends[:-1])
+    return [np.maximum(x - np.logaddexp.reduce(x), _LEAST_LOG_PROB).tolist() for x in joint]
+
+
+def _added_lengths(found: Found) -> list[list[int]]:
+    """Tokens beyond the first output's. Both kinds of model may lean towards some length."""
+    return [[len(output.ids) - len(beam[0].ids) for output in beam] for beam in found.outputs]

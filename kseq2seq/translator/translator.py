@@ -30,7 +30,7 @@ from kseq2seq.translator.memory import Memory, Table
 from kseq2seq.translator.notices import cut_notice, lost_notice, tag_notice, unseen_notice
 from kseq2seq.translator.ranking import Found, Ranker, ranked_again, rankers_for
 from kseq2seq.translator.statistics import source_hash
-from kseq2seq.translator.tuning import Listing, Tuning
+from kseq2seq.translator.tuning import Listing, NgramRanking, Tuning
 
 P = ParamSpec("P")
 Result = TypeVar("Result")
@@ -83,6 +83,9 @@ class Translator:
     listing: Listing | None = None
     """The word list of the model's training folder."""
 
+    ngrams: NgramRanking | None = None
+    """The folder's joint n-gram model. It is made of the training pairs, and is as private."""
+
     corrections: Path | None = None
     """The folder's file. Training pairs are looked up only if the model came from its folder."""
 
@@ -91,8 +94,9 @@ class Translator:
 
     @property
     def tuning(self) -> Tuning:
-        """The word list's tuning if there is one, else the model's."""
-        return self.listing.tuning if self.listing else self.own_tuning
+        """The n-grams' tuning if there are any, else the word list's, else the model's."""
+        added = self.ngrams or self.listing
+        return added.tuning if added else self.own_tuning
 
     @property
     def word_list(self) -> WordList | None:
@@ -100,9 +104,18 @@ class Translator:
         return self.listing.words if self.listing else None
 
     @cached_property
-    def rankers(self) -> list[Ranker]:
+    def rankers(self) -> dict[str, Ranker]:
         """The judges that rank the whole beam again."""
-        return rankers_for(self.card, self.engine, self.word_list)
+        ngrams = self.ngrams.model if self.ngrams else None
+        return rankers_for(self.card, self.engine, self.word_list, ngrams)
+
+    @cached_property
+    def ranker_weights(self) -> dict[str, float]:
+        """The weight of the `"forward"` models and of each ranker. Only n-grams bring a fit."""
+        fitted = self.ngrams.weights if self.ngrams else {}
+        # A ranker that has joined since the fit counts for as much as the forward models.
+        others = dict.fromkeys(self.rankers, fitted.get("forward", 1.0))
+        return {"forward": 1 - self.card.backward_models / self.card.models} | others | fitted
 
     @cached_property
     def memory(self) -> Memory:
@@ -311,9 +324,9 @@ class Translator:
         self, batch: SearchBatch, batch_size: int, verbose: bool, exhaustive: bool = False
     ) -> list[list[Output]]:
         """The best outputs of each segment: the engine searches, and then the rankers judge."""
-        options, card = batch.options, self.card
+        options = batch.options
         keeps_a_beam = options.beam_size > 1 and not (options.mbr_samples or exhaustive)
-        rankers = self.rankers if keeps_a_beam else []
+        rankers = self.rankers if keeps_a_beam else {}
 
         def search(rows: np.ndarray) -> list[list[Output]]:
             sources, _, constraints = batch.inputs(rows)
@@ -321,8 +334,7 @@ class Translator:
                 return self.engine.search(sources, options, constraints, exhaustive)
             whole_beam = replace(options, n_best=options.beam_size)
             found = Found(sources, self.engine.search(sources, whole_beam, constraints, False))
-            forward_share = 1 - card.backward_models / card.models
-            ranked = ranked_again(found, rankers, forward_share, options.length_penalty)
+            ranked = ranked_again(found, rankers, self.ranker_weights, options.length_penalty)
             return [outputs[: options.n_best] for outputs in ranked]
 
         most = self.engine.batch_size(options, batch.constraints)

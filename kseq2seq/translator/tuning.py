@@ -1,10 +1,16 @@
-"""What `train` has chosen and measured for a model, alone or with a word list."""
+"""What `train` has chosen and measured for a model, alone or with a folder's rankers."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kseq2seq.text.word_list import WordList
+from kseq2seq.translator.graphones import Graphones
+from kseq2seq.translator.ngrams import JointNgrams
 
 
 @dataclass(frozen=True)
@@ -43,3 +49,29 @@ class Listing:
 
     words: WordList
     tuning: Tuning = Tuning({"beam_size": 16, "length_penalty": 0.0})
+
+
+@dataclass(frozen=True, eq=False)
+class NgramRanking:
+    """A training folder's joint n-grams, and what was chosen and measured with them."""
+
+    model: JointNgrams
+    tuning: Tuning
+
+    weights: dict[str, float] = field(default_factory=dict)
+    """The weight of the `"forward"` models and of each ranker, by name."""
+
+    def write(self, file: Path) -> None:
+        """Stores plain arrays, which open in milliseconds."""
+        graphones, keys, weights = self.model
+        chosen = json.dumps([asdict(self.tuning), self.weights])
+        np.savez(file, chosen=chosen, keys=keys, weights=weights, **graphones._asdict())
+
+    @classmethod
+    def read(cls, file: Path) -> "NgramRanking":
+        """The reverse of `write`."""
+        with file.open("rb") as stream, np.load(stream) as stored:
+            graphones = Graphones(stored["codes"], stored["costs"])
+            tuning, weights = json.loads(stored["chosen"].item())
+            model = JointNgrams(graphones, stored["keys"], stored["weights"])
+        return cls(model, Tuning(**tuning), weights)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from kseq2seq.export.exporter import export as write_export
+from kseq2seq.export.exporter import ships_ngrams
 from kseq2seq.tool.cli.options import keras_model_for, search_options
 from kseq2seq.tool.cli.printing import note
 from kseq2seq.tool.runs.opening import translator_of
@@ -17,5 +18,10 @@ def export(args: Namespace) -> None:
         note(
             f"The export holds {len(word_list.words):,} words of --target-text, as plain text: "
             "all those of a list, and the common ones of running text."
+        )
+    if model.ngrams and not ships_ngrams(model, args.format, options):
+        note(
+            "The export lacks the folder's n-gram ranker, and so makes more mistakes. An ONNX or "
+            "LiteRT export gets the ranker if it is given all the training pairs as --memory."
         )
     print(args.directory)

@@ -11,15 +11,17 @@ from kseq2seq.common.hypotheses import Hypothesis
 from kseq2seq.common.progress import Progress
 from kseq2seq.ensemble import Ensemble
 from kseq2seq.model import Seq2Seq
+from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.text.patterns import canonical
 from kseq2seq.tool.runs import narration
-from kseq2seq.tool.runs.listing import Candidates, weighted_list
+from kseq2seq.tool.runs.listing import ScoredOutputs, weighted_list
 from kseq2seq.tool.runs.planning import Plan
 from kseq2seq.tool.runs.target_text import TargetText
-from kseq2seq.tool.runs.weighing import calibration_weights
+from kseq2seq.tool.runs.weighing import calibration_weights, ranker_weights
 from kseq2seq.translator import baselines, calibration
+from kseq2seq.translator.ngrams import JointNgrams, alignable
 from kseq2seq.translator.translator import Translator
-from kseq2seq.translator.tuning import Listing, Tuning
+from kseq2seq.translator.tuning import Listing, NgramRanking, Tuning
 
 _LENGTH_PENALTIES = (1.0, 1.1, 1.2, 1.35, 1.5)
 
@@ -38,6 +40,7 @@ class Finisher:
         self._plan, self._progress = plan, progress
         self._sources, self._references = plan.valid.references()
         self._scorer = plan.scorers[plan.metric]
+        self._word_errors = plan.scorers["sequence_error_rate"]
         self._sign = -1 if "error" in plan.metric else 1
 
     def finished(
@@ -63,6 +66,8 @@ class Finisher:
             is_worse = max(self._sign * end for end in found.interval) < 0
             narration.say_gain(self._progress, self._plan, found, is_worse)
             model, best = (first, alone) if is_worse else (model, best)
+        if self._plan.settings.ngrams is not False:
+            best = self._with_ngrams(best, first.translator.pairs[0].last, rivals)
         model.translator = best.translator  # type: ignore[assignment]
         return model, best.outputs
 
@@ -102,23 +107,14 @@ class Finisher:
 
     def _calibration(self, translator: Translator, found: list[list[Hypothesis]]) -> list[float]:
         """From the sources that are one segment, and that the model has not trained on."""
-        penalty, are_known = (
-            translator.options({}).length_penalty,
-            translator.has_trained_on(self._sources),
-        )
-        rows = [i for i, own in enumerate(found) if len(own[0].segments) == 1 and own[0].tokens]
-        rows = [row for row in rows if not are_known[row]]
-        features = [
-            calibration.features([x.score for x in own], [len(x.tokens) for x in own], penalty)
-            for own in (found[row] for row in rows)
-        ]
-
-        def are_right(rank: int) -> np.ndarray:
-            texts = [own[rank].text for own in found]
-            errors = self._plan.scorers["sequence_error_rate"](texts, self._references).each
-            return np.equal(errors, 0)[rows]
-
-        return calibration_weights(np.reshape(features, [-1, 4]), are_right(0), are_right(-1))
+        penalty, features, rows = translator.options({}).length_penalty, [], []
+        for row in self._new_rows(translator):
+            if len(found[row][0].segments) == 1 and found[row][0].tokens:
+                scores, lengths = [x.score for x in found[row]], [len(x.tokens) for x in found[row]]
+                features.append(calibration.features(scores, lengths, penalty))
+                rows.append(row)
+        first, second = (self._are_right([x[rank].text for x in found])[rows] for rank in (0, -1))
+        return calibration_weights(np.reshape(features, [-1, 4]), first, second)
 
     def _best_length_penalty(
         self, translator: Translator, chosen: dict[str, float]
@@ -138,16 +134,17 @@ class Finisher:
         self, plain: Translator, text: TargetText | None, kept: Any, rivals: dict[str, Any]
     ) -> Tuned:
         words = (
-            weighted_list(text.entries, self._candidates(plain), text.may_ship) if text else None
+            weighted_list(text.entries, self._scored_outputs(plain), text.may_ship)
+            if text
+            else None
         )
         listing = Listing(words or kept.words)
         tuning, outputs = self._measured(replace(plain, listing=listing), rivals)
         return Tuned(replace(plain, listing=replace(listing, tuning=tuning)), outputs)
 
-    def _candidates(self, translator: Translator) -> list[Candidates]:
-        """The best outputs of each source. Those that it has trained on would flatter the model."""
-        are_known = translator.has_trained_on(self._sources)
-        rows = [row for row, is_known in enumerate(are_known) if not is_known or all(are_known)]
+    def _scored_outputs(self, translator: Translator) -> list[ScoredOutputs]:
+        """The best outputs of each new source, or of each source if none is new."""
+        rows = self._new_rows(translator) or range(len(self._sources))
         options: dict[str, Any] = Listing.tuning.search_defaults | {"n_best": 16}
         found = translator.search([self._sources[row] for row in rows], verbose=False, **options)
         right = [{canonical(text).lower() for text in self._references[row]} for row in rows]
@@ -155,6 +152,38 @@ class Finisher:
             [(each.text, each.score, each.text.lower() in targets) for each in hypotheses]
             for hypotheses, targets in zip(found, right, strict=True)
         ]
+
+    def _with_ngrams(self, plain: Tuned, pairs: Corpus, rivals: dict[str, Any]) -> Tuned:
+        """With a joint n-gram model of the pairs, if it gets more new words right or is wanted."""
+        translator, distinct = plain.translator, dict.fromkeys(pairs)
+        sources = translator.source_tokenizer.to_ids([source for source, _ in distinct])
+        targets = translator.target_tokenizer.to_ids([target for _, target in distinct])
+        if not (counted := [*filter(alignable, zip(sources, targets, strict=True))]):
+            return plain
+        # The ranker "length" does the length penalty's work.
+        defaults = translator.tuning.search_defaults | {"length_penalty": 0.0}
+        ngrams = NgramRanking(JointNgrams.counted(counted), Tuning(defaults))
+        rows = self._new_rows(translator)
+        new = [self._sources[row] for row in rows], [self._references[row] for row in rows]
+        weights = ranker_weights(replace(translator, ngrams=ngrams), *new, self._word_errors)
+        ngrams = replace(ngrams, weights=weights)
+        tuning, outputs = self._measured(replace(translator, ngrams=ngrams), rivals)
+        before, after = (np.sum(~self._are_right(x)[rows]) for x in (plain.outputs, outputs))
+        is_kept = self._plan.settings.ngrams or after < before
+        self._progress.say(
+            f"Of {len(rows):,} new validation words, {before:,} are wrong, and {after:,} once "
+            f"joint n-grams rank the beam. The n-grams are {'kept' if is_kept else 'left out'}."
+        )
+        ranked = replace(translator, ngrams=replace(ngrams, tuning=tuning))
+        return Tuned(ranked, outputs) if is_kept else plain
+
+    def _new_rows(self, translator: Translator) -> list[int]:
+        """The sources that the model has not trained on. The others would flatter it."""
+        are_known = translator.has_trained_on(self._sources)
+        return [row for row, is_known in enumerate(are_known) if not is_known]
+
+    def _are_right(self, outputs: list[str]) -> np.ndarray:
+        return np.equal(self._word_errors(outputs, self._references).each, 0)
 
     def _score(self, outputs: list[str]) -> float:
         return self._scorer(*baselines.counted(outputs, self._plan.valid)).score

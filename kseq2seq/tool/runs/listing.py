@@ -17,7 +17,7 @@ _USUAL_WEIGHTS = np.array([0.8, 2.5, 0.25, 1.0])
 
 _L2_STRENGTH = 10.0
 
-Candidates = Sequence[tuple[str, float, bool]]
+ScoredOutputs = Sequence[tuple[str, float, bool]]
 """A source's best outputs, each with its log probability and whether it is right."""
 
 
@@ -60,7 +60,7 @@ def letter_model(words: Sequence[str], may_ship: Callable[[str], bool] = bool) -
 
 
 def weighted_list(
-    words: Sequence[str], found: Sequence[Candidates], may_ship: Callable[[str], bool] = bool
+    words: Sequence[str], found: Sequence[ScoredOutputs], may_ship: Callable[[str], bool] = bool
 ) -> WordList:
     """The list, with the weights under which the validation pairs' right outputs are likeliest.
 

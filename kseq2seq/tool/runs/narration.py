@@ -160,8 +160,9 @@ def say_result(
         progress.say(f"On {part} ({scores['size']:,}), the model's is {scores['model']:.2f}.")
     for remark in filter(None, [job_notice(plan.valid, plan.sample), found.verdict]):
         progress.say(remark)
-    if model.listing or model.tuning.takes_proposals:
-        needed = "word list" if model.listing else "training pairs, which propose answers"
+    parts: dict[str, object] = {"word list": model.listing, "n-grams": model.ngrams}
+    parts["training pairs, which propose answers"] = model.tuning.takes_proposals
+    if needed := " and the ".join(name for name, part in parts.items() if part):
         progress.say(f"That score needs the whole folder: model.keras alone lacks the {needed}.")
     files = plan.sample.reading.get("files", [])
     if len(files) == 1 and any(source and not target for source, target in plan.sample):

@@ -29,6 +29,7 @@ from kseq2seq.tool.runs.settings import Given, Settings, Value
 
 USUAL_EPOCHS = 12
 _EPOCHS_OF_WORDS = 6
+_TOO_FEW_FOR_NGRAMS = 1_000
 
 SMALL_CORPUS = 10_000
 """With fewer pairs than this, a model that is wider than the preset's scores no better."""
@@ -61,6 +62,11 @@ def resolve(
     }
     if preset != "g2p":
         checks.reject_if_on("it needs the preset g2p.", pretrained=given.get("pretrained"))
+    task = task_of(corpus, preset)
+    if not task.has_words:
+        checks.reject_if_on("it does not rank sentences.", ngrams=given.get("ngrams"))
+    elif task.kind == "words" and size + added > _TOO_FEW_FOR_NGRAMS:
+        usual["ngrams"] = None  # The validation words will decide.
     chosen = usual | PRESETS[preset](corpus, size, given)
     is_mostly_text = size < SMALL_CORPUS and size <= text_lines
     if is_mostly_text and preset.startswith("translation") and not given.get("vectors"):
@@ -71,7 +77,7 @@ def resolve(
         settings = replace(settings, precision="auto")
     if "epochs" not in given:
         batches = (size + added) / settings.batch_size
-        settings = _with_epochs_regrouped(settings, batches, task_of(corpus, preset).has_words)
+        settings = _with_epochs_regrouped(settings, batches, task.has_words)
     has_subwords = "subword" in (settings.source_tokenizer, settings.target_tokenizer)
     if has_subwords and "vocabulary_size" not in chosen:
         settings = replace(settings, vocabulary_size=_subwords(corpus, settings.normalization))

@@ -45,6 +45,7 @@ class _TrainingSettings:
     metric: str = flag("loss", [*METRICS, "loss"], "what picks the best model")
     tokenize: str = flag("13a", BLEU_TOKENIZERS, "how BLEU splits text")
     proposals: bool = flag(False, bool, "let similar training sources propose the answers")
+    ngrams: bool | None = flag(False, bool, "rank words by joint n-grams; on where they help")
     replay: bool = flag(False, bool, "with --init-from a folder, train on its pairs again too")
     thin: bool = flag(False, bool, "train on only a few repeats of a frequent source")
     keep_last: bool = flag(False, bool, "keep the last epoch, even if another is clearly better")

@@ -26,7 +26,7 @@ from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.stream import Pairs
 from kseq2seq.tool.documents.table import read_if_path
 from kseq2seq.tool.runs import narration, replay, start, stored_plan
-from kseq2seq.tool.runs.additions import in_folder, read_listing, write_listing
+from kseq2seq.tool.runs.additions import in_folder, read_listing, write_rankers
 from kseq2seq.tool.runs.budget import Budget
 from kseq2seq.tool.runs.finishing import Finisher
 from kseq2seq.tool.runs.loading import load
@@ -144,8 +144,7 @@ def train(
                     kept = read_listing(folder.stage("start"))
                     model, outputs = Finisher(plan, progress).finished(models, first, text, kept)
                     if is_chief:
-                        if listing := model.translator.listing:
-                            write_listing(folder, listing)
+                        write_rankers(folder, model.translator)
                         model.save(folder.model)
                 first.replicas.wait_for_all()
                 model.translator = in_folder(model.translator, folder)

@@ -1,8 +1,13 @@
 """Weights that are fitted on the validation words, all by one softmax regression."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+
+from kseq2seq.metrics import Metric
+from kseq2seq.translator.batching import in_batches
+from kseq2seq.translator.ranking import Found
+from kseq2seq.translator.translator import Translator
 
 Choice = tuple[np.ndarray, np.ndarray]
 """The features of some alternatives, `[alternatives, d]`, and which alternatives are right."""
@@ -11,6 +16,37 @@ _USUAL_CALIBRATION = np.array([-0.68, 2.2, 0.51, 0.25])
 """From the validation words of five inflection tasks and two of pronunciation."""
 
 _CALIBRATION_L2 = np.array([1.0, 1.3, 15.0, 100.0])
+
+_USUAL_RANKING = {"forward": 0.5, "backward": 0.5, "word list": 0.5, "n-grams": 0.4, "length": 0.0}
+"""About the mean of the weights that dictionaries of Bulgarian, English and French get."""
+
+_RANKING_L2 = 3.0
+
+
+def ranker_weights(
+    translator: Translator, sources: list[str], references: list[list[str]], errors: Metric
+) -> dict[str, float]:
+    """The weights of the forward models and of all the translator's rankers, fitted together.
+
+    The translator's length penalty must be 0, so that a score is a log probability.
+    """
+    batch = translator.search_batch(sources, {"n_best": translator.options({}).beam_size})
+    rows, names = np.flatnonzero(batch.sources.lengths), ["forward", *translator.rankers]
+
+    def choices(some: np.ndarray) -> Iterator[Choice]:
+        ids, options, constraints = batch.inputs(rows[some])
+        found = Found(ids, translator.engine.search(ids, options, constraints, False))
+        judged = [ranker(found) for ranker in translator.rankers.values()]
+        for row, beam, *values in zip(rows[some], found.outputs, *judged, strict=True):
+            segment, right = batch.sources.segments[row], references[batch.sources.owners[row]]
+            texts = translator.target_tokenizer.to_texts(output.ids for output in beam)
+            texts = [batch.pipeline.restore(segment, text) for text in texts]
+            are_right = np.equal(errors(texts, [right] * len(texts)).each, 0)
+            yield np.transpose([[output.score for output in beam], *values]), are_right
+
+    beams = in_batches(choices, batch.sources.lengths[rows], 64, threads=1, verbose=False)
+    weights = fitted_softmax(beams, np.array([*map(_USUAL_RANKING.get, names)]), _RANKING_L2)
+    return dict(zip(names, weights.round(3).tolist(), strict=True))
 
 
 def calibration_weights(
