@@ -69,6 +69,7 @@ class OnnxRuntime:
         onnxruntime.disable_telemetry_events()  # The program may have imported it before.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        options.log_severity_level = 3  # It would warn of each weight that a graph does not read.
         options.enable_cpu_mem_arena = False  # An arena would keep the largest batch's memory.
         encoder = "encode.onnx" if prefix == "fast_" else f"{prefix}encode.onnx"
         self._encode, self._step = (

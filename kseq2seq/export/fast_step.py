@@ -30,12 +30,15 @@ def write_fast_step(graphs: Graphs, signatures: Signatures, folder: Path) -> Non
 
 
 def _likely_tokens(graphs: Graphs) -> np.ndarray:
-    """The tokens that the training targets held; or all, if the model may write others."""
+    """The tokens that the training targets held, and those without letters; or else all."""
     known = [member.statistics.target_ids for member in graphs.forward]
     if not all(known) or any(member.network.copy_gate for member in graphs.forward):
         return np.arange(graphs.tokenizer.vocabulary_size)
-    ids = {*range(len(SPECIAL_TOKENS)), *graphs.tokenizer.placeholder_ids}.union(*known)  # type: ignore[arg-type]
-    if graphs.tokenizer.kind == "subword" and ids.intersection(BYTE_IDS):
+    plain = graphs.tokenizer.plain
+    ids = {*range(len(SPECIAL_TOKENS))}.union(*filter(None, known))
+    # Made-up pairs have added placeholders to the targets, with spaces and marks around them.
+    ids.update(i for i, token in enumerate(plain.vocabulary) if not any(map(str.isalpha, token)))
+    if plain.kind == "subword" and ids.intersection(BYTE_IDS):
         ids.update(BYTE_IDS)  # Any character that is begun can then be ended.
     return np.array(sorted(ids))
 
