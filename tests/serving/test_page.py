@@ -180,13 +180,14 @@ def test_pasted_rows_show_their_column_and_flags_and_their_outputs_are_copied_al
     tab = mocked.tab
     route = mocked.send("1.\tgo\twent\n" * 40 + "2.\t42\t")
     assert mocked.texts() == ["go\tV;PST"] * 40 + ["42\tV;PST"]
-    expect(tab.locator("#column option:checked")).to_have_text("Text in column 2: go")
+    expect(tab.locator("#column option:checked")).to_have_text("Column 2: go")
     outputs = [{"text": "goed", "flags": ["cut"], "is_copy": False}] * 40
     route.fulfill(json={"outputs": [*outputs, {"text": "42", "flags": [], "is_copy": True}]})
     expect(tab.locator("#message")).to_contain_text("output: 40 of 41")
     cells = tab.locator("#translation tr").first.locator("td")
     expect(cells).to_have_text(["1.", "go", "went", "goed", "⚠ cut"])
     expect(cells.first).to_be_in_viewport()
+    assert tab.evaluate("() => document.documentElement.scrollWidth") <= 375
     expect(tab.locator("#legend")).to_contain_text("cut: The length limit")
     tab.select_option("#column", index=2)
     tab.click("#copy-outputs")
