@@ -68,7 +68,14 @@ class Host(SimpleHTTPRequestHandler):
         pass
 
 
-WORDS = ["Ølaben\tPST; V", "laben\tV;PST;PRS", "\tV", *verbs(4, seed=3).sources]
+WORDS = [
+    "Ølaben\tPST; V",
+    "laben\tV;PST;PRS",
+    "laben",
+    "laben\tV;X",
+    "\tV",
+    *verbs(2, seed=3).sources,
+]
 SENTENCES = ["the iPhone sees the 35,000.\n🐱 the çé sees.", "42", *animals(3, seed=2).sources]
 
 
@@ -99,7 +106,8 @@ def test_the_scripts_answer_as_the_server_does(name, texts, request, tmp_path, m
     expected = page.explanations(model.translator, {}, texts)
     best = [each["outputs"][0] for each in expected]
     assert translations == [output["text"] for output in best]
-    assert_explanations_agree([reply["explanation"] for reply in explained], expected)
+    flags = assert_explanations_agree([reply["explanation"] for reply in explained], expected)
+    assert ("tags" in flags) == (name == "inflector")
     assert [(row["text"], {*row["flags"]}, row["is_copy"]) for row in rows["outputs"]] == [
         (output["text"], {*output["flags"]}, output["confidence"] is None) for output in best
     ]

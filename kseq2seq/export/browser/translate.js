@@ -151,16 +151,21 @@ export class Translator {
     return hypotheses.slice(0, wanted);
   }
 
+  /** @type {(segment: Segment) => [text: string, tags: string[]]} */
+  textAndTags(segment) {
+    const [text, tags] = this.model.tags ? cutOffTags(segment.text) : [segment.text, ""];
+    return [text, tags.split(/[;\t]/).flatMap((tag) => clean(tag, "NFC") || [])];
+  }
+
   /**
    * What the model reads: the text's ids, and then those of the tags that it knows.
    * @type {(segment: Segment) => number[]}
    */
   #ids(segment) {
     const { tags: known, source, max_source_length: limit } = this.model;
-    const [text, tags] = known ? cutOffTags(segment.text) : [segment.text, ""];
+    const [text, given] = this.textAndTags(segment);
     const ids = segment.answer ? [] : this.source.encode(text);
     if (!ids.length) return ids;
-    const given = tags.split(/[;\t]/).map((tag) => clean(tag, "NFC"));
     for (const [index, tag] of (known ?? []).entries()) {
       if (given.includes(tag)) ids.push(source.vocabulary.length + index);
     }
@@ -180,10 +185,11 @@ function calibrate(bestFirst, [bias, ofLogProb, ofLead, ofLength, share], length
   );
   const lead = Math.min(Math.max(best - second, LEAST_LEAD), LARGEST_LEAD);
   const logit = bias + ofLogProb * best + ofLead * lead + ofLength * bestFirst[0].ids.length;
-  let left = 1;
-  for (const [rank, each] of bestFirst.entries()) {
-    each.confidence = rank ? share * left : 1 / (1 + Math.exp(-logit));
-    left -= each.confidence;
+  let [chance, left] = [1 / (1 + Math.exp(-logit)), 1];
+  for (const each of bestFirst) {
+    each.confidence = chance;
+    left -= chance;
+    chance = Math.min(chance, share * left);
   }
 }
 

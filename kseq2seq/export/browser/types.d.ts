@@ -25,6 +25,8 @@ export interface Description {
   source: Side;
   target: Side;
   tags: string[] | null;
+  /** Each two tags that training combined, as "A;B". It is null if that is not known. */
+  tag_pairs: string[] | null;
   placeholders: number[];
   rules: Rules;
   word_list: { words: Table<number>; ngrams: Table<number>; per_letter: number } | null;

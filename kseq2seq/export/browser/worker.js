@@ -6,7 +6,7 @@
  * as from the server's /rows, and either may get `{ error }`.
  */
 
-import { cutOffTags, joined, withOriginals } from "./pipeline.js";
+import { joined, withOriginals } from "./pipeline.js";
 import { Translator } from "./translate.js";
 
 /** @import { Hypothesis, Segment } from "./types.js" */
@@ -103,8 +103,14 @@ async function outputsOf(translator, segment) {
  * Signs that an output is wrong. They follow kseq2seq's translator/flags.py.
  * @type {(translator: Translator, segment: Segment, hypothesis: Hypothesis) => string[]}
  */
-function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, source, attention }) {
-  const text = model.tags ? cutOffTags(segment.text)[0] : segment.text;
+function flagsOf(translator, segment, { text: output, ids, source, attention }) {
+  const { model, source: tokenizer } = translator;
+  const [text, tags] = translator.textAndTags(segment);
+  /** @type {(a: string, b: string) => boolean} */
+  const goTogether = (a, b) =>
+    a === b || (model.tag_pairs?.some((x) => x === `${a};${b}` || x === `${b};${a}`) ?? true);
+  /** @param {string} tag */
+  const isOdd = (tag) => !model.tags?.includes(tag) || !tags.every((x) => goTogether(tag, x));
   const alphabet = ["", ...tokenizer.idOf.keys()].join(" ").toLowerCase();
   const form = model.source.normalization;
   /** @param {string} x */
@@ -121,6 +127,7 @@ function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, sou
   const areRaised = {
     unseen: unseen(text).some((character) => !unseen(output).includes(character)),
     name: !model.reads_words && segment.originals.some(mayBeNoName),
+    tags: model.tags && (!tags.length || tags.some(isOdd)),
     cut: ids.at(-1) !== model.eos,
     number: model.keeps_numbers && numbers(text).some((x) => !numbers(output).includes(x)),
     unit: segment.originals.length > 0 && mayHaveLostAUnit(segment.source, output, model.units),
@@ -136,7 +143,9 @@ function flagsOf({ model, source: tokenizer }, segment, { text: output, ids, sou
 function mayHaveLostAUnit(source, output, units) {
   const written = ["", ...(output.toLowerCase().match(/\p{L}+/gu) ?? [])];
   const known = units.map((unit) => unit.split(" "));
-  const amounts = source.matchAll(/([$¢-¥₠-₿]?)([0-9][0-9.,]*)[십十백百천千만万萬억億亿]*(\p{Lo}*)/gu);
+  const amounts = source.matchAll(
+    /([$¢-¥₠-₿]?)([0-9][0-9.,]*)[십十백百천千만万萬억億亿]*(\p{Lo}*)/gu,
+  );
   return [...amounts].some(([, sign, digits, letters]) => {
     const unitsOf = (zeros = "") => known.filter(([unit]) => (zeros + letters).startsWith(unit));
     // Four digits may be a price. They count as a year only before a unit that years have had.
