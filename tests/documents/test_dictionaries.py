@@ -170,3 +170,15 @@ def test_a_correction_replaces_the_machines_entries_and_a_persons_only_on_reques
         text = filled_text(path, model, words=["cab"], verbose=True)
     assert text == "bad D AE B\ncab D AE B\ndad D AE D\n"
     assert filled_text(path, model, renew=True) == "bad D AE B\ndad D AE B\n"
+
+
+def test_a_refusal_comes_before_the_model_is_opened(write, tmp_path, run):
+    table, out = write("a.csv", "word,sound\nlee,\n"), tmp_path / "b.csv"
+    for said, arguments in {
+        "--only-new is for a pronouncing": [table, "--out", out, "--only-new"],
+        "--min-confidence must be from 0 to 1": [table, "--out", out, "--min-confidence", 30],
+        "no_words.txt": [table, "--out", out, "--words", tmp_path / "no_words.txt"],
+        "which exists": [table, "--out", table],
+        "ends in .csv": [table, "--out", tmp_path / "b.po"],
+    }.items():
+        assert said in run("fill", tmp_path / "no_model", *arguments, status=1)

@@ -60,10 +60,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
 
     fill = command("fill", _model, add_document, _search)
-    fill.add_argument("--out", required=True, metavar="FILE", help="a new file for the copy")
+    fill.add_argument("--out", required=True, metavar="FILE", help="a new file for the copy, or -")
     fill.add_argument("--renew", action="store_true", help="also replace what is still marked")
     fill.add_argument(
-        "--words", metavar="TEXT", help="also add the missing words of this text file"
+        "--words", metavar="TEXT", help="also add the missing words of this file or folder, or of -"
+    )
+    fill.add_argument(
+        "--min-confidence",
+        type=float,
+        metavar="X",
+        help="below it, an output goes only to the review (default: 0.3 for a dictionary, else 0)",
+    )
+    fill.add_argument(
+        "--only-new", action="store_true", help="for a dictionary: write only the added entries"
     )
     fill.add_argument(
         "--variants", type=int, metavar="N", help="for a dictionary: up to N likely outputs a word"
