@@ -109,10 +109,11 @@ def test_the_columns_of_the_text_and_of_the_tags_are_found():
         "V\tPST\tgo": (2, [0, 1]),
         "menu_open\t열기\tOpen\nmenu_quit\t끝\tQuit": (2, []),
         "go\tgehen\nB52\tB52\nsee\tsehen": (0, []),
+        "1\tgo\tV\t3\n3\tsee\tV\t1": (1, [2, 3]),
         "V": (0, []),
     }
-    found = """({ rowsIn, columnsOf }, texts) => texts.map((text) => columnsOf(rowsIn(text),
-        /[a-z]/i, (cell) => cell.split(";").filter(Boolean).map((tag) => /^(V|PST)$/.test(tag))))"""
+    found = """({ rowsIn, columnsOf }, texts) => texts.map((x) => columnsOf(rowsIn(x), /[a-z]/i,
+        (cell) => cell.split(";").filter(Boolean).map((tag) => /^(V|PST|1|3)$/.test(tag))))"""
     layouts = node("rows.js", found, [*cases])
     assert [(layout["text"], layout["tags"]) for layout in layouts] == [*cases.values()]
 
@@ -234,7 +235,9 @@ def test_a_list_comes_back_row_for_row_with_progress_and_a_bad_row_fails_alone(m
     expect(tab.locator("#done")).to_have_js_property("position", 64 / 67)
     echo(route)
     echo(mocked.sent())
-    expect(tab.locator("#message")).to_contain_text("output: 65 of 68. Rows with a problem")
+    expect(tab.locator("#message")).to_contain_text(
+        re.compile("65 of 68.*column 2 and 3. Rows with")
+    )
     assert tab.evaluate("() => document.documentElement.scrollWidth") <= 375
     tab.click("#copy")
     tab.fill("#source", "")

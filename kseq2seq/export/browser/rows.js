@@ -30,7 +30,10 @@ export function columnsOf(rows, letter, areKnown) {
   const columns = [...Array(width).keys()].map((at) => rows.map((row) => row[at]?.trim() ?? ""));
   const tags = [...columns.keys()].filter((at) => {
     const known = columns[at].flatMap(areKnown);
-    return width > 1 && known.length > 0 && 2 * known.filter(Boolean).length >= known.length;
+    // The numbers 1, 2 and 3 of a list are also the tags for the persons of a verb.
+    const isNumbering = at === 0 && columns[at].every((cell) => /^\(?\d*[.)]?$/.test(cell));
+    const areTags = known.length > 0 && 2 * known.filter(Boolean).length >= known.length;
+    return width > 1 && areTags && !isNumbering;
   });
   const scores = columns.map((cells, at) => {
     const texts = cells.filter((cell) => !LABEL.test(cell));
