@@ -274,7 +274,8 @@ def _write_review(file: Path, outcomes: list[_Outcome], has_tags: bool) -> None:
 
 def _unseen_notice(translator: Translator, document: Document) -> str | None:
     """Counts the approved rows from which the model could still learn."""
-    if translator.corrections is None or not document.blanks:
+    # A dictionary does not show which of its entries a person has approved.
+    if translator.corrections is None or not document.blanks or document.dictionary:
         return None
     trained, has_tags = translator.training_pairs, translator.source_tokenizer.has_tags
     if not 0 < len(trained) < MOST_KEPT_PAIRS:  # The folder does not know all of its pairs.
