@@ -25,7 +25,7 @@ def counts(path, model):
 
 @pytest.mark.parametrize("name", ["format_codes.po", "formats.po"])
 def test_no_part_of_a_format_code_reaches_the_model(copied, name):
-    model, habits = StandIn(str), Habits("sentence", scripts=("LATIN", "HANGUL"), symbols="%")
+    model, habits = StandIn(str), Habits(unit="sentence", scripts=("LATIN", "HANGUL"), symbols="%")
     assert counts(copied(name), model)["left"] == 0
     pipeline = Pipeline(rules_for(habits, Placeholders("", "[0-9]", [], "NFC")))
     for source in model.asked:

@@ -104,7 +104,7 @@ class StandIn:
     has_attention, source_tokenizer = False, SimpleNamespace(has_tags=False)
     options, own_tuning = staticmethod(SearchOptions.of), Tuning(languages=["ko", "pt_br"])
     card = SimpleNamespace(
-        pipeline=lambda *_: Pipeline(rules_for(Habits("sentence", scripts=("LATIN",))))
+        pipeline=lambda *_: Pipeline(rules_for(Habits(unit="sentence", scripts=("LATIN",))))
     )
 
     def __init__(self):

@@ -7,6 +7,7 @@
  */
 
 import { compiled, finds, rewrite } from "./patterns.js";
+import { clean } from "./tokenizer.js";
 
 /** @import { Answers, Rules, Segment } from "./types.js" */
 
@@ -14,7 +15,7 @@ const PLACEHOLDERS = ["\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"];
 const [OPEN, CLOSE, START, END] = "\ufde1\ufde2\ufde3\ufde4";
 const PROTECTED = `${OPEN}[^${CLOSE}]*${CLOSE}`;
 const WHITE = "[\\t-\\r\\x1c-\\x20\\x85\\p{Z}]"; // What Python counts as white space.
-const [LEADING, SPACES] = [RegExp(`^${WHITE}*`, "u"), RegExp(`${WHITE}+`, "u")];
+const LEADING = RegExp(`^${WHITE}*`, "u");
 const UP_TO_TRAILING = RegExp(`^[^]*[^${WHITE.slice(1)}`, "u");
 
 /** @type {Segment} */
@@ -39,7 +40,7 @@ export class Pipeline {
     this.rules = rules;
     this.known = new Set(rules.known);
     // A plain object would also answer for words such as "constructor".
-    this.memory = rules.memory.map((table) => new Map(Object.entries(table).map(withOwnKey)));
+    this.memory = rules.memory.map((table) => new Map(Object.entries(table).map(withSortedTags)));
     this.glossary = new Map(Object.entries(rules.glossary));
     this.usualCase = new Map(Object.entries(rules.usual_case));
   }
@@ -88,7 +89,7 @@ export class Pipeline {
   #upper = (text) => upper(rewrite(this.rules.before_upper, text));
 
   /**
-   * Those of one text and its tags. The white space at its ends is a part of the gaps.
+   * The segments of one text and its tags. The white space at its ends is a part of the gaps.
    * @type {(typed: string, tags: string) => Segment[]}
    */
   #segments(typed, tags) {
@@ -253,20 +254,23 @@ export function cutOffTags(source) {
 }
 
 /**
+ * The different tags in the rest of a source, sorted.
+ * @param {string} rest
+ */
+export const tagsOf = (rest) =>
+  [...new Set(rest.split(/[;\t]/).flatMap((tag) => clean(tag, "NFC") || []))].sort();
+
+/**
  * What a memory keeps a cleaned text under. The order and the spacing of tags do not matter.
  * @type {(text: string, tags: string) => string}
  */
-function key(text, tags) {
-  const given = tags.normalize("NFC").split(/[;\t]/);
-  const spaced = given.map((tag) => tag.split(SPACES).filter(Boolean).join(" "));
-  return [text, ...[...new Set(spaced)].filter(Boolean).sort()].join("\t");
-}
+const key = (text, tags) => [text, ...tagsOf(tags)].join("\t");
 
 /**
  * An entry of a memory, under the key that `key` gives. Python sorts some characters otherwise.
  * @type {(entry: [string, Answers]) => [string, Answers]}
  */
-const withOwnKey = ([source, answers]) => [key(...cutOffTags(source)), answers];
+const withSortedTags = ([source, answers]) => [key(...cutOffTags(source)), answers];
 
 /** @param {string} text */
 const lower = (text) => text.toLowerCase();

@@ -11,8 +11,8 @@
 import { backwardLogProbs, beamSearch } from "./beam.js";
 import { crc32, download } from "./download.js";
 import { Engine } from "./engine.js";
-import { cutOffTags, joined, Pipeline } from "./pipeline.js";
-import { clean, Tokenizer } from "./tokenizer.js";
+import { cutOffTags, joined, Pipeline, tagsOf } from "./pipeline.js";
+import { Tokenizer } from "./tokenizer.js";
 import { WordList } from "./word_list.js";
 
 /** @import { Description, Hypothesis, Options, Segment } from "./types.js" */
@@ -154,7 +154,7 @@ export class Translator {
   /** @type {(segment: Segment) => [text: string, tags: string[]]} */
   textAndTags(segment) {
     const [text, tags] = this.model.tags ? cutOffTags(segment.text) : [segment.text, ""];
-    return [text, tags.split(/[;\t]/).flatMap((tag) => clean(tag, "NFC") || [])];
+    return [text, tagsOf(tags)];
   }
 
   /**

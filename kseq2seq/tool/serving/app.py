@@ -16,17 +16,9 @@ from starlette.exceptions import HTTPException
 from kseq2seq.common import checks
 from kseq2seq.export.page import render_page
 from kseq2seq.search.cost import TOO_COSTLY
-from kseq2seq.tool.serving import page
+from kseq2seq.tool.serving import page, reading
 from kseq2seq.tool.serving.batcher import Scheduler, Work
 from kseq2seq.tool.serving.dividing import DividedText
-from kseq2seq.tool.serving.reading import (
-    MAX_TEXTS,
-    STOPPING,
-    check_size,
-    read_query,
-    read_texts,
-    refuse_foreign,
-)
 from kseq2seq.translator.batching import TooLong
 from kseq2seq.translator.translator import Translator
 
@@ -58,7 +50,7 @@ def make_app(
 
     async def check_address(request: Request) -> None:
         if own_hosts:
-            refuse_foreign(request, own_hosts, origins)
+            reading.refuse_foreign(request, own_hosts, origins)
         if (wanted := request.path_params.get("name", name)) != name:
             raise HTTPException(404, f"There is no model {wanted!r:.60}; this one is {name!r}.")
         if (version := request.path_params.get("version", "1")) != "1":
@@ -92,7 +84,7 @@ def make_app(
     @app.post("/v1/models/{name}:predict")
     @app.post("/v1/models/{name}/versions/{version}:predict")
     async def predict(request: Request) -> dict[str, Any]:
-        texts, is_columnar = await read_texts(request, MAX_TEXTS)
+        texts, is_columnar = await reading.read_texts(request)
         rows = await _results(request, texts, scheduler, predicting)
         if is_columnar:
             return {"outputs": {key: [row[key] for row in rows] for key in ("text", "score")}}
@@ -100,12 +92,12 @@ def make_app(
 
     @app.post("/rows")
     async def fill_rows(request: Request) -> dict[str, Any]:
-        texts, _ = await read_texts(request, MAX_TEXTS)
+        texts, _ = await reading.read_texts(request)
         return {"outputs": await _results(request, texts, scheduler, predicting)}
 
     @app.post("/explain")
     async def explain(request: Request) -> dict[str, Any]:
-        texts, _ = await read_texts(request, most=1)
+        texts, _ = await reading.read_texts(request, most=1)
         return {"explanations": await _results(request, texts, scheduler, explaining)}
 
     @app.get("/languages")
@@ -116,14 +108,16 @@ def make_app(
 
     @app.post("/translate")
     async def translate(request: Request) -> dict[str, Any]:
-        texts, is_list, is_html, is_weblates_check = await read_query(request, _languages(model))
+        texts, is_list, is_html, is_weblates_check = await reading.read_query(
+            request, _languages(model)
+        )
         if not is_weblates_check:
             divided = await asyncio.to_thread(
                 lambda: [DividedText(text, is_html, pipeline) for text in texts]
             )
             numbers = {x: number for number, text in enumerate(divided, 1) for x in text.sources}
             for source, number in numbers.items():
-                check_size(f"A sentence of text {number}", source)
+                reading.check_size(f"A sentence of text {number}", source)
             rows = await _results(request, [*numbers], scheduler, predicting, [*numbers.values()])
             outputs = {source: row["text"] for source, row in zip(numbers, rows, strict=True)}
             texts = [text.translation(outputs) for text in divided]
@@ -145,7 +139,7 @@ async def _results(
     texts: list[str],
     scheduler: Scheduler,
     work: Work,
-    numbers: Sequence[int] = range(1, MAX_TEXTS + 1),
+    numbers: Sequence[int] = range(1, reading.MAX_TEXTS + 1),
 ) -> list[Any]:
     """A result for each text. A refusal calls each by its number in the request."""
     try:
@@ -159,21 +153,18 @@ async def _results(
             leaving.cancel()
         return await working
     except asyncio.CancelledError:  # A client that has gone gets no answer.
-        raise HTTPException(503, STOPPING) from None
+        raise HTTPException(503, reading.STOPPING) from None
     except TooLong as error:
         raise HTTPException(400, f"Text {numbers[error.position]} {error.reason}") from None
     except queue.Full:
         raise HTTPException(503, "Too many requests are waiting. Try again soon.") from None
     except (ValueError, OSError) as error:
-        raise _refusal(error) from None
-
-
-def _refusal(error: Exception) -> HTTPException:
-    """A client learns only of a fault in its own texts. Any other message may name a file."""
-    if str(error) == TOO_COSTLY:
-        return HTTPException(400, TOO_COSTLY)
-    logging.getLogger("uvicorn.error").error("%s", error)
-    return HTTPException(500, "The server could not translate this. Its log gives the reason.")
+        if str(error) == TOO_COSTLY:
+            raise HTTPException(400, TOO_COSTLY) from None
+        # A client learns only of a fault in its own texts. Any other message may name a file.
+        logging.getLogger("uvicorn.error").error("%s", error)
+        message = "The server could not translate this. Its log gives the reason."
+        raise HTTPException(500, message) from None
 
 
 def _predictions(model: Translator, options: dict[str, Any], texts: list[str]) -> list[Any]:

@@ -60,7 +60,7 @@ def _host_name(address: str) -> str:
     return re.sub(r"^.*://|:\d+$", "", address).strip("[]")
 
 
-async def read_texts(request: Request, most: int) -> tuple[list[str], bool]:
+async def read_texts(request: Request, most: int = MAX_TEXTS) -> tuple[list[str], bool]:
     """The request's texts, and whether they came as a column of `inputs` or as `instances`."""
     try:
         body = json.loads(await _body(request))
