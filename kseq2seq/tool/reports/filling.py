@@ -188,7 +188,8 @@ def _reopen_corrected(
         phones = {x for row in entries.get(word, ()) for x in split_transcriptions(row.cells[1])}
         if wrong := {*map(canonical, phones)} - {*map(canonical, targets)}:
             outdated[word] = wrong
-    alone = options | {"memory": False, "n_best": translator.options(options).beam_size}
+    beam_size = translator.options(options).beam_size
+    alone: dict[str, Any] = options | {"memory": False, "n_best": beam_size}
     found = translator.search([*outdated], verbose=False, **alone) if outdated else []
     kept = [
         word
