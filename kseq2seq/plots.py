@@ -49,7 +49,8 @@ def attention(hypothesis: Hypothesis | Mapping[str, Hypothesis], *, ax: Any = No
     checks.same_length(hypothesis=named, ax=panels)
     for axes, (name, each) in zip(panels, named.items(), strict=True):
         columns, rows = ([*map(_label, x)] for x in (each.source_tokens or (), each.tokens))
-        image = axes.imshow(each.attention, cmap="Blues", vmin=0, vmax=1)
+        aspect = "equal" if len(named) == 1 else "auto"  # Several maps are equally high.
+        image = axes.imshow(each.attention, cmap="Blues", vmin=0, vmax=1, aspect=aspect)
         style: Any = _literal([*columns, *rows, name]) | {"fontsize": 32 * cell}
         has_long_labels = any(len(label) > 2 for label in columns[:-1])
         slant = {"rotation": 45, "ha": "left", "rotation_mode": "anchor"} if has_long_labels else {}
@@ -57,7 +58,7 @@ def attention(hypothesis: Hypothesis | Mapping[str, Hypothesis], *, ax: Any = No
         axes.xaxis.set_label_position("top")
         axes.set_xticks(range(len(columns)), columns, **style | slant)
         axes.set_yticks(range(len(rows)), rows, **style)
-        axes.set(xlabel="source", ylabel="output", anchor="N")
+        axes.set(xlabel="source", ylabel="output")
         axes.set_title(name, **style | {"fontsize": "large"})
     axes.figure.colorbar(image, ax=panels, label="attention weight")
     return axes.get_figure(root=True)
@@ -79,10 +80,12 @@ def history(history: Any, *, best_epoch: int | None = None, ax: Any = None) -> F
     if not all(runs.values()):
         raise ValueError("`history` must be what `fit` returns, after at least one epoch.")
     metrics = list(dict.fromkeys(key.removeprefix("val_") for run in runs.values() for key in run))
+    shares_legend = is_several and ax is None
     if ax is None:
         # Fixed margins, since an automatic layout doubles the time, and `train` draws every epoch.
-        figure, margin = Figure((3.6 * len(metrics), 3)), 0.17 / len(metrics)
-        figure.subplots_adjust(left=margin, right=1 - margin / 4, bottom=0.16, top=0.9, wspace=0.25)
+        height, bottom = (3.7, 0.29) if shares_legend else (3, 0.16)
+        figure, margin = Figure((3.6 * len(metrics), height)), 0.17 / len(metrics)
+        figure.subplots_adjust(margin, bottom, right=1 - margin / 4, top=0.9, wspace=0.25)
         ax = figure.subplots(1, len(metrics))
     style = _literal([*runs, *metrics])
     for axes, metric in zip(np.ravel(ax), metrics, strict=False):
@@ -104,7 +107,10 @@ def history(history: Any, *, best_epoch: int | None = None, ax: Any = None) -> F
             axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1.5, 0.5)))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
-        _legend(axes, style | {"fontsize": "x-small" if is_several else "medium"})
+        if not shares_legend:
+            _legend(axes, axes.lines, style)
+    if shares_legend:
+        _legend(figure, figure.axes[0].lines, style, loc="lower center", ncols=len(runs))
     return axes.get_figure(root=True)
 
 
@@ -133,7 +139,7 @@ def beam(steps: Sequence[BeamStep]) -> Figure:
         for place, (kind, (tokens, log_prob, score)) in enumerate(nodes):
             rows[tuple(tokens)] = row = place - (len(nodes) - 1) / 2
             wins = tokens == winner[:x]
-            pen = {"color": "C3", "lw": 2.2} if wins else {"color": "0.6", "lw": 0.8}
+            pen = {"color": "C3", "lw": 2.2, "zorder": 2.5} if wins else {"color": "0.6", "lw": 0.8}
             pen["ls"] = ":" if kind == "dropped" else "-"
             parent = rows[tuple(tokens[:-1])]
             axes.plot([x - 1, x - 0.7, x - 0.3, x], [parent, parent, row, row], **pen)
@@ -163,7 +169,7 @@ def by_length(models: Mapping[str, Sequence[LengthBin]], *, metric: str = "BLEU"
         spans = (f"{a}–{b}" if a < b else f"{a}" for a, b, *_ in bins)
         ticks.update(zip(middles, spans, strict=True))
         axes.plot(middles, [b.score for b in bins], "o-", label=name)
-    _legend(axes, style)
+    _legend(axes, axes.lines, style)
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set_xlabel("source length")
     axes.set_ylabel(metric, **style)
@@ -183,10 +189,10 @@ def _curves(history: Any) -> dict[str, tuple[Sequence[int], Sequence[float]]]:
     return curves
 
 
-def _legend(axes: Any, style: dict[str, Any]) -> None:
+def _legend(owner: Any, lines: Iterable[Any], style: dict[str, Any], **place: Any) -> None:
     """A legend whose labels are drawn as they are, even those that begin with an underscore."""
-    lines = [line for line in axes.lines if not line.get_label().startswith("_child")]  # Unnamed.
-    for text in axes.legend(lines, [line.get_label() for line in lines]).get_texts():
+    lines = [line for line in lines if not line.get_label().startswith("_child")]  # Unnamed.
+    for text in owner.legend(lines, [line.get_label() for line in lines], **place).get_texts():
         text.set(**style)
 
 

@@ -114,7 +114,7 @@ def test_history_pairs_training_with_validation():
 def test_several_histories_share_their_panels():
     runs = {"a": {"loss": [3, 2], "val_loss": [4, 3]}, "_b": {"loss": [5], "val_bleu": [9]}}
     loss, bleu = ks.plots.history(runs).axes
-    legend = [text.get_text() for text in loss.get_legend().get_texts()]
+    legend = [text.get_text() for text in loss.figure.legends[0].get_texts()]
     assert legend == ["a, training", "a, validation", "_b, training"]
     assert [line.get_color() for line in (*loss.lines, *bleu.lines)] == ["C0", "C0", "C1", "C1"]
     axes = Figure().subplots()
