@@ -201,18 +201,15 @@ class Network(keras.layers.Layer):
             for layer, earlier_policy in zip(layers, before, strict=True):
                 layer.dtype_policy = earlier_policy
 
-    def _table_and_bias(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The output layer's `[vocabulary, width]` and `[vocabulary]`, without any tags' rows."""
+    def _output_weights(self, ids: tf.Tensor | None = None) -> OutputWeights:
+        """The output layer's weights for these target ids, or else for every token but the tags."""
         table: Any = (
             self.target_embedding.embeddings if self.tie_embeddings else self.output_layer.table
         )
         table = tf.convert_to_tensor(table.value)
         bias = tf.convert_to_tensor(self.output_layer.bias)
-        size = bias.shape[0]
-        return table if table.shape[0] == size else table[:size], bias
-
-    def _output_weights(self, ids: tf.Tensor | None = None) -> OutputWeights:
-        table, bias = self._table_and_bias()
+        if table.shape[0] > bias.shape[0]:
+            table = table[: bias.shape[0]]
         if ids is not None:
             table, bias = tf.gather(table, ids), tf.gather(bias, ids)
         return OutputWeights(transposed(tf.cast(table, self.compute_dtype)), bias)

@@ -1,4 +1,4 @@
-"""`train_step` and `test_step` as graphs: one trace for all shapes of batch, and all twins."""
+"""`train_step` and `test_step` as graphs: one trace for all batches, and for equal models."""
 
 import itertools
 import threading
@@ -39,20 +39,19 @@ class SharedSteps:
 
     def step_of(self, model: keras.Model, step: Step) -> tuple[Step, set[Shape]]:
         """The model's step as a graph, and the shapes that XLA has compiled that for."""
-        own = [v.value for v in (*model.variables, *model.optimizer.variables)]
-        own += [v.value for v in model.metrics_variables]
-        own += model.candidate_sampler.variables if model.candidate_sampler else []
-        key = step.__name__, model.jit_compile, tuple(tuple(variable.shape) for variable in own)
+        variables = [v.value for v in (*model.variables, *model.optimizer.variables)]
+        variables += [v.value for v in model.metrics_variables]
+        variables += model.candidate_sampler.variables if model.candidate_sampler else []
+        key = step.__name__, model.jit_compile, tuple(tuple(v.shape) for v in variables)
         with self._lock:
             if key not in self._traces:
                 graph = _traced(tf.function(step, [_BATCH]))
-                self._traces[key] = _Trace(graph, own, set())
-        graph, theirs, precompiled = self._traces[key]
-        handles = {id(their.handle): mine.handle for their, mine in zip(theirs, own, strict=True)}
+                self._traces[key] = _Trace(graph, variables, set())
+        graph, traced, precompiled = self._traces[key]
+        handles = {id(old.handle): new.handle for old, new in zip(traced, variables, strict=True)}
         captures = [handles[id(x)] if x.dtype == tf.resource else x for x in graph.captured_inputs]
-        return lambda batch: graph.inference_fn.call_with_captures(
-            (batch,), {}, captures
-        ), precompiled
+        call = graph.inference_fn.call_with_captures
+        return lambda batch: call((batch,), {}, captures), precompiled
 
 
 class StepFunction:
