@@ -8,6 +8,7 @@ import kseq2seq.common.startup  # noqa: F401  # It imports Keras quietly, and ch
 
 import keras
 
+from kseq2seq import upgrades
 from kseq2seq.base import TextModel
 from kseq2seq.common import checks
 from kseq2seq.data.batching import Batch
@@ -99,10 +100,9 @@ class Ensemble(TextModel):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Ensemble":
-        config = keras.saving.deserialize_keras_object(config, custom_objects)
-        stored, ensemble = config.pop("tuning", None), cls(**config)
-        # Up to format 3, the first model held it.
-        tuning = Tuning(**stored) if stored else config["models"][0].translator.own_tuning
+        config = dict(upgrades.ensemble_config(config))
+        tuning = Tuning.from_config(config.pop("tuning"))
+        ensemble = cls(**keras.saving.deserialize_keras_object(config, custom_objects))
         ensemble.translator = replace(ensemble.translator, own_tuning=tuning)
         return ensemble
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.writing import locked, make_folder, write_json
+from kseq2seq.common.writing import locked, make_folder
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.training_pairs import TrainingPairs, read_kept_pairs
 
@@ -74,18 +74,12 @@ class RunFolder:
         aside = self.stage("model-1").model
         return aside if aside.exists() else self.model
 
-    def first_model_config(self) -> dict[str, Any] | None:
-        """The first stage's model without its weights. Only a saved model held it at first."""
-        if self.vocabularies.exists():
-            return read_json(self.vocabularies)
-        return stored_config(self.first_model) if self.first_model.exists() else None
-
     def training_pairs(self) -> TrainingPairs:
-        """They are read when they are first needed."""
+        """The pairs that the model has trained on, which are read when they are first needed."""
         return TrainingPairs(self.trained_on.absolute(), self.trained_on_earlier.absolute())
 
     def validation_pairs(self) -> Corpus:
-        """A folder of format 3 or older has them only if they were split off."""
+        """The pairs that the run has validated on, if the folder has kept them."""
         return read_kept_pairs(
             self.given_valid if self.record().get("valid_reading") else self.valid
         )
@@ -97,19 +91,6 @@ class RunFolder:
             if isinstance(record, dict) and "preset" in record:
                 return record
         return {}
-
-    def finished_stages(self) -> dict[str, bool]:
-        """For each stage of a run of `train`, in order, whether it has ended."""
-        if self.stage_record.exists():
-            return read_json(self.stage_record)
-        # Up to format 3 there was no record, and the last stage left its scores in the model.
-        if self.model.exists() and first_config(self.model)["observed"].get("scores"):
-            return {"search": True}
-        return {"model-1": True, "search": False} if self.first_model != self.model else {}
-
-    def record_stages(self, finished: dict[str, bool]) -> None:
-        """Replaces the record."""
-        write_json(self.stage_record, finished)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

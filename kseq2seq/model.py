@@ -17,9 +17,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq import upgrades
 from kseq2seq.common import checks
 from kseq2seq.common.checks import FilePath
-from kseq2seq.common.version import FORMAT_VERSION, check_format
+from kseq2seq.common.version import FORMAT_VERSION
 from kseq2seq.data.batching import Batch
 from kseq2seq.data.feeding import as_texts
 from kseq2seq.data.pretrained import is_pretrained_model, pretrained_vectors
@@ -427,9 +428,8 @@ class Seq2Seq(Trainable):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Seq2Seq":
         start_tensorflow()
-        config = dict(config)
-        check_format(version := config.pop("format_version"), "This model")
-        frozen, observed = config.pop("frozen"), config.pop("observed", None) or {}
+        config = upgrades.model_config(config)
+        frozen, observed, lists_rare = map(config.pop, ("frozen", "observed", "lists_rare_words"))
         if config.get("placeholders"):
             config["placeholders"] = Placeholders(**config["placeholders"])
         parts = {
@@ -438,7 +438,7 @@ class Seq2Seq(Trainable):
         model = cls(**config | parts)
         model.statistics = Statistics.from_config(observed)
         model.translator = replace(model.translator, own_tuning=Tuning.from_config(observed))
-        if model.placeholders and version < 3:
+        if model.placeholders and lists_rare:
             model.placeholders.keep_private_all_but(model.target_tokenizer)
         for index, weight in enumerate(model.core.weights):
             weight.trainable = index not in frozen

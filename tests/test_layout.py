@@ -31,6 +31,7 @@ LEVELS = [
     ["data", "layers"],
     ["translator"],
     ["search"],
+    ["upgrades"],
     ["folder"],
     ["pairs"],
     ["text"],

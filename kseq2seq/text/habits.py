@@ -210,14 +210,10 @@ class Habits:
         return replace(habits, stop=stop, opening=opening, words=tuple(words))
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], metric: str | None = None) -> "Habits":
-        """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples.
-
-        Formats 3 and 4 stored no task. It follows from the unit, and the `metric` of any score.
-        """
-        task = config.get("task") or Task.guess(config["unit"], metric)
+    def from_config(cls, config: dict[str, Any]) -> "Habits":
+        """The reverse of `dataclasses.asdict`, after JSON has made lists of the tuples."""
         tuples: Any = {name: tuple(x) for name, x in config.items() if isinstance(x, list)}
-        named = {"marks": Marks(*config.get("marks", ())), "task": Task(*task)}
+        named = {"marks": Marks(*config.get("marks", ())), "task": Task(*config["task"])}
         return cls(**config | tuples | named)
 
     def without(self, rules: Collection[str]) -> "Habits":

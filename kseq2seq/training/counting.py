@@ -8,7 +8,6 @@ import keras
 import numpy as np
 
 from kseq2seq.common import checks
-from kseq2seq.common.upgrades import CURRENT, Conventions
 from kseq2seq.data.alignment import IdPair, learn_lexicon
 from kseq2seq.data.batching import Augmentation, Batches
 from kseq2seq.data.made_up import (
@@ -29,6 +28,7 @@ from kseq2seq.text.placeholders import Placeholders
 from kseq2seq.text.reach import without_harmful_rules
 from kseq2seq.text.rules import rules_for
 from kseq2seq.translator.statistics import Statistics
+from kseq2seq.upgrades import CURRENT, Conventions
 
 _COUNTED_PAIRS = 30_000
 

@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from kseq2seq import upgrades
 from kseq2seq.base import TextModel
-from kseq2seq.common import checks, upgrades
+from kseq2seq.common import checks
 from kseq2seq.common.choices import MAX_LENGTH, PRECISIONS
 from kseq2seq.data.batching import Batch, Batches
 from kseq2seq.data.feeding import BATCH_SIZE, BatchSource, Feeder, as_pairs

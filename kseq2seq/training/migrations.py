@@ -1,4 +1,4 @@
-"""The one step of an upgrade that a user's script takes itself. `common.upgrades` has the rest."""
+"""The one step of an upgrade that a user's script takes itself. `upgrades` has the rest."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 import keras
 import numpy as np
 
-from kseq2seq.common import upgrades
+from kseq2seq import upgrades
 from kseq2seq.training.checkpoint import Checkpoint
 from kseq2seq.training.composition import MONITORING_CALLBACKS
 from kseq2seq.training.identity import Identity, differences, identity_of, refuse_changes

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 import keras
 import numpy as np
 
-from kseq2seq.common import upgrades
+from kseq2seq import upgrades
 from kseq2seq.common.version import FORMAT_VERSION
 from kseq2seq.common.writing import replacing
 from kseq2seq.folder import RunFolder

@@ -64,9 +64,8 @@ class Statistics:
     def from_config(cls, config: dict[str, Any]) -> "Statistics":
         """The reverse of `get_config`."""
         hashes = base64.b64decode(config.get("fingerprints", ""))
-        metric = (config.get("scores") or {}).get("metric")
         return cls(
-            Habits.from_config(config["habits"], metric) if config.get("habits") else None,
+            Habits.from_config(config["habits"]) if config.get("habits") else None,
             config.get("source_ids", ()),
             config.get("target_ids"),
             config.get("tag_pairs"),

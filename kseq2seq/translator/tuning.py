@@ -33,9 +33,7 @@ class Tuning:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Tuning":
-        """In format 3, a model's file held what was chosen for a word list that it lacks."""
-        if (scores := config.get("scores")) and scores.get("word list"):
-            return cls({"beam_size": 8} if scores["models"] > 1 else {})
+        """From a model's configuration, which holds other entries too."""
         return cls(**{each.name: config[each.name] for each in fields(cls) if each.name in config})
 
     def for_other_weights(self) -> "Tuning":

@@ -70,8 +70,9 @@ def test_validation_holds_no_pair_that_an_ancestor_has_trained_on(planned, given
     assert len(plan.valid) > 80  # So many new pairs add to the validation pairs.
 
 
-def test_pairs_that_were_all_trained_on_cannot_validate(planned):
+def test_validation_pairs_may_be_trained_on_later_but_not_the_reverse(planned):
     folder, plan = planned(VERBS[:60])
+    assert len(set(plan.valid) & set(planned(plan.valid, folder)[1].train)) == len(plan.valid) - 1
     folder.valid.unlink()
     with pytest.raises(ValueError, match="has trained on all the pairs .* as `valid`"):
         planned(plan.train, folder)

@@ -12,6 +12,7 @@ from tasks import TASKS, dates, generated, numbers_in_words, reactions, sums
 from toys import PLAINEST, ROOT, animals, tiny_model, verbs
 
 import kseq2seq as ks
+from kseq2seq import upgrades
 from kseq2seq.pairs.kinds import classify, habits_of, task_of
 from kseq2seq.text.habits import FEW, Habits, Task
 from kseq2seq.text.pipeline import PLACEHOLDERS, Pipeline, joined
@@ -155,7 +156,8 @@ def test_a_few_corrections_cost_a_model_no_rule_and_a_new_task_does(namer_file):
 )
 def test_a_model_of_an_earlier_format_gets_its_task_on_opening(unit, metric, task):
     stored = {name: value for name, value in asdict(Habits(unit=unit)).items() if name != "task"}
-    assert Habits.from_config(stored, metric).task == task
+    config = {"format_version": 4, "observed": {"habits": stored, "scores": {"metric": metric}}}
+    assert Habits.from_config(upgrades.model_config(config)["observed"]["habits"]).task == task
 
 
 def test_the_preset_and_not_the_pairs_sets_the_kind_of_a_run():

@@ -6,8 +6,9 @@ import zipfile
 from dataclasses import asdict, replace
 from typing import TypeVar
 
+from kseq2seq import upgrades
 from kseq2seq.common.writing import replacing, write_private
-from kseq2seq.folder import RunFolder, first_config, read_json
+from kseq2seq.folder import RunFolder
 from kseq2seq.text.word_list import WordList
 from kseq2seq.translator.translator import Translator
 from kseq2seq.translator.tuning import Listing, NgramRanking, Tuning
@@ -17,7 +18,7 @@ AnyTranslator = TypeVar("AnyTranslator", bound=Translator)
 
 def opened_from(translator: AnyTranslator, folder: RunFolder) -> AnyTranslator:
     """`in_folder`, with a warning if the folder's run has not ended."""
-    stages = folder.finished_stages()
+    stages = upgrades.finished_stages(folder)
     if not all(stages.values()):
         which = "its first model" if stages["model-1"] else "its best epoch so far"
         warnings.warn(
@@ -66,12 +67,9 @@ def read_listing(folder: RunFolder) -> Listing | None:
     """The folder's word list, if it has one."""
     if not folder.word_list.exists():
         return None
-    stored = read_json(folder.word_list)
-    listing = Listing(WordList(*(stored[name] for name in WordList._fields)))
-    if "tuning" in stored:
-        return replace(listing, tuning=Tuning(**stored["tuning"]))
-    scores = first_config(folder.model)["observed"].get("scores")  # As format 3 kept them.
-    return replace(listing, tuning=replace(listing.tuning, scores=scores))
+    stored = upgrades.word_list(folder)
+    words = WordList(*(stored[name] for name in WordList._fields))
+    return Listing(words, Tuning(**stored["tuning"]))
 
 
 def write_listing(folder: RunFolder, listing: Listing) -> None:

@@ -94,15 +94,17 @@ def unseen_validation(request: Request, base: RunFolder, replayed: Corpus) -> Co
         return None
     new, earlier = parts_of(request.pairs)[0][0], base.validation_pairs().without(trained_on)
     sample = primary_sample(request.pairs, request.seed).filled()
-    are_seen = have_twins(sample, trained_on + earlier, by_target=False)
+    are_seen = have_twins(sample, trained_on, by_target=False)
     unseen = sample.select(row for row, is_seen in enumerate(are_seen) if not is_seen)
-    if _is_edition(new, earlier, is_text=False):
+    # A file of little else than those pairs is there to be trained on.
+    if _is_edition(new, earlier, is_text=False) and len(sample) > 2 * len(earlier):
         valid = _with_same_sources(new, earlier)  # With their targets as they are now.
     elif len(unseen) < (_FEW_PAIRS if request.replays else 2):
         valid = _with_other_sources(earlier, new)
     else:
         valid = _NONE
     valid = _with_other_sources(valid, replayed)
+    unseen = unseen.without(valid)
     if not valid and len(unseen) < 2:
         raise ValueError(
             f"The model of {base.path} has trained on all the pairs of {new.origin}, so none can "

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import keras
 
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.writing import make_folder, replacing
+from kseq2seq.common.writing import make_folder, replacing, write_json
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.folder import RunFolder
 from kseq2seq.model import Seq2Seq
@@ -104,7 +104,7 @@ class Stages:
         with self._recording:
             had_ended, self.ended[name] = self.ended[name], True
             if self.first.model.replicas.is_chief and not had_ended:
-                self.folder.record_stages(self.ended)
+                write_json(self.folder.stage_record, self.ended)
 
     def trained_models(self, entries: list[str], base: Path | None) -> list[Seq2Seq]:
         """Trains the models that are to decide together, and back-translates any `entries`."""

@@ -13,6 +13,7 @@ from typing import Any
 
 import keras
 
+from kseq2seq import upgrades
 from kseq2seq.common.version import __version__
 from kseq2seq.common.writing import make_folder, write_json
 from kseq2seq.data.tokenizers import SubwordTokenizer
@@ -131,7 +132,7 @@ def resumed_run(request: Request, folder: RunFolder, stopped: RunState) -> tuple
     sample = planning.primary_sample(pairs, settings.seed)
     seen = planning.vocabulary_pairs(sample, pairs, valid)
     plan_with = partial(Plan, record["preset"], "", settings, pairs, valid, sample=sample)
-    if config := folder.first_model_config():
+    if config := upgrades.first_model(folder):
         model = keras.saving.deserialize_keras_object(config | {"compile_config": None})
         if model.placeholders and model.placeholders.private:  # No file holds those rare words.
             model = with_new_tokens(model, seen)

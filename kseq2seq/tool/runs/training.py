@@ -15,11 +15,12 @@ from typing import Any
 
 from kseq2seq.common.startup import start_tensorflow
 
+from kseq2seq import upgrades
 from kseq2seq.common import checks
 from kseq2seq.common.allocator import keep_freed_memory
 from kseq2seq.common.checks import FilePath
 from kseq2seq.common.progress import Progress
-from kseq2seq.common.writing import local_path
+from kseq2seq.common.writing import local_path, write_json
 from kseq2seq.folder import RunFolder
 from kseq2seq.model import Seq2Seq
 from kseq2seq.pairs.corpus import Corpus
@@ -114,8 +115,9 @@ def train(
         if plan.settings.minutes and not stopped:
             progress.status = "Timing some steps"
             plan = budget.timed(plan, first, 1, may_add_models="models" not in given and not base)
-        ended = folder.finished_stages() if stopped else {}
-        ended = {name: ended.get(name, False) for name in stage_names(plan, back_translates)}
+        recorded = upgrades.finished_stages(folder) if stopped else {}
+        has_ended = recorded.get("search", False)
+        ended = {name: recorded.get(name, has_ended) for name in stage_names(plan, back_translates)}
 
         with folder.locked() if is_chief else nullcontext():
             # 2. Write the plan. An older run gains the files that it lacks.
@@ -125,7 +127,7 @@ def train(
                 if base and not stopped:
                     stored_plan.keep_of_base(folder, RunFolder(base), plan, inherited)
                 stored_plan.write_plan(folder, request, plan, first, inherited)
-                folder.record_stages(ended)
+                write_json(folder.stage_record, ended)
             narration.say_inheritance(progress, inherited, base)
             narration.say_schedule(progress, plan, is_split_off=not (given_valid or base))
 
@@ -136,7 +138,7 @@ def train(
             models = stages.trained_models(text.entries if text and back_translates else [], base)
 
             # 4. Finish.
-            if ended["search"]:
+            if has_ended:
                 model, outputs = load(out), None
                 model.history = first.history
             else:
