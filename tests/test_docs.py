@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from toys import ROOT, in_one_thread, numbers
+from toys import ROOT, in_one_thread, numbers, python
 
 import kseq2seq as ks
 
@@ -61,6 +61,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
+def test_the_guide_quotes_the_reference_and_bleus_working_as_they_are():
+    guide = (ROOT / "docs" / "guide.md").read_text("utf-8")
+    [quoted] = re.findall(r"(?s)```py\n(.*?)```", guide)
+    assert quoted in (ROOT / "examples" / "reference.py").read_text("utf-8")
+    [(call, shown)] = re.findall(r"(?s)```pycon\n>>> (.*?)\n(.*?)\n```", guide)
+    assert repr(eval(call)) == shown
+
+
 def test_the_api_reference_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
     assert page == (ROOT / "docs" / "api.md").read_text("utf-8"), "Run docs/make_api.py."
@@ -94,10 +102,19 @@ def test_nearest_neighbours(example, trained_file, write):
     assert lines[1].split() == ["1.00", "1", "2", "3"]
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "ignore:The length limit")  # It hardly trains.
-def test_quickstart(example, tmp_path):
-    printed = example("quickstart.py", "--words", 200, "--epochs", 1, "--out", tmp_path)
+def test_the_quickstart_fits_searches_and_exports_as_users_run_it(tmp_path):
+    """A fresh process has Grappler, TensorFlow's seed and its threads, unlike conftest.py."""
+    strict = "-Werror::UserWarning", "-Wignore:The length limit"  # It hardly trains.
+    flags = "--words=200", "--epochs=1", f"--out={tmp_path}"
+    printed = python(*strict, ROOT / "examples" / "quickstart.py", *flags).stdout
     assert printed.split("It says: ")[1].strip() == ks.load(tmp_path).translate(["tensorflow"])[0]
+
+
+@pytest.mark.slow
+def test_dates(example, tmp_path):
+    printed = example("dates.py", "--out", tmp_path / "dates.png")
+    assert float(re.search(r"([\d.]+)% are wrong", printed)[1]) < 1
+    assert (tmp_path / "dates.png").exists()
 
 
 @pytest.mark.slow
