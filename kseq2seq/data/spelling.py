@@ -11,7 +11,7 @@ from tensorflow_text import normalize_utf8
 
 from kseq2seq.data.tokenizers import SubwordTokenizer, Tokenizer, WordTokenizer, as_strings
 from kseq2seq.data.utf8 import WHOLE_TOKEN, character_automaton, composing_characters
-from kseq2seq.text.tokenizer import EOS, PAD, SOS, UNK
+from kseq2seq.text.tokenizer import EOS
 
 _LOOSE_MARKER = 256
 """The marker before a loose byte that may begin a merging character. The others are higher."""
@@ -32,7 +32,8 @@ class Spelling:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         ids = np.arange(tokenizer.vocabulary_size)
-        self.blank = tokenizer.detokenize(tf.range(len(ids))[:, None]).numpy() == b""
+        self.blank = np.isin(ids, tokenizer.blank_ids())
+        self.unwritable = np.isin(ids, tokenizer.unwritable_ids())
         self.characters = character_automaton(tokenizer.normalization)
 
         self._whole_words = isinstance(tokenizer, WordTokenizer)
@@ -43,8 +44,6 @@ class Spelling:
         elif isinstance(tokenizer, SubwordTokenizer):
             self.loose_bytes[tokenizer.byte_ids] = range(256)
             texts = [text.replace("▁", " ") for text in texts]
-        is_control = np.isin(self.loose_bytes, [*range(0x20), 0x7F])
-        self.unwritable = np.isin(ids, [PAD, UNK, SOS]) | is_control
 
         merging = composing_characters() if tokenizer.normalization else frozenset()
         self._merging = sorted(merging.intersection("".join(texts)))

@@ -158,6 +158,16 @@ class Tokenizer(keras.layers.Layer):
         """The token that each id stands for."""
         return [self._tokens[i] for i in ids]
 
+    def unwritable_ids(self) -> list[int]:
+        """The ids that have no place in an output: pad, unk, sos, and any bytes of controls."""
+        controls = (*range(0x20), 0x7F) if self.kind == "subword" else ()
+        return [PAD, UNK, SOS, *(BYTE_IDS[byte] for byte in controls)]
+
+    def blank_ids(self) -> list[int]:
+        """The ids that show nothing on their own."""
+        texts = self.detokenize(tf.range(self.vocabulary_size)[:, None]).numpy()
+        return np.flatnonzero(texts == b"").tolist()
+
     def get_config(self) -> dict[str, Any]:
         options = {"lowercase": self.lowercase, "normalization": self.normalization}
         return super().get_config() | options
