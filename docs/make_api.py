@@ -10,7 +10,7 @@ import kseq2seq as ks
 MEMBERS = {
     "a model": """encoder decoder source_embedding target_embedding summary load_embeddings compile
         dataset fit evaluate objective train_step test_step predict translate search sample score
-        encode beam_steps notices training_pairs has_trained_on save export""",
+        encode beam_steps notices has_attention training_pairs has_trained_on save export""",
     "a layer": "call step prepare initial_state score",
     "a tokenizer": "train around vocabulary vocabulary_size tags tokenize detokenize to_tokens",
     "a corpus or a stream": "has_tags swap select without sample filled split references chunks",
@@ -26,7 +26,8 @@ def signature(value):
     if inspect.isclass(value) and inspect.isfunction(value.__init__):
         value = value.__init__  # Early Python 3.11 prefers Keras's `__new__` to an inherited one.
     parameters = inspect.signature(value).parameters.values()
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
+    hidden = ("self", "cls", "translator")  # A model hands `export` its translator.
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in hidden]
     return re.sub(r"<[a-z -]*function (\S+)( at \w+)?>", r"\1", str(inspect.Signature(bare)))
 
 

@@ -122,7 +122,7 @@ class Seq2Seq(Trainable):
         super().__init__(source_tokenizer, target_tokenizer, copy, *of_data, **kwargs)
         checks.instance("encoder", encoder, Encoder, "Encoder(256)")
         checks.instance("decoder", decoder, Decoder, "Decoder(256)")
-        layers = [encoder, decoder, decoder.attention]
+        layers: list[Any] = [encoder, decoder, decoder.attention]
         if used := [type(layer).__name__ for layer in layers if layer in _LAYERS_IN_USE]:
             raise ValueError(
                 f"This {used[0]} belongs to another model, and training one would change the "

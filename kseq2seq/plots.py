@@ -139,8 +139,8 @@ def beam(steps: Sequence[BeamStep]) -> Figure:
         for place, (kind, (tokens, log_prob, score)) in enumerate(nodes):
             rows[tuple(tokens)] = row = place - (len(nodes) - 1) / 2
             wins = tokens == winner[:x]
-            pen = {"color": "C3", "lw": 2.2, "zorder": 2.5} if wins else {"color": "0.6", "lw": 0.8}
-            pen["ls"] = ":" if kind == "dropped" else "-"
+            pen: Any = {"color": "0.6", "lw": 0.8, "ls": ":" if kind == "dropped" else "-"}
+            pen |= {"color": "C3", "lw": 2.2, "zorder": 2.5} if wins else {}
             parent = rows[tuple(tokens[:-1])]
             axes.plot([x - 1, x - 0.7, x - 0.3, x], [parent, parent, row, row], **pen)
             numbers = f"{log_prob:.2f}" + (f" → {score:.2f}" if kind == "ended" else "")
@@ -181,7 +181,7 @@ def _curves(history: Any) -> dict[str, tuple[Sequence[int], Sequence[float]]]:
     """The epochs and the values of each log. Anything but a history has none."""
     logs = getattr(history, "history", history)
     epochs = [epoch + 1 for epoch in getattr(history, "epoch", [])]
-    curves = {}
+    curves: dict[str, Any] = {}
     for key, values in logs.items() if isinstance(logs, Mapping) else ():
         count = len(values)
         every = len(epochs) // count  # Above 1 with a `validation_freq`.

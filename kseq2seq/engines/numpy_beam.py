@@ -85,7 +85,8 @@ def beam_search(
         beam = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :width]
         is_live = has_hope[beam].ravel()
         places = np.flatnonzero(is_live | (is_live.sum() > _DENSE_SHARE * len(is_live)))
-        totals, parents, tokens = (x[beam].ravel()[places] for x in (totals, parents, tokens))
+        totals = totals[beam].ravel()[places]
+        parents, tokens = parents[beam].ravel()[places], tokens[beam].ravel()[places]
         prefixes = np.hstack([prefixes[parents], tokens[:, None]], dtype=np.int32)
         forms = bans.after(forms, parents, tokens)
         states = {name: array[parents] for name, array in states.items()}

@@ -134,7 +134,7 @@ def write_onnx_cache(translator: KerasTranslator, folder: Path, fast: bool) -> N
         write_fast_step(translator.graphs, signatures, folder)
     alone = replace(translator.alone(), pairs=translator.pairs)
     write_card(alone, folder, alone.options({}), "onnx", is_cache=True)
-    translate = partial(read_translator(folder).translate, verbose=False)
+    translate: Any = partial(read_translator(folder).translate, verbose=False)
     check_export(alone, {}, translate)
     if fast:
         check_export(alone, {}, partial(translate, fast=True), int8=True)

@@ -238,7 +238,7 @@ class Decoder(keras.layers.Layer):
             attended = self._attend(cells[-1].hidden, keys, state.attention)
         return self._combine(cells, attended, multiply)
 
-    def _attend(self, query: tf.Tensor, keys: Keys, state: Nest) -> Attended:
+    def _attend(self, query: tf.Tensor, keys: Any, state: Nest) -> Attended:
         """Attends: a query s, `[rows, units]`, gives a, `[rows, width]`, and α, `[rows, source]`.
 
         Each source has n consecutive rows, its beams or its target positions. Attention takes

@@ -37,7 +37,7 @@ def without_harmful_rules(
 
     if are_few(count_without([])):
         return habits, {}
-    dropped, harm = [*RULES], {}
+    dropped, harm = [*RULES], dict[str, float]()
     before = count_without(dropped)
     for rule in RULES:
         others = [other for other in dropped if other != rule]

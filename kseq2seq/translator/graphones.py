@@ -34,7 +34,7 @@ class Graphones(NamedTuple):
         codes, all_places = np.unique(np.concatenate(lattices, axis=None), return_inverse=True)
         places = [np.searchsorted(codes, lattice) for lattice in lattices]
         preference = np.where(_SIZES == 1, 1, 0.2)[:, None]  # Most letters take one phone.
-        counts = np.ones(len(codes))
+        counts: np.ndarray = np.ones(len(codes))
         for _ in range(_ROUNDS):
             p = counts / counts.sum()
             uses = [_expected_uses(p[lattice] * preference) for lattice in places]

@@ -132,5 +132,5 @@ def test_ten_thousand_calls_in_an_environment_of_tensorflow_alone(trained, tmp_p
 
 
 def test_another_keras_backend_gets_a_remedy():
-    done = python("-c", "import kseq2seq", env={"KERAS_BACKEND": "jax"}, check=False)
+    done = python("-c", "from kseq2seq import Seq2Seq", env={"KERAS_BACKEND": "jax"}, check=False)
     assert "Set KERAS_BACKEND=tensorflow" in done.stderr

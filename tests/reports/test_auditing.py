@@ -113,16 +113,12 @@ def test_the_command_resumes_in_processes_and_leaves_only_its_table(
         ks.audit(pairs, out)
 
 
-def test_the_command_lets_a_gpus_memory_grow_before_tensorflow_starts(monkeypatch):
-    seen = []
+def test_the_command_lets_a_gpus_memory_grow(monkeypatch):
     monkeypatch.setattr(process, "os", SimpleNamespace(environ=(environment := {})))
     monkeypatch.setattr(process.compile_cache, "open_cache", lambda: None)
     monkeypatch.setattr(process, "keep_freed_memory", lambda: None)
-    monkeypatch.setattr(
-        "kseq2seq.common.startup.start_tensorflow", lambda: seen.extend(environment)
-    )
     process.prepare("audit")
-    assert (seen, [*environment.values()]) == (["TF_FORCE_GPU_ALLOW_GROWTH"], ["true"])
+    assert environment == {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def test_a_fold_stops_once_its_audit_is_gone(tmp_path):

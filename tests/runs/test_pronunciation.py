@@ -51,7 +51,7 @@ def test_before_any_step_it_reads_plain_words_in_both_directions_and_credits_its
 
 
 def test_it_is_small_and_knows_no_language_of_a_benchmark():
-    assert (ROOT / "kseq2seq" / "runs" / "pronunciation.npz").stat().st_size < 6_000_000
+    assert (ROOT / "kseq2seq" / "tool" / "runs" / "pronunciation.npz").stat().st_size < 6_000_000
     listed = (ROOT / "examples" / "pronunciation_dictionaries.txt").read_text().split()
     assert pronunciation.header()["languages"] == ["", *sorted(listed)]
     benchmarks = {"eng", "fra", "kor", "ell", "grc", "isl", "ita", "khm", "ron"}

@@ -5,6 +5,7 @@ from toys import PLAINEST, digits, favour, numbers, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.common import progress
+from kseq2seq.text.tokenizer import PlainTokenizer
 
 UNSEEN = numbers(40, seed=7)
 
@@ -136,10 +137,10 @@ def test_one_trace_serves_every_shape(trained):
 
 
 def test_each_source_is_tokenized_once(trained, monkeypatch):
-    calls, split = [], trained.source_tokenizer._split
-    monkeypatch.setattr(ks.WordTokenizer, "_split", lambda _, x: calls.append(x) or split(x))
-    trained.search(["1 2", "3"], n_best=2, return_attention=True, batch_size=1)
-    assert len(calls) == 1
+    read, to_ids = [], PlainTokenizer.to_ids
+    monkeypatch.setattr(PlainTokenizer, "to_ids", lambda self, x: read.extend(x) or to_ids(self, x))
+    trained.search(["1 2", "3"], n_best=2, return_attention=True, batch_size=1, verbose=False)
+    assert read == ["1 2", "3"]
 
 
 def test_long_work_shows_progress_on_standard_error(trained, monkeypatch, capsys):
@@ -147,7 +148,7 @@ def test_long_work_shows_progress_on_standard_error(trained, monkeypatch, capsys
     trained.translate(UNSEEN.sources, batch_size=8)
     out, err = capsys.readouterr()
     assert not out
-    assert "/40 texts" in err
+    assert f"/{len(set(UNSEEN.sources))} texts" in err
     assert not {"\x1b", "\r", "\b"} & set(err)
 
 

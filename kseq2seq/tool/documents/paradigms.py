@@ -51,7 +51,8 @@ def find_paradigms(
     if not is_asked and (len(table.names or top[0].cells) < 3 or columns):
         return None
     tags = [position_of(table, top, wanted, remedy) for wanted in features]
-    sides, others = [position_of(table, top, wanted, remedy) for wanted in columns or ()], []
+    sides = [position_of(table, top, wanted, remedy) for wanted in columns or ()]
+    others: list[int] = []
     if not sides:
         lemma, named, others = _guess(table, top, tags)
         has_header = table.names or not any(_are_alike(top[:1], lemma, i) for i in others)

@@ -246,7 +246,7 @@ def thinned(corpus: Corpus, thins_blanks: bool = False) -> Corpus:
     ['dass', 'das', 'das', 'das', 'das', 'das']
     """
     pairs = [*corpus]
-    counts, rows_of, kept = Counter(pairs), defaultdict(list), list[int]()
+    counts, rows_of, kept = Counter(pairs), defaultdict[str, list[int]](list), list[int]()
     for row in sorted(range(len(pairs)), key=lambda row: (-counts[pairs[row]], pairs[row])):
         is_thinned = thins_blanks or all(map(str.strip, pairs[row]))
         (rows_of[pairs[row][0]] if is_thinned else kept).append(row)

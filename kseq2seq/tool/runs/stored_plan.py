@@ -111,7 +111,7 @@ def resumed_run(request: Request, folder: RunFolder, stopped: RunState) -> tuple
     stored = {each.name: record.get(each.name, each.default) for each in fields(Settings)}
     # The run may have moved to another machine, with another precision and other paths.
     local = {name: request.given.get(name, stored[name]) for name in ("precision", "vectors")}
-    settings, conventions = Settings(**stored | local), stopped.conventions
+    settings, conventions = Settings(**dict[str, Any](stored | local)), stopped.conventions
 
     valid = request.valid or folder.validation_pairs()
     inherited = Inheritance(read_kept_pairs(folder.replayed), read_kept_pairs(folder.overruled))
