@@ -20,7 +20,7 @@ def opened(tmp_path, monkeypatch):
 
 
 def test_only_whole_and_recent_entries_stay(opened, monkeypatch):
-    (folder := opened()).mkdir()
+    folder = opened()
     assert f'directory="{folder}"' in os.environ["TF_XLA_FLAGS"]
     for age, name in enumerate(["damaged", "whole", "old"]):
         (folder / f"{name}.pb").write_text("0123456789")
@@ -36,7 +36,9 @@ def test_only_whole_and_recent_entries_stay(opened, monkeypatch):
 
 def test_the_folder_is_private_and_suits_the_flags_or_there_is_none(opened, monkeypatch):
     folder = opened()
-    assert stat.S_IMODE(folder.parent.stat().st_mode) == 0o700
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    folder.parent.chmod(0o755)  # As the download of a web export leaves it.
+    assert opened() == folder
     assert opened("--tf_xla_persistent_cache_directory=") is None
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true")
     assert opened() != folder

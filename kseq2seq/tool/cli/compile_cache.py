@@ -27,11 +27,15 @@ def open_cache() -> Path | None:
         return None
     with suppress(OSError, RuntimeError):
         root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kseq2seq")
-        root.mkdir(0o700, parents=True, exist_ok=True)
-        is_private = root.stat().st_uid == os.getuid() and not root.stat().st_mode & 0o077
+        folder = root / f"xla-{zlib.crc32(_machine().encode()):08x}"
+        for path in (root, folder):
+            path.mkdir(0o700, parents=True, exist_ok=True)
+        is_private = all(  # Others may read the root, which a download may have made.
+            path.stat().st_uid == os.getuid() and not path.stat().st_mode & forbidden
+            for path, forbidden in ((root, 0o022), (folder, 0o077))
+        )
         # XLA ends the run if it cannot write an entry.
-        if is_private and os.access(root, os.W_OK) and shutil.disk_usage(root).free > _MOST_BYTES:
-            folder = root / f"xla-{zlib.crc32(_machine().encode()):08x}"
+        if is_private and os.access(folder, os.W_OK) and shutil.disk_usage(root).free > _MOST_BYTES:
             _prune(folder)
             only_cpu = "--tf_xla_persistent_cache_device_types=CPU"
             os.environ["TF_XLA_FLAGS"] = f'{flags} {only_cpu} {_FLAG}="{folder}"'
