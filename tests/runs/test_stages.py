@@ -177,6 +177,19 @@ def test_the_length_penalty_rises_while_outputs_are_short(outputs, chosen, monke
     assert kept == [by_penalty[chosen]]
 
 
+def test_a_length_penalty_that_leads_by_luck_is_not_taken(monkeypatch):
+    valid = ks.Corpus([*"123456"], ["a b c d"] * 6)
+    plan = planning.plan(FEW, "translation", valid, {"tune_search": True, "metric": "chrf"})
+
+    def translate(*_, verbose, length_penalty):
+        return ["a b c"] * 5 + ["a b c" if length_penalty == 1 else "a b c d"]
+
+    monkeypatch.setattr("kseq2seq.translator.translator.Translator.translate", translate)
+    first = tiny_model(**PLAINEST)
+    model, _ = finishing.Finisher(plan, Progress(None)).finished([first], first, None, None)
+    assert model.translator.tuning.search_defaults == {"length_penalty": 1.0}
+
+
 def test_a_model_keeps_its_search_settings_and_a_caller_overrules_them(trained_file, tmp_path):
     model = ks.load(trained_file)
     changed(model, own_tuning=Tuning({"beam_size": 8, "length_penalty": 1.5}))

@@ -60,9 +60,7 @@ class Finisher:
             best = self._with_list(plain.translator, text, kept, rivals)
         if text:
             alone = plain if model is first else self._tuned(first.translator, rivals)
-            with_text, references = baselines.counted(best.outputs, self._plan.valid)
-            without, _ = baselines.counted(alone.outputs, self._plan.valid)
-            found = metrics.paired_bootstrap(with_text, without, references, metric=self._scorer)
+            found = self._compared(best.outputs, alone.outputs)
             is_worse = max(self._sign * end for end in found.interval) < 0
             narration.say_gain(self._progress, self._plan, found, is_worse)
             model, best = (first, alone) if is_worse else (model, best)
@@ -119,7 +117,10 @@ class Finisher:
     def _best_length_penalty(
         self, translator: Translator, chosen: dict[str, float]
     ) -> tuple[float, list[str]]:
-        """A higher penalty favours longer outputs. It is raised as long as they are short."""
+        """A higher penalty favours longer outputs. It is raised as long as they are short.
+
+        It also lets outputs win that repeat themselves, so its lead must be more than luck.
+        """
         wanted = sum(sum(map(len, targets)) / len(targets) for targets in self._references)
         tried = []
         for penalty in _LENGTH_PENALTIES:
@@ -128,7 +129,9 @@ class Finisher:
             tried.append((penalty, outputs))
             if sum(map(len, outputs)) >= wanted:
                 break
-        return max(tried, key=lambda each: self._sign * self._score(each[1]))
+        usual, best = tried[0], max(tried, key=lambda each: self._sign * self._score(each[1]))
+        lead = self._compared(best[1], usual[1])
+        return best if min(self._sign * end for end in lead.interval) > 0 else usual
 
     def _with_list(
         self, plain: Translator, text: TargetText | None, kept: Any, rivals: dict[str, Any]
@@ -181,6 +184,11 @@ class Finisher:
         """The sources that the model has not trained on. The others would flatter it."""
         are_known = translator.has_trained_on(self._sources)
         return [row for row, is_known in enumerate(are_known) if not is_known]
+
+    def _compared(self, first: list[str], second: list[str]) -> metrics.Comparison:
+        first, references = baselines.counted(first, self._plan.valid)
+        second, _ = baselines.counted(second, self._plan.valid)
+        return metrics.paired_bootstrap(first, second, references, metric=self._scorer)
 
     def _are_right(self, outputs: list[str]) -> np.ndarray:
         return np.equal(self._word_errors(outputs, self._references).each, 0)
