@@ -6,7 +6,7 @@ outrank the folder's training pairs.
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,39 @@ from kseq2seq.translator.similarity import SimilarTexts
 MAX_PAIRS = 1_000_000
 
 Table = dict[str, Answers]
+Entry = tuple[str, str, str]
+"""A pair's cleaned text, its tags and its target."""
+
+
+class LazyTable(Mapping[str, Answers]):
+    """A table that is made only as far as it is read, so that one text need not wait for all.
+
+    A source and its usual form differ only in case and in the final stop. So the entries are
+    grouped by the rest, and `make_table` is given one group at a time.
+    """
+
+    def __init__(self, entries: list[Entry], make_table: Callable[[list[Entry]], Table]) -> None:
+        self._keys = dict.fromkeys(key(text, tags) for text, tags, _ in entries)
+        self._groups, self._make_table = defaultdict[str, list[Entry]](list), make_table
+        self._tables: dict[str, Table] = {}
+        for entry in entries:
+            self._groups[self._group_of(entry[0])].append(entry)
+
+    def __getitem__(self, source: str) -> Answers:
+        if (group := self._group_of(source)) in self._groups and group not in self._tables:
+            self._tables[group] = self._make_table(self._groups[group])
+        return self._tables.get(group, {})[source]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    @staticmethod
+    def _group_of(source: str) -> str:
+        folded = source.partition("\t")[0].upper().casefold()
+        return folded.replace("\u0307", "").rstrip(" .。।")  # Turkish İ has left its dot.
 
 
 class Memory:
@@ -45,7 +78,8 @@ class Memory:
 
     def pipeline(self, options: SearchOptions, with_training_pairs: bool) -> Pipeline:
         """The pipeline for a search, with the layers that its options allow."""
-        pipeline, layers = self._card.pipeline(options.split_sentences, options.glossary), []
+        pipeline = self._card.pipeline(options.split_sentences, options.glossary)
+        layers: list[Mapping[str, Answers]] = []
         if options.memory is False:
             return pipeline
         if self._corrections:
@@ -76,12 +110,11 @@ class Memory:
     @cached_property
     def similar_sources(self) -> SimilarTexts:
         """The keys of the training pairs, for finding those that are like a new source."""
-        entries = self._entries(self._pairs.last)
-        return SimilarTexts(dict.fromkeys(key(text, tags) for text, tags, _ in entries))
+        return SimilarTexts(self._of_training)
 
     @cached_property
-    def _of_training(self) -> Table:
-        return self.table(self._pairs.last)
+    def _of_training(self) -> LazyTable:
+        return LazyTable(self._entries(self._pairs.last), self._table_of)
 
     def _of_option(self, pairs: Any) -> Table:
         """From a `Corpus`, a dictionary or the path of a table."""
@@ -106,8 +139,11 @@ class Memory:
 
         A source is also entered in its usual form, unless another source is written so.
         """
+        return self._table_of(self._entries(pairs))
+
+    def _table_of(self, entries: list[Entry]) -> Table:
         counts: dict[tuple[str, str], list[tuple[str, int]]] = defaultdict(list)
-        for (text, tags, target), count in Counter(self._entries(pairs)).most_common():
+        for (text, tags, target), count in Counter(entries).most_common():
             counts[text, tags].append((target, count))
         table: Table = {}
         for (text, tags), targets in counts.items():
@@ -119,12 +155,14 @@ class Memory:
                 table.setdefault(key(usual.text, tags), adapted)
         return table
 
-    def _entries(self, pairs: Iterable[tuple[str, str]]) -> Iterable[tuple[str, str, str]]:
-        """Each pair's cleaned text, tags and target. A pair with a blank side answers nothing."""
+    def _entries(self, pairs: Iterable[tuple[str, str]]) -> list[Entry]:
+        """A pair with a blank side answers nothing, and is left out."""
+        entries = []
         for source, target in pairs:
             text, tags = self._pipeline.cut_off_tags(source)
             if (text := self._pipeline.cleaned(text)) and (target := on_one_line(target)):
-                yield text, key("", tags), target
+                entries.append((text, key("", tags), target))
+        return entries
 
     def _as_usual(self, usual: Segment, target: str) -> str:
         """The target that goes with a source's usual form: it too gets a stop, or small letters."""

@@ -3,15 +3,21 @@
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from toys import NUMBERS, ROOT, animals, changed
 
 import kseq2seq as ks
 from kseq2seq.pairs import corrections
 from kseq2seq.pairs.corpus import from_json_lines, write_json_lines
+from kseq2seq.pairs.training_pairs import TrainingPairs
+from kseq2seq.text.habits import Habits
 from kseq2seq.translator import memory
+from kseq2seq.translator.statistics import Statistics
 from kseq2seq.translator.tuning import Tuning
 
 INPUTS = ROOT / "tests" / "inputs"
@@ -228,3 +234,19 @@ def test_what_cannot_be_remembered_is_refused(trained, folder, run, write, monke
     monkeypatch.setattr(memory, "MAX_PAIRS", 10)
     with pytest.raises(ValueError, match="more than the limit of 10 pairs"):
         trained.translate("1", memory=NUMBERS)
+
+
+@given(
+    st.lists(st.tuples(st.text("iIıİßΣςa. \u200b’'", max_size=4), st.sampled_from("xyZ"))),
+    st.booleans(),
+    st.sampled_from(["word", "sentence"]),
+)
+def test_the_lazy_table_answers_as_the_whole_one_does(trained, pairs, is_turkish, unit):
+    habits = Habits(unit=unit, stop=" .", opening="upper", capitals="none", words=("ia",))
+    habits = replace(habits, scripts=("LATIN", "GREEK"), reads_dotless_i=is_turkish)
+    card = replace(trained.translator.card, statistics=Statistics(habits))
+    known = memory.Memory(card, TrainingPairs(), None, ())
+    whole, lazy = known.table(pairs), memory.LazyTable(known._entries(pairs), known._table_of)
+    assert {source: lazy[source] for source in whole} == whole
+    assert set(lazy) <= set(whole)
+    assert lazy.get("b") is None
