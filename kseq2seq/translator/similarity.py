@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
+from operator import add
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class SimilarTexts:
         """For each text, the dot product of its vector with that of these n-grams."""
         sums = np.zeros(len(self.texts))
         for ngram in sorted(ngrams):
-            sums[self._index[ngram]] += self._squared_weight(ngram)
+            np.add.at(sums, self._index[ngram], self._squared_weight(ngram))
         return sums
 
     def _squared_weight(self, ngram: str) -> float:
@@ -97,4 +98,5 @@ def _can_be_scored(text: str) -> bool:
 
 
 def _ngrams(text: str) -> set[str]:
-    return {text[start : start + n] for n in (1, 2, 3) for start in range(len(text) - n + 1)}
+    bigrams = [*map(add, text, text[1:])]
+    return {*text, *bigrams, *map(add, bigrams, text[2:])}

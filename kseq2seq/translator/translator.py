@@ -275,13 +275,17 @@ class Translator:
 
     def has_trained_on(self, sources: list[str]) -> list[bool]:
         """Which sources are among the `training_pairs`, or have a sentence or a word that is."""
-        trained = [source for pairs in self.pairs for source in pairs.all().sources]
-        seen = {*map(source_hash, self.source_tokenizer.to_ids(trained))}
-        seen |= self.card.statistics.source_hashes
+        seen = self._trained_hashes
         return [
             source_hash(ids) in seen or any(s.answer for s in self.memory.lookup.segments(source))
             for source, ids in zip(sources, self.source_tokenizer.to_ids(sources), strict=True)
         ]
+
+    @cached_property
+    def _trained_hashes(self) -> set[bytes]:
+        trained = [source for pairs in self.pairs for source in pairs.all().sources]
+        hashes = map(source_hash, self.source_tokenizer.to_ids(trained))
+        return {*hashes, *self.card.statistics.source_hashes}
 
     def search_batch(
         self,

@@ -30,7 +30,7 @@ def _backwardness(pairs: Corpus, training: Corpus) -> list[float]:
     and a pair's value is the mean w of its source, less that of its target. So it is negative for
     most pairs that run the right way, and above 1 for swapped pairs of two languages.
     """
-    sample = training.sample(5000)
+    sample = training.sample(2000)
     texts = [*map(text_of, sample.sources)], sample.targets
     in_sources, in_targets = (Counter(g for text in side for g in _ngrams(text)) for side in texts)
     of_sources, of_targets = max(1, in_sources.total()), max(1, in_targets.total())

@@ -1,11 +1,13 @@
 """`evaluate`: every metric of a model on a corpus, and on request its outputs and a page."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from kseq2seq.common.checks import FilePath
+from kseq2seq.metrics import Metric
 from kseq2seq.pairs.corpus import Corpus
 from kseq2seq.pairs.gaps import job_notice
 from kseq2seq.text.patterns import canonical
@@ -13,12 +15,7 @@ from kseq2seq.tool.reports import scoring
 from kseq2seq.tool.reports.outputs import OUTPUTS, SUFFIXES, checked_file, write_outputs
 from kseq2seq.tool.reports.page import REPORT, write_page
 from kseq2seq.tool.runs.opening import translator_of
-from kseq2seq.translator.baselines import (
-    counted,
-    is_running_text,
-    judge,
-    metrics_for,
-)
+from kseq2seq.translator.baselines import counted, is_running_text, judge, metrics_for
 from kseq2seq.translator.notices import cut_notice
 
 
@@ -73,7 +70,7 @@ def evaluate(
     cut = {canonical(source) for source, (_, is_cut) in zip(sources, found, strict=True) if is_cut}
     scorers = metrics_for(tokenize, model.target_tokenizer)
     shown = scoring.shown_metrics(model)
-    scorers, leading = {name: scorers[name] for name in shown} | scorers, shown[0]
+    scorers, leading = {name: _remembering(scorers[name]) for name in [*shown, *scorers]}, shown[0]
     judgement = judge(texts, corpus, model, scorers, leading)
     results = {key: metric(*counted(texts, corpus)) for key, metric in scorers.items()}
     log_probs = [p for s in model.score(corpus.sources, corpus.targets) for p in s.token_log_probs]
@@ -110,3 +107,11 @@ def evaluate(
         chrf, has_chances = scorers["chrf"], any(best.chance is not None for best in hypotheses)
         write_page(report, name, corpus.origin, summary, rows, chrf, writes_symbols, has_chances)
     return summary
+
+
+def _remembering(metric: Metric) -> Metric:
+    """The verdict and the intervals ask again for scores that are slow to count."""
+    cached = cache(metric)
+    return lambda outputs, references: cached(
+        tuple(outputs), tuple(each if isinstance(each, str) else tuple(each) for each in references)
+    )
