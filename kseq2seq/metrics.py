@@ -366,6 +366,10 @@ class Comparison(NamedTuple):
     p_value: float
     """The chance of so large a difference, either way, between equally good systems."""
 
+    def __str__(self) -> str:
+        lead = "{:+.2f} (95%: {:+.2f} to {:+.2f})".format(self.difference, *self.interval)
+        return f"{self.first:.2f} against {self.second:.2f}: {lead}, p = {self.p_value:.3f}"
+
 
 def paired_bootstrap(
     first: Iterable[str],

@@ -80,6 +80,7 @@ def history(history: Any, *, best_epoch: int | None = None, ax: Any = None) -> F
     if not all(runs.values()):
         raise ValueError("`history` must be what `fit` returns, after at least one epoch.")
     metrics = list(dict.fromkeys(key.removeprefix("val_") for run in runs.values() for key in run))
+    metrics.sort(key=lambda metric: metric != "loss")
     shares_legend = is_several and ax is None
     if ax is None:
         # Fixed margins, since an automatic layout doubles the time, and `train` draws every epoch.

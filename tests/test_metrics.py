@@ -101,6 +101,7 @@ def test_paired_bootstrap_matches_the_binomial_interval():
     margin = 196 * math.sqrt(0.1 * 0.9 / 400)
     assert result.interval == pytest.approx((10 - margin, 10 + margin), abs=0.5)
     assert result.p_value < 0.01
+    assert str(result).startswith("10.00 against 0.00: +10.00 (95%: +7.")
     assert metrics.paired_bootstrap(worse, worse, references, resamples=50).p_value == 1
 
 
