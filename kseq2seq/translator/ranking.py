@@ -9,7 +9,9 @@ another. With F forward models and B backward ones, an output y is ranked by
 A third is the joint n-gram model of `ngrams.py`. With it, each term has a weight that `train` fits.
 
 To add a ranker, write a `Ranker` here and list it in `rankers_for`. Every engine then has it, and
-so do the commands, the server and the `translate.py` of an export.
+so do the commands, the server and the `translate.py` of an export. Any data that it needs is a
+field of `Translator`, which `tool/runs/additions.py` reads from a training folder. A SavedModel and
+the page cannot run Python, and rank in `export/graph_ranking.py` and `export/browser/`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

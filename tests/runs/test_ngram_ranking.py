@@ -21,6 +21,7 @@ from kseq2seq.tool.runs.planning import plan
 from kseq2seq.tool.runs.presets import resolve
 from kseq2seq.translator.engine import Output
 from kseq2seq.translator.ngrams import JointNgrams
+from kseq2seq.translator.ranking import rankers_for
 from kseq2seq.translator.translator import Translator
 from kseq2seq.translator.tuning import Listing, NgramRanking
 
@@ -151,3 +152,14 @@ def test_a_damaged_file_is_named(inflector, folder, kept):
     folder.ngrams.write_bytes(folder.ngrams.read_bytes()[:kept])
     with pytest.raises(ValueError, match="ngrams.npz is damaged"):
         in_folder(inflector.translator, folder)
+
+
+def test_a_further_ranker_needs_only_to_be_listed(monkeypatch):
+    def with_one_more(*parts):
+        indifferent = lambda found: [[0.0] * len(beam) for beam in found.outputs]  # noqa: E731
+        return rankers_for(*parts) | {"indifferent": indifferent}
+
+    monkeypatch.setattr("kseq2seq.translator.translator.rankers_for", with_one_more)
+    translator = finished(share=0.7)
+    assert translator.ranker_weights["indifferent"] == 0.5
+    assert translator.tuning.scores["model"] < 8

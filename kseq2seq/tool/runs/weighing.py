@@ -17,8 +17,11 @@ _USUAL_CALIBRATION = np.array([-0.68, 2.2, 0.51, 0.25])
 
 _CALIBRATION_L2 = np.array([1.0, 1.3, 15.0, 100.0])
 
-_USUAL_RANKING = {"forward": 0.5, "backward": 0.5, "word list": 0.5, "n-grams": 0.4, "length": 0.0}
-"""About the mean of the weights that dictionaries of Bulgarian, English and French get."""
+_USUAL_RANKING = {"n-grams": 0.4, "length": 0.0}
+"""About the mean of the weights that dictionaries of Bulgarian, English and French get.
+
+The forward models and any other ranker usually weigh 0.5.
+"""
 
 _RANKING_L2 = 3.0
 
@@ -45,7 +48,8 @@ def ranker_weights(
             yield np.transpose([[output.score for output in beam], *values]), are_right
 
     beams = in_batches(choices, batch.sources.lengths[rows], 64, threads=1, verbose=False)
-    weights = fitted_softmax(beams, np.array([*map(_USUAL_RANKING.get, names)]), _RANKING_L2)
+    usual = np.array([_USUAL_RANKING.get(name, 0.5) for name in names])
+    weights = fitted_softmax(beams, usual, _RANKING_L2)
     return dict(zip(names, weights.round(3).tolist(), strict=True))
 
 
