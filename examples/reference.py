@@ -18,9 +18,9 @@ def softmax(scores):
 def gru(cell, x, state):
     """The next state: an update gate z mixes the old state with a new candidate."""
     W, U, b = cell
-    (x_z, x_r, x_new), (h_z, h_r, h_new) = np.split(x @ W + b, 3), np.split(state @ U, 3)
-    z, r = 1 / (1 + np.exp(-x_z - h_z)), 1 / (1 + np.exp(-x_r - h_r))
-    return z * state + (1 - z) * np.tanh(x_new + r * h_new)
+    (x_z, x_r, x_new), (s_z, s_r, s_new) = np.split(x @ W + b, 3), np.split(state @ U, 3)
+    z, r = 1 / (1 + np.exp(-x_z - s_z)), 1 / (1 + np.exp(-x_r - s_r))
+    return z * state + (1 - z) * np.tanh(x_new + r * s_new)
 
 
 def encode(w, source):
@@ -71,7 +71,8 @@ def beam_search(w, step, source, k, max_length):
             log_probs, state = step(w, ids[-1], state, h)
             candidates += [(total + p, [*ids, token], state) for token, p in enumerate(log_probs)]
         candidates, beam = sorted(candidates, key=lambda candidate: -candidate[0]), []
-        for total, ids, state in candidates[: 2 * k]:  # At most k of these end, so k can go on.
+        # Each of the k prefixes has one extension that ends, so k of the best 2k can go on.
+        for total, ids, state in candidates[: 2 * k]:
             if ids[-1] == EOS or length == max_length:
                 ended.append((total / length, ids[1:]))
             elif len(beam) < k:

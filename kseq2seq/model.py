@@ -84,8 +84,8 @@ class Seq2Seq(Trainable):
         placeholders: What the model passes through unchanged, such as names and numbers:
             `Placeholders.for_names(corpus)`. It needs `made_up`, which teaches that, and one
             tokenizer for both sides that was trained with `placeholders=True`.
-        made_up: The share of a corpus's pairs that `fit` replaces by made-up variants: with new
-            letters in the stem for characters, and with placeholders for subwords.
+        made_up: The share of a corpus's pairs that `fit` replaces by made-up variants. With a
+            character tokenizer, stems get new letters; with subwords, words become placeholders.
         subword_dropout: The probability that `fit` cuts a subword of a corpus's source into two
             smaller ones. It helps the model to read words that it has not seen.
         swapped: The share of a corpus's pairs that `fit` trains on from the target to the source.
@@ -96,6 +96,7 @@ class Seq2Seq(Trainable):
     """
 
     is_backward = False
+    """True in `BackwardSeq2Seq`, which writes from the last token, and only ranks outputs."""
 
     def __init__(
         self,
@@ -135,8 +136,8 @@ class Seq2Seq(Trainable):
         self.reverse_source = checks.choice("reverse_source", reverse_source, (True, False))
         self.label_smoothing = checks.fraction("label_smoothing", label_smoothing)
         text_size = source_tokenizer.untagged().vocabulary_size
-        # A saved file holds each weight under the first attribute, by the alphabet, that leads to
-        # it. `core` comes before `decoder` and `layers`, which keeps those paths stable.
+        # Keras saves a weight under its alphabetically first path of attributes. `core` comes
+        # before `decoder` and `layers`, so do not rename it.
         self.core = Network(
             encoder,
             decoder,

@@ -1,4 +1,4 @@
-"""The rankers of `translator/ranking.py` in TensorFlow's operations, for a SavedModel."""
+"""The backward models and the word list of `translator/ranking.py`, for a SavedModel."""
 
 from dataclasses import replace
 

@@ -183,7 +183,7 @@ class LocalAttention(LuongAttention):
     Args:
         score: As for `LuongAttention`, like `scale`.
         alignment: `"monotonic"` sets p to the target position, or to the source's last if that is
-            smaller. `"predictive"` learns p = S·σ(vᵀtanh(W·s)) for a source of S tokens, and
+            smaller. `"predictive"` learns p = S·sigmoid(vᵀtanh(W·s)) for S source tokens, and
             multiplies the weight of position i by exp(−(i − p)² / 2σ²), with σ = D/2.
         window: D.
     """
@@ -264,13 +264,13 @@ class MultiHeadAttention(Attention):
         return tf.matmul(query, keys, transpose_b=True) * self.head_width**-0.5
 
     def call(self, query: tf.Tensor, keys: Keys, state: Nest = ()) -> Attended:
-        context, weights = self._attend(self.score(query, keys.keys), keys)
+        context, weights = self._weigh(self.score(query, keys.keys), keys)
         return Attended(context, tf.reduce_mean(weights, axis=1), state)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"heads": self.heads}
 
-    def _attend(self, scores: tf.Tensor, keys: Keys) -> tuple[tf.Tensor, tf.Tensor]:
+    def _weigh(self, scores: tf.Tensor, keys: Keys) -> tuple[tf.Tensor, tf.Tensor]:
         """From `[batch, heads, queries, source]` scores, the joined contexts and the weights."""
         weights = masked_softmax(scores, _for_each_head_and_query(keys.mask))
         contexts = tf.matmul(tf.cast(weights, keys.values.dtype), keys.values)
@@ -317,7 +317,7 @@ class MonotonicAttention(MultiHeadAttention):
         self.jumps.build((None, query_shape[-1]))
 
     def initial_state(self, mask: tf.Tensor) -> Nest:
-        """α′, `[batch, source]`. Whatever it lacks of a sum of 1 stands at position −1."""
+        """α′, `[batch, source]`: zeros. The missing weight, 1 − Σα′, lies before the source."""
         return tf.zeros_like(mask, tf.float32)
 
     def call(self, query: tf.Tensor, keys: Keys, state: Nest = ()) -> Attended:
@@ -325,7 +325,7 @@ class MonotonicAttention(MultiHeadAttention):
         scores = tf.cast(self.score(query, keys.keys), tf.float32)
         log_prior = tf.math.log(self._prior(query, tf.cast(state, tf.float32), keys.mask) + 1e-6)
         is_first_head = tf.one_hot(0, self.heads)[:, None, None]
-        context, weights = self._attend(scores + is_first_head * tf.expand_dims(log_prior, 1), keys)
+        context, weights = self._weigh(scores + is_first_head * tf.expand_dims(log_prior, 1), keys)
         return Attended(context, weights[:, 0], state=weights[:, 0])
 
     def _prior(self, query: tf.Tensor, last: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

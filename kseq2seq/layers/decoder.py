@@ -3,6 +3,9 @@
 Start with `Decoder._advance`, which is one step: attend, recur, combine. The symbols are those of
 the guide: h is the encoder's memory, s the decoder's state, y the previous token's vector, α the
 attention weights, and a = Σ αᵢhᵢ the context. examples/reference.py has the same in plain NumPy.
+
+Where no step needs the attention of the one before it, as by default, teacher forcing runs only the
+cells step by step, and then attends for all the steps at once. Both ways go through `_attend`.
 """
 
 from typing import Any, NamedTuple

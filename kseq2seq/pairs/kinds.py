@@ -30,7 +30,7 @@ def task_of(corpus: Corpus, preset: str = "auto", metric: str | None = None) -> 
     """The one place that decides a model's kind and its metric.
 
     The kind is that of the preset, which by default follows from the pairs. `train` asks this for
-    its plan, and `fit` for a model that has no task yet. All else reads the model's stored answer.
+    its plan, and `fit` for a model that has no task yet. The model then stores the answer.
 
     >>> task_of(Corpus(["May 4, 2002", "19 Aug 1953"], ["2002-05-04", "1953-08-19"]))
     Task(kind='sequences', metric='sequence_error_rate')

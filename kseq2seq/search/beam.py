@@ -122,7 +122,7 @@ class BeamSearch:
     """From the state, `[rows]` of what a sequence that ends now adds to its score; at most 0."""
 
     def run(self, beams: Beams, open_share: float = 0.0) -> Beams:
-        """Advances until every input's result is settled, or all but the given share of them."""
+        """Advances until at most `open_share` of the inputs could still find a better output."""
 
         def goes_on(beams: Beams) -> tf.Tensor:
             return tf.reduce_mean(tf.cast(self.is_open(beams), tf.float32)) > open_share

@@ -111,7 +111,7 @@ class Translator:
 
     @cached_property
     def ranker_weights(self) -> dict[str, float]:
-        """The weight of the `"forward"` models and of each ranker. Only n-grams bring a fit."""
+        """The weights of the `"forward"` models and the rankers. With n-grams they are fitted."""
         fitted = self.ngrams.weights if self.ngrams else {}
         # A ranker that has joined since the fit counts for as much as the forward models.
         others = dict.fromkeys(self.rankers, fitted.get("forward", 1.0))

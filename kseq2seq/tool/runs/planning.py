@@ -177,8 +177,8 @@ def plan(
     # 1. Classify the pairs.
     reason = ""
     if preset == "auto":
-        preset, kind = classify(corpus)
-        reason = f", since the pairs are {kind}"
+        preset, description = classify(corpus)
+        reason = f", since the pairs are {description}"
 
     # 2. Hold out the validation pairs.
     held_out = (held_out or split_off(corpus, preset, seed)) if valid is None else valid
