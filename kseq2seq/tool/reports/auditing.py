@@ -78,6 +78,10 @@ def audit(
 
     arguments: dict[str, Any] = {"preset": planned.preset, **given}
     arguments |= {"keep_last": True, "metric": "loss"}
+    steps = planned.settings.steps_per_epoch
+    if steps and given.keys().isdisjoint({"epochs", "steps_per_epoch", "minutes"}):
+        # A fold has fewer pairs, and judges as well after half the steps that `train` would take.
+        arguments |= {"epochs": planned.settings.epochs, "steps_per_epoch": (steps + 1) // 2}
     if target_text is not None:
         arguments["target_text"] = read_target_text(target_text)
     job = {"arguments": arguments, "reading": corpus.reading, "has_words": planned.has_words}
