@@ -1,5 +1,7 @@
 """Beam search in NumPy, for a batch. It finds what the `tf.function` of `search/beam.py` finds."""
 
+import math
+
 import numpy as np
 
 from kseq2seq.engines.bans import Bans
@@ -8,7 +10,7 @@ from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.tokenizer import EOS, SOS
 from kseq2seq.translator.engine import Output
 
-_MARGIN = 1.5
+_MARGIN = 1.0
 """A fast search drops a prefix whose log probability is this far below its source's best."""
 
 _DENSE_SHARE = 0.8
@@ -49,15 +51,12 @@ def beam_search(
         log_probs = states.pop("log_probs")
         bans.apply(log_probs, forms, room=limits[owners] - length)
 
-        # 2. Take each row's likeliest extensions, and of those each source's: [batch, count].
-        columns = top_columns(log_probs, count)  # [rows, count]
-        table = np.full([batch * width, columns.shape[1]], -np.inf, np.float32)
-        table[places] = totals[:, None] + np.take_along_axis(log_probs, columns, axis=1)
-        chosen = np.argsort(-table.reshape(batch, -1), kind="stable")[:, :count]
-        chosen_places, ranks = np.divmod(chosen, columns.shape[1])
-        chosen_places += width * np.arange(batch)[:, None]
-        parents = np.searchsorted(places, chosen_places).clip(max=len(places) - 1)  # As rows.
-        totals, tokens = table[chosen_places, ranks], bans.token_ids[columns[parents, ranks]]
+        # 2. Take each source's likeliest extensions, from all its rows: [batch, count].
+        rows, bases = np.zeros(batch * width, int), np.full(batch * width, -np.inf, np.float32)
+        rows[places], bases[places] = np.arange(len(places)), totals
+        by_source = rows.reshape(batch, width), bases.reshape(batch, width)
+        totals, parents, columns = best_extensions(log_probs, *by_source, count)
+        tokens = bans.token_ids[columns]
 
         # 3. Those that end leave the beam, and compete by their normalised score.
         ends = (tokens == EOS) | (length >= limits[:, None])
@@ -93,19 +92,33 @@ def beam_search(
     return [sorted(outputs, key=lambda output: -output.score)[:n_best] for outputs in ended]
 
 
-def top_columns(scores: np.ndarray, count: int) -> np.ndarray:
-    """The columns of the `count` highest scores of each row, in any order."""
-    rows, size = scores.shape
-    if size <= count:
-        return np.broadcast_to(np.arange(size), scores.shape)
-    if size < 50 * count:
-        return np.argpartition(scores, -count)[:, -count:]
-    # A long row is dealt into groups of 16. The highest scores all lie in the groups with the
-    # highest maxima, or among the few that are left over.
-    groups = size // 16
-    maxima = scores[:, : 16 * groups].reshape(rows, 16, groups).max(axis=1)
-    best_groups = np.argpartition(maxima, -count)[:, -count:]
-    members = (best_groups[:, :, None] + groups * np.arange(16)).reshape(rows, -1)
-    columns = np.hstack([members, np.tile(np.arange(16 * groups, size), [rows, 1])])
-    finalists = scores.ravel()[columns + size * np.arange(rows)[:, None]]
-    return np.take_along_axis(columns, np.argpartition(finalists, -count)[:, -count:], axis=1)
+def best_extensions(
+    scores: np.ndarray, rows: np.ndarray, bases: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each source, the `count` highest of `base + score`, falling, with their rows and columns.
+
+    `rows` and `bases` are `[batch, width]`: each source's rows of `scores`, and their addends.
+    A row's columns are dealt into groups. The best lie in the groups with the highest maxima, which
+    are much cheaper to find than a sorted order is.
+    """
+    size, sources = scores.shape[1], np.arange(len(rows))[:, None]
+    depth = min(32, math.isqrt(size))
+    groups, rest = divmod(size, depth)  # Group g has the columns g, g + groups, g + 2·groups, …
+    maxima = scores[:, : depth * groups].reshape(-1, depth, groups).max(axis=1)
+    maxima[:, :rest] = np.maximum(maxima[:, :rest], scores[:, size - rest :])
+    place, group = np.divmod(_highest(maxima[rows] + bases[:, :, None], count), groups)
+
+    rows, bases = rows[sources, place], bases[sources, place]  # [batch, count]
+    columns = group[:, :, None] + groups * np.arange(depth + 1)  # [batch, count, depth + 1]
+    totals = scores.take(size * rows[:, :, None] + columns, mode="clip") + bases[:, :, None]
+    totals[columns >= size] = -np.inf
+    at = sources, *np.divmod(_highest(totals, count), depth + 1)
+    return totals[at], rows[at[:2]], np.minimum(columns[at], size - 1)
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """The flat places of the `count` highest of each `values[i]`, falling; or of all, if fewer."""
+    values = -values.reshape(len(values), -1)
+    places = np.argpartition(values, min(count, values.shape[1]) - 1)[:, :count]
+    each = np.arange(len(values))[:, None]
+    return places[each, np.argsort(values[each, places], kind="stable")]

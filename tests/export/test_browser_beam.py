@@ -10,7 +10,7 @@ from toys import PLAINEST, tiny_model
 
 import kseq2seq as ks
 from kseq2seq.engines.bans import Bans
-from kseq2seq.engines.numpy_beam import beam_search, top_columns
+from kseq2seq.engines.numpy_beam import beam_search, best_extensions
 from kseq2seq.export.description import ban_tables, write_description
 from kseq2seq.export.web import spelling_tables
 
@@ -82,7 +82,15 @@ def test_the_browsers_beam_finds_what_pythons_finds(tmp_path):
 
 
 @pytest.mark.parametrize("size", [3, 40, 700, 1001])
-def test_the_top_columns_are_those_of_a_full_sort(size):
-    scores = np.random.default_rng(size).normal(size=[20, size])
-    expected = np.argsort(-scores)[:, :10]
-    assert np.sort(top_columns(scores, 10)).tolist() == np.sort(expected).tolist()
+def test_the_best_extensions_are_those_of_a_full_sort(size):
+    draw = np.random.default_rng(size)
+    scores, bases = draw.normal(size=[9, size]), draw.normal(size=[4, 3])
+    rows = np.array([[0, 1, 2], [3, 0, 0], [4, 5, 6], [7, 8, 0]])
+    bases[1, 1:] = bases[3, 2] = -np.inf  # These places are empty.
+    totals, parents, columns = best_extensions(scores, rows, bases, 10)
+    expected = -np.sort(-(scores[rows] + bases[..., None]).reshape(4, -1))[:, :10]
+    assert totals[:, : expected.shape[1]].tolist() == expected.tolist()
+    base_of = np.full(9, 0.0)
+    base_of[rows[np.isfinite(bases)]] = bases[np.isfinite(bases)]
+    is_real = np.isfinite(totals)
+    assert (scores[parents, columns] + base_of[parents])[is_real] == pytest.approx(totals[is_real])
