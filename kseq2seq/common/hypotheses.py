@@ -16,7 +16,7 @@ class Hypothesis:
         tokens: Its tokens, with a last `</s>` if it is finished. A name that a placeholder stood
             for is one token.
         score: `log_prob` / length^α, plus any coverage penalty; or, with `mbr_samples`, the mean
-            chrF against the samples. Backward models and a word list change it too. Hypotheses
+            chrF against the samples. Any rankers change it too. Hypotheses
             are ranked by it.
         log_prob: The model's own log probability of the tokens, summed.
         token_log_probs: The same for each token.
