@@ -39,6 +39,18 @@ def time_command(checkout, name, *arguments):
     return {f"{name}, s": time.perf_counter() - began, f"{name}, MB": memory}
 
 
+def time_search(checkout, run, one, many):
+    """Without the memory, and without the time that a process takes for its first line."""
+    times = {}
+    for name, flags in (("search", []), ("fast search", ["--fast"])):
+        first, whole = (
+            time_command(checkout, "", "translate", run, file, "--no-memory", *flags)[", s"]
+            for file in (one, many)
+        )
+        times[f"{name}, ms a line"] = 1000 * (whole - first) / many.read_bytes().count(b"\n")
+    return times
+
+
 def time_server(checkout, run, sources):
     began = time.perf_counter()
     server = start(checkout, "serve", run, "--port=0")
@@ -71,6 +83,7 @@ def main():
     parser.add_argument("pairs", help="1,000 pairs that the model has not trained on")
     parser.add_argument("--against", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--lines", type=Path, help="some thousands of sources, to time the search")
     args = parser.parse_args()
     run, pairs = args.run.resolve(), ks.read_table(args.pairs)[:1000]
     checkouts, results = [args.against, Path(__file__).parents[1]], [[], []]
@@ -79,7 +92,7 @@ def main():
         one.write_text(pairs.sources[0] + "\n", "utf-8")
         write_rows(blanks, [*pairs[-20:], *((source, "") for source in pairs.sources[:300])])
         write_rows(table, pairs)
-        time_command(checkouts[1], "caching", "translate", run, one)
+        time_command(checkouts[1], "caching", "translate", run, one, "--fast")
         for _ in range(args.rounds):
             for checkout, rounds in zip(checkouts, results, strict=True):
                 out.unlink(missing_ok=True)
@@ -88,10 +101,11 @@ def main():
                     | time_command(checkout, "fill", "fill", run, blanks, "--no-swap", "--out", out)
                     | time_command(checkout, "evaluate", "evaluate", run, table)
                     | time_server(checkout, run, pairs.sources)
+                    | (time_search(checkout, run, one, args.lines.resolve()) if args.lines else {})
                 )
     for name in results[0][0]:
         other, ours = (min(each[name] for each in rounds) for rounds in results)
-        print(f"{name:22}{other:9.2f}{ours:9.2f}{ours / other:7.2f}")
+        print(f"{name:24}{other:9.2f}{ours:9.2f}{ours / other:7.2f}")
 
 
 if __name__ == "__main__":

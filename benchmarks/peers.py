@@ -7,6 +7,7 @@ Each peer is installed into an environment of its own, and all take turns at the
 - The data is Multi30k, in the same 6,000 subwords and in batches of 64 pairs. The peers get ids, in
   batches with the least padding. kseq2seq is timed on text, through `fit` and `translate`.
 - All start with kseq2seq's malloc settings, and in search all write equally many tokens.
+- kseq2seq searches through Keras, as in Python, and through ONNX Runtime, as its commands do.
 - A peer's first epoch is a timed warm-up, plus the remaining steps at its steady rate.
 """
 
@@ -14,6 +15,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -24,6 +26,8 @@ import keras
 import numpy as np
 
 import kseq2seq as ks
+from kseq2seq.export.exporter import write_onnx_cache
+from kseq2seq.text.tokenizer import EOS
 from kseq2seq.training.precision import gains_from_bfloat16
 
 HERE = Path(__file__).parent
@@ -117,6 +121,7 @@ def prepare(args):
     model = ks.Seq2Seq(ks.Encoder(128), ks.Decoder(256, attention="general"), tokenizer)
     ids = tokenizer.tokenize(valid.sources).to_list()
     job = {
+        "onnx": str(args.out / "onnx"),
         "tokenizer": keras.saving.serialize_keras_object(tokenizer),
         "vocabulary_size": tokenizer.vocabulary_size,
         "encoder_units": model.encoder.units,
@@ -140,7 +145,19 @@ def prepare(args):
         "train": 3 * (reading * read / written + writing),
         "beam": np.mean([reading * source + 5 * writing * length for source, length in sentences]),
     }
+    model.compile(jit_compile=False)
+    model.fit(train, steps_per_epoch=30, verbose=0)  # It notes which tokens the targets hold.
+    bias = model.core.output_layer.bias
+    bias.assign(bias - 1000.0 * (np.arange(bias.shape[0]) == EOS))
+    convert(model, Path(job["onnx"]))
     return job, written, flops
+
+
+def convert(model, folder):
+    """Writes the graphs that the commands keep in a training folder."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    write_onnx_cache(model.translator, folder, fast=True)
 
 
 def multiply_rate():
@@ -189,10 +206,15 @@ def main():
     if ours and gains_from_bfloat16():
         ours["bfloat16"] = Worker("kseq2seq", sys.executable, job_file, "mixed_bfloat16")
         ours["bfloat16"].run("warm up")
+    searchers = {"Keras": workers[0]}
+    for kind in ("exact", "fast"):
+        searchers[f"ONNX, {kind}"] = Worker("kseq2seq-onnx", sys.executable, job_file, kind)
     limits = []
     for _ in range(args.rounds):
         for task in (*rates, "one"):
             for worker in workers:
+                worker.run(task)
+            for worker in [*searchers.values()][1:] if task != "train" else ():
                 worker.run(task)
         if "bfloat16" in ours:
             ours["bfloat16"].run("train")
@@ -205,16 +227,20 @@ def main():
         print_row(f"{RATES['train']}, {precision}", rivals, lambda w: w.rates("train"), True)
         label = f"First epoch, {precision}, s"
         print_row(label, rivals, lambda w: [w.first_epoch(epoch_tokens)], False)
-    for task in ("beam", "greedy"):
-        print_row(RATES[task], workers, lambda w, task=task: w.rates(task), True)
-    print_row("One sentence, warm, ms", workers, lambda w: [1e3 / x for x in w.rates("one")], False)
-    print_row("One sentence, cold, s", workers, lambda w: [w.cold_start], False, 1)
+    for kind, worker in searchers.items():
+        rivals = [worker, *workers[1:]]
+        for task in ("beam", "greedy"):
+            print_row(f"{RATES[task]}, {kind}", rivals, lambda w, task=task: w.rates(task), True)
+        warm, cold = (f"One sentence, {when}, {kind}" for when in ("warm, ms", "cold, s"))
+        print_row(warm, rivals, lambda w: [1e3 / x for x in w.rates("one")], False)
+        print_row(cold, rivals, lambda w: [w.cold_start], False, 1)
     print_row("Peak memory, GB", workers, lambda w: w.run("memory")[:1], False, 2)
+    print(f"ONNX Runtime's search took {searchers['ONNX, exact'].run('memory')[0]:.2f} GB.")
     print(f"\nThe machine multiplies matrices at {median(limits) / 1e9:.0f} GFLOPS in float32.")
     for task, cost in ((task, cost) for task, cost in flops.items() if task in rates):
         share = cost * median(workers[0].rates(task)) / median(limits)
         print(f"{RATES[task].split(',')[0]}: {cost / 1e6:.1f} MFLOP each, {share:.0%} of that.")
-    for worker in (*workers, *ours.values()):
+    for worker in (*workers, *ours.values(), *searchers.values()):
         worker.process.kill()
 
 

@@ -2,7 +2,7 @@
 
 Each result is kept in a file, so the benchmark can be run in parts.
 
-Each of kseq2seq's points is a whole run of `train`. A peer trains the model of peers.py for seven
+Each of kseq2seq's points is a whole run of `train`. A peer trains the model of peers.py for eight
 epochs, at the rate that gives the best first epoch, and only its steps are timed. Its early points
 come from the middle of that run, so a run that was planned to end there would score more.
 """
@@ -17,9 +17,10 @@ from statistics import median
 
 import keras
 from matplotlib.figure import Figure
-from peers import Worker, corpora, install, prepare
+from peers import Worker, convert, corpora, install, prepare
 
 import kseq2seq as ks
+from kseq2seq.engines.portable_folder import read_translator
 
 PEERS = {"opennmt-py": "OpenNMT-py", "joeynmt": "JoeyNMT"}
 RATES = (0.001, 0.002, 0.004)
@@ -29,8 +30,9 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, help="Multi30k's tokenised files; else downloaded")
 parser.add_argument("--out", type=Path, default=Path("runs/peers"))
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-parser.add_argument("--peer-epochs", type=int, default=7)
+parser.add_argument("--peer-epochs", type=int, default=8)
 parser.add_argument("--epochs", type=int, nargs="+", default=[3, 4, 13], help="of kseq2seq's runs")
+parser.add_argument("--precision", default="auto", help="of kseq2seq's runs")
 parser.set_defaults(steps=0)
 args = parser.parse_args()
 
@@ -89,7 +91,7 @@ def race_ourselves():
         shutil.rmtree(folder := args.out / "run", ignore_errors=True)
         started = time.perf_counter()
         model = ks.train(
-            train, folder, valid=valid, epochs=epochs, precision="float32", tokenize="none"
+            train, folder, valid=valid, epochs=epochs, precision=args.precision, tokenize="none"
         )
         minutes = (time.perf_counter() - started) / 60
         record("kseq2seq", minutes, bleu(model.translate(valid.sources)))
@@ -107,7 +109,11 @@ def train_equal_shape():
 def compare_searches():
     """Beam 5 over the validation sources with the trained models, in alternation."""
     model = ks.load(args.out / "equal-shape.keras")
-    workers = {name: Worker(name, install(name, args.out), job_file) for name in PEERS}
+    convert(model, args.out / "equal-shape")
+    onnx = read_translator(args.out / "equal-shape")
+    ours = {"Keras": (model, False), "ONNX": (onnx, False), "ONNX, fast": (onnx, True)}
+    trained = [name for name in PEERS if (args.out / f"{name}.pt").exists()]
+    workers = {name: Worker(name, install(name, args.out), job_file) for name in trained}
     rounds = {}
     for name, worker in workers.items():
         worker.run("load", str(args.out / f"{name}.pt"))
@@ -115,9 +121,9 @@ def compare_searches():
         for name, worker in workers.items():
             ids, seconds = worker.run("translate")
             rounds.setdefault(PEERS[name], []).append((seconds, bleu_of_ids(ids)))
-        for name, fast in (("kseq2seq", False), ("kseq2seq, fast", True)):
+        for name, (translator, fast) in ours.items():
             started = time.perf_counter()
-            outputs = model.translate(valid.sources, fast=fast, verbose=False)
+            outputs = translator.translate(valid.sources, fast=fast, verbose=False)
             rounds.setdefault(name, []).append((time.perf_counter() - started, bleu(outputs)))
     for name, results in rounds.items():
         rate = len(valid) / median(seconds for seconds, _ in results[1:])

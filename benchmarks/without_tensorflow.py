@@ -14,6 +14,7 @@ import threading
 import time
 import warnings
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -32,6 +33,7 @@ args = parser.parse_args()
 
 warnings.simplefilter("ignore")
 model = ks.load(args.model)
+model.translator = replace(model.translator, ngrams=None)  # An export lacks them too.
 sources, references = (side[: args.sources] for side in ks.read_table(args.pairs).references())
 translate = partial(model.translate, memory=False, verbose=False)
 
@@ -88,6 +90,16 @@ def compare(title, exported, clock, rounds):
     print(f"  {title}: {theirs:,.1f} ms against {ours:,.1f}, {theirs / ours:.2f} of the time")
 
 
+def count_equal_searches(folder):
+    """Confidences count as equal within a thousandth."""
+    exported = runpy.run_path(str(folder / "translate.py"))["Translator"]().search(sources)
+    return sum(
+        (one.text, one.flags) == (other.text, other.flags)
+        and abs(one.confidence - other.confidence) < 1e-3
+        for [one], [other] in zip(searched, exported, strict=True)
+    )
+
+
 def cold_start(*command):
     def clock():
         return sum(getrusage(RUSAGE_CHILDREN)[:2])
@@ -99,7 +111,8 @@ def cold_start(*command):
     return seconds(clock, run, sources[:1])
 
 
-expected = translate(sources)
+searched = model.search(sources, memory=False, verbose=False)
+expected = [best.text for [best] in searched]
 gc.freeze()  # Or each full collection would walk TensorFlow's objects, on the export's clock too.
 print(
     f"translate: chrF {ks.metrics.chrf(expected, references).score:.2f}, "
@@ -115,6 +128,8 @@ for format in args.formats:
             chrf = ks.metrics.chrf(outputs, references).score
             same = sum(map(str.__eq__, outputs, expected))
             print(f"{folder.name}: {size:.1f} MB, chrF {chrf:.2f}, {same} of {len(sources)} equal")
+            if format != "web":
+                print(f"  with equal flags and confidence too: {count_equal_searches(folder)}")
             rounds = [sources[start::40] for start in (0, 10, 20, 30)]
             compare("one source", exported, clock, rounds)
             if format == "onnx" and not int8:

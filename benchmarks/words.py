@@ -26,6 +26,13 @@ TASKS = {
         Path(name).name: [f"sigmorphon2021/{name}_{part}.tsv" for part in ("train", "dev", "test")]
         for name in ("low/gre", "low/ice", "low/ita", "low/khm", "low/rum", "kor", "fre")
     },
+    **{
+        name: [f"dictionaries/{name}_train.dict.gz", None, f"dictionaries/{name}_test.dict.gz"]
+        for name in ("bulgarian", "english_nigeria")
+    },
+    "cmudict": [
+        f"cmudict-0.7b/cmudict-0.7b.{x}" for x in ("train-dev-20-21", "train-dev-1-21", "test")
+    ],
 }
 
 # From the examples in yoyodyne's `configs` folder: class, embedding, hidden size, optimizer, rate,
@@ -47,7 +54,7 @@ RIVALRIES = ("german-medium:soft", "german-medium:pointer", "ice:soft", "ice:har
 RIVALRIES += tuple(f"{task}:phonetisaurus" for task in TASKS if "-" not in task)
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", type=Path, help="a folder with conll2017/ and sigmorphon2021/")
+parser.add_argument("data", type=Path, help="a folder with the files that TASKS names")
 parser.add_argument("--out", type=Path, default=Path("runs/words"))
 parser.add_argument("--only", nargs="+", choices=[*TASKS, *RIVALRIES], default=[*TASKS, *RIVALRIES])
 parser.add_argument("--models", type=int, default=1, help="give each number its own --out")
@@ -58,7 +65,9 @@ args.out.mkdir(parents=True, exist_ok=True)
 
 def read(task):
     features = 2 if "-" in task else None
-    train, valid, test = (ks.read_table(args.data / x, features=features) for x in TASKS[task])
+    train, valid, test = (
+        x and ks.read_table(args.data / x, features=features) for x in TASKS[task]
+    )
     if args.words:  # `train` then splits its validation words off those few.
         few = train.sample(args.words)
         return few, None, (train + valid + test).without(few)
@@ -72,7 +81,7 @@ def ours(task):
     preset = "words" if train.has_tags else "g2p"
     model = ks.train(train, args.out / task, valid=valid, preset=preset, models=args.models)
     seconds = time.perf_counter() - started
-    return model.translate(test.sources, verbose=False), seconds
+    return model.translate(test.references().sources, verbose=False), seconds
 
 
 def phonetisaurus(task):
@@ -92,9 +101,11 @@ def phonetisaurus(task):
     started = time.perf_counter()
     run("train", lexicon)
     seconds = time.perf_counter() - started
-    found = run("predict", *map(spelled, test.sources)).splitlines()
+    words = [*map(spelled, test.references().sources)]
+    found = run("predict", *words).splitlines()
+    print(f"{task}: Phonetisaurus answered in {time.perf_counter() - started - seconds:.1f} s")
     sounds_of = dict(line.partition(" ")[::2] for line in found)
-    return [sounds_of.get(spelled(word), "") for word in test.sources], seconds
+    return [sounds_of.get(word, "") for word in words], seconds
 
 
 def yoyodyne(task, kind):
@@ -167,7 +178,7 @@ for name in args.only:
     if not (file := args.out / f"{name.replace(':', '-')}.json").exists():
         systems = {"": ours, "phonetisaurus": phonetisaurus}
         outputs, seconds = systems[kind](task) if kind in systems else yoyodyne(task, kind)
-        errors = ks.metrics.sequence_error_rate(outputs, read(task)[2].targets).score
+        errors = ks.metrics.sequence_error_rate(outputs, read(task)[2].references()[1]).score
         file.write_text(json.dumps({"errors": errors, "seconds": seconds}))
     print(
         "{}: {errors:.1f}% of the test words wrong, after {seconds:.0f} s".format(
