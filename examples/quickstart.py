@@ -1,4 +1,4 @@
-"""English spelling to pronunciation, on the CMU Pronouncing Dictionary. About five minutes."""
+"""English spelling to pronunciation, on the CMU Pronouncing Dictionary. In under two minutes."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("runs/quickstart"))
-parser.add_argument("--epochs", type=int, default=3)
+parser.add_argument("--epochs", type=int, default=2)
 parser.add_argument("--words", type=int, help="use only this many words")
 args = parser.parse_args()
 keras.utils.set_random_seed(0)
@@ -21,17 +21,20 @@ keras.utils.set_random_seed(0)
 train, valid, test = pronunciations.read(args.words).split(valid=0.01, test=0.03)
 
 model = ks.Seq2Seq(
-    encoder=ks.Encoder(128, dropout=0.05),
-    decoder=ks.Decoder(128, attention="monotonic", dropout=0.05),
+    encoder=ks.Encoder(128, dropout=0),
+    decoder=ks.Decoder(128, attention="monotonic", readout="deep", dropout=0),
     source_tokenizer=ks.CharacterTokenizer.train(train.sources, lowercase=True),
     target_tokenizer=ks.WordTokenizer.train(train.targets),
-    embedding_dim=96,
+    embedding_dim=64,
+    max_training_length=14,  # The few longer words would need a shape of batch of their own.
 )
-model.compile(ks.CosineAdamW(5e-3))
+model.compile(ks.CosineAdamW(7e-3), precision="auto")
 model.fit(
     train,
     batch_size=128,
     epochs=args.epochs,
+    # Told how short the run is, `fit` sorts the words into few shapes of batch for XLA to compile.
+    steps_per_epoch=len(train) // 128,
     callbacks=[ks.MetricCallback(valid, ks.metrics.sequence_error_rate)],
 )
 
