@@ -94,8 +94,8 @@ def test_libreoffice_shows_the_outputs_as_text_and_computes_with_them(write, tmp
         for file in files
     )
     assert sheet[1:] == [
-        ["a", "=1+1", "4", "0.5"],
-        ["b", "007", "3", "0.5"],
-        ["c", "_x0041_", "7", "0.5"],
+        ["a", "=1+1", "4", "0.50 target"],
+        ["b", "007", "3", "0.50 target"],
+        ["c", "_x0041_", "7", "0.50 target"],
     ]
     assert table[1][1].lstrip("'") == "=1+1"

@@ -22,7 +22,7 @@ import kseq2seq as ks
 from kseq2seq.common.progress import Progress
 from kseq2seq.ensemble import BackwardSeq2Seq
 from kseq2seq.folder import RunFolder
-from kseq2seq.tool.runs import budget, finishing, planning, stages, target_text, training
+from kseq2seq.tool.runs import additions, budget, finishing, planning, stages, target_text
 from kseq2seq.translator.tuning import Tuning
 
 SPELLINGS = ks.Corpus([noun.replace("a", "e") for noun in NOUNS[::5]], NOUNS[::5])
@@ -93,7 +93,7 @@ def test_a_run_stopped_in_every_stage_ends_as_an_unbroken_one(kind, tmp_path, mo
 
     for module, name in (
         (stages, "back_translated"),
-        (training, "write_listing"),
+        (additions, "write_listing"),
         (finishing, "Ensemble"),
     ):
         real = getattr(module, name)
