@@ -105,6 +105,21 @@ def test_cells_that_do_not_exist_and_cells_with_variants(write):
         ks.read_table(write("a.csv", table.partition("dream")[0]))
 
 
+def test_a_cell_that_no_word_has_is_left_unless_the_pairs_are_too_few_to_tell(write):
+    rows = [f"{x}ar,IND,{x}o,{x}as\n{x}ar,IMP,,{x}a\n" for x in ("habl", "cant", "bail")]
+    path = write("a.csv", "lemma,mood,form_1s,form_2s\n" + "".join(rows).replace("canto", ""))
+    model = inflector()
+    model.training_pairs = ks.read_table(path).filled()
+    with pytest.warns(UserWarning, match="No output could be written for 3 "):
+        with pytest.warns(UserWarning, match="No word has a form for 1;IMP;s, so"):
+            out = filled(path, model, verbose=True)
+    assert [row[2] for row in load(out)[1:]] == ["hablo", "", "cantar:IND;1;s", "", "bailo", ""]
+
+    path = write("a.csv", path.read_text().replace("bailo", ""))
+    model.training_pairs = ks.read_table(path).filled()
+    assert all(row[2] for row in load(filled(path, model)))
+
+
 def test_paralex_is_read_without_options(write):
     assert list(ks.read_table(INPUTS / "paralex_forms.csv")) == [
         ("hablar\tprs;1;sg", "hablo"),

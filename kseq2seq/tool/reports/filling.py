@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,7 +23,7 @@ from kseq2seq.pairs.corrections import identity, on_one_line, read_corrections
 from kseq2seq.pairs.training_pairs import MOST_KEPT_PAIRS
 from kseq2seq.search.options import SearchOptions
 from kseq2seq.text.patterns import canonical
-from kseq2seq.text.tags import split_tags, text_of
+from kseq2seq.text.tags import split_tags, tags_of, text_of
 from kseq2seq.tool.documents.blanks import Blank, Document
 from kseq2seq.tool.documents.codes import has_words, keeps_codes
 from kseq2seq.tool.documents.lexicon import split_transcriptions
@@ -140,8 +141,10 @@ def fill(
         if min_confidence is None:
             min_confidence = LEAST_FOR_DICTIONARY if document.dictionary else 0.0
         blanks, has_codes = document.blanks, document.has_codes(translator.training_pairs)
+        absent = _cells_of_no_word(translator, document)
+        least = dict.fromkeys(found, min_confidence) | dict.fromkeys(absent, math.inf)
         outcomes = [
-            _outcomes(document, blank, found[blank.source], has_codes, min_confidence)
+            _outcomes(document, blank, found[blank.source], has_codes, least[blank.source])
             for blank in blanks
         ]
 
@@ -203,6 +206,30 @@ def _reopen_corrected(
             f"a person may have written them: {len(kept):,}, such as {kept[0]!r}. `renew=True` "
             "replaces them.",
         )
+
+
+def _cells_of_no_word(translator: Translator, document: Document) -> list[str]:
+    """The blanks of a wide table that only its grid makes, such as an imperative's first person.
+
+    A cell that no word has does not exist, unless the pairs are so few that another cell occurs
+    only once. Then it may be missing by chance.
+    """
+    blanks = [source for row, source in document.blanks if row.place]
+    if not (blanks and 0 < len(translator.training_pairs) < MOST_KEPT_PAIRS):
+        return []
+    known = {*translator.training_pairs.sources, *document.approved}
+    cells = Counter(frozenset(tags_of(source)) for source in known)
+    if min(cells.values()) == 1:
+        return []
+    tags = frozenset().union(*cells)  # The model leaves out any other tag.
+    wanted = {source: tags.intersection(tags_of(source)) for source in blanks}
+    absent = {cell for cell in {*wanted.values()} if not any(map(cell.issubset, cells))}
+    if sources := [source for source in blanks if wanted[source] in absent]:
+        document.notes += (
+            f"No word has a form for {' or '.join(sorted(';'.join(sorted(x)) for x in absent)[:5])}"
+            ", so those blanks were left. If such a cell exists, write it for a few words.",
+        )
+    return sources
 
 
 def _likely(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
