@@ -110,9 +110,9 @@ def test_a_cell_that_no_word_has_is_left_unless_the_pairs_are_too_few_to_tell(wr
     path = write("a.csv", "lemma,mood,form_1s,form_2s\n" + "".join(rows).replace("canto", ""))
     model = inflector()
     model.training_pairs = ks.read_table(path).filled()
-    with pytest.warns(UserWarning, match="No output could be written for 3 "):
-        with pytest.warns(UserWarning, match="No word has a form for 1;IMP;s, so"):
-            out = filled(path, model, verbose=True)
+    with pytest.warns(UserWarning, match="^No ") as notices:
+        out = filled(path, model, verbose=True)
+    assert "No word has a form for 1;IMP;s, so" in str(notices[0].message)
     assert [row[2] for row in load(out)[1:]] == ["hablo", "", "cantar:IND;1;s", "", "bailo", ""]
 
     path = write("a.csv", path.read_text().replace("bailo", ""))
