@@ -7,7 +7,7 @@ import json
 import math
 import os
 import random
-import resource
+import re
 import sys
 import time
 from pathlib import Path
@@ -75,6 +75,11 @@ def learner(train_batch, set_rate, search, model):
     }
 
 
+def peak_gigabytes():
+    """Of this process alone. `getrusage` would give at least the peak of its parent."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e6
+
+
 def serve(parameters, train, decode, more_tasks, warm_up_steps=10):
     """Runs tasks until the input ends.
 
@@ -101,7 +106,7 @@ def serve(parameters, train, decode, more_tasks, warm_up_steps=10):
         "greedy": lambda: decode_all(JOB["decode"], 1),
         "one": lambda: decode_all(JOB["singles"], 5),
         "parameters": parameters,
-        "memory": lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+        "memory": peak_gigabytes,
     }
     for line in sys.stdin:
         started = time.perf_counter()
