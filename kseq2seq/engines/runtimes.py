@@ -36,13 +36,13 @@ class LiteRTRuntime:
 
     def __init__(self, folder: Path, prefix: str) -> None:
         try:
-            from ai_edge_litert.interpreter import Interpreter
+            import ai_edge_litert.interpreter as lite
         except ImportError:
             if "tensorflow" not in sys.modules:
                 raise
-            Interpreter = sys.modules["tensorflow"].lite.Interpreter  # `export` checks with this.
+            lite = sys.modules["tensorflow"].lite  # `export` checks with this.
 
-        interpreter = Interpreter(str(folder / "model.tflite"))
+        interpreter = lite.Interpreter(str(folder / "model.tflite"))
         names = interpreter.get_signature_list()
         self._runners = {name: interpreter.get_signature_runner(name) for name in names}
         self._prefix, self._lock = prefix, threading.Lock()  # It has one set of buffers.
