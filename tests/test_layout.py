@@ -126,6 +126,12 @@ def test_a_command_that_needs_no_tensorflow_imports_none(command, trained_file, 
     assert not re.search("tensorflow|keras", done.stderr)
 
 
+def test_keras_is_quiet_if_it_is_imported_after_the_package(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    script = "import kseq2seq, keras; keras.utils.set_random_seed(0); kseq2seq.Encoder(4)"
+    assert python("-c", script).stderr == ""
+
+
 def test_importing_changes_neither_malloc_nor_the_streams_nor_the_environment():
     script = """
 import ctypes, gc, os, sys

@@ -45,3 +45,20 @@ def without_idle_lines() -> Iterator[None]:
             witness.communicate(b"All is well.\n")
             log.seek(0)
             standard_error.write(_IDLE_LINE.sub(b"", log.read()))
+
+
+@contextmanager
+def loading_quietly() -> Iterator[None]:
+    """Asks TensorFlow for warnings and errors alone, unless the user has chosen a log level.
+
+    TensorFlow reads the level only as it loads, so the environment is put back afterwards.
+    """
+    if LOG_LEVEL in os.environ:
+        yield
+        return
+    with without_idle_lines():
+        os.environ[LOG_LEVEL] = "1"
+        try:
+            yield
+        finally:
+            del os.environ[LOG_LEVEL]

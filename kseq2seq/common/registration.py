@@ -13,6 +13,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from kseq2seq.common.native_log import loading_quietly
+
 
 def register_with_keras(names: Sequence[str]) -> None:
     """Registers a stand-in for each public class: now if Keras is imported, or else once it is."""
@@ -32,7 +34,7 @@ class _StandIn:
 
 @dataclass
 class _KerasFinder:
-    """An import hook, which leaves as soon as it has seen Keras being imported."""
+    """An import hook, which loads Keras without TensorFlow's idle log lines and then leaves."""
 
     names: Sequence[str]
 
@@ -44,7 +46,8 @@ class _KerasFinder:
 
         def run_and_register(keras: ModuleType) -> None:
             sys.meta_path.remove(self)
-            run_module(keras)
+            with loading_quietly():
+                run_module(keras)
             _register(keras, self.names)
 
         spec.loader.exec_module = run_and_register

@@ -6,7 +6,7 @@ import os
 from functools import cache
 
 from kseq2seq.common.allocator import share_one_heap
-from kseq2seq.common.native_log import LOG_LEVEL, without_idle_lines
+from kseq2seq.common.native_log import loading_quietly, without_idle_lines
 
 _WRONG_BACKEND = (
     "kseq2seq needs Keras's TensorFlow backend, not {!r}. "
@@ -15,15 +15,9 @@ _WRONG_BACKEND = (
 
 
 def _import_keras() -> None:
-    """Two things are changed for the time of the import, and then put back.
-
-    The garbage collector pauses, since it would add a fifth to the time and find little. And
-    TensorFlow, which reads its log level only as it loads, is asked for warnings and errors alone,
-    unless the user has chosen a level.
-    """
-    was_collecting, has_log_level = gc.isenabled(), LOG_LEVEL in os.environ
+    """The garbage collector pauses meanwhile, since it would add a fifth to the time."""
+    was_collecting = gc.isenabled()
     gc.disable()
-    os.environ.setdefault(LOG_LEVEL, "1")
     try:
         import keras
     except ModuleNotFoundError as error:
@@ -33,8 +27,6 @@ def _import_keras() -> None:
     finally:
         if was_collecting:
             gc.enable()
-        if not has_log_level:
-            del os.environ[LOG_LEVEL]
     if keras.backend.backend() != "tensorflow":
         raise ImportError(_WRONG_BACKEND.format(keras.backend.backend()))
 
@@ -68,6 +60,6 @@ def _look_for_gpus_early() -> None:
         tf.config.list_physical_devices()
 
 
-with without_idle_lines():
+with loading_quietly():
     _import_keras()
     _look_for_gpus_early()
