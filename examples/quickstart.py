@@ -19,6 +19,9 @@ keras.utils.set_random_seed(0)
 
 # Pairs such as ("cat", "K AE T").
 train, valid, test = pronunciations.read(args.words).split(valid=0.01, test=0.03)
+# The few long words are not trained on, since they would need a shape of batch of their own.
+lengths = [max(len(word), len(phones.split())) for word, phones in train]
+train = train.select(i for i, length in enumerate(lengths) if length <= 14)
 
 model = ks.Seq2Seq(
     encoder=ks.Encoder(128, dropout=0),
@@ -26,7 +29,6 @@ model = ks.Seq2Seq(
     source_tokenizer=ks.CharacterTokenizer.train(train.sources, lowercase=True),
     target_tokenizer=ks.WordTokenizer.train(train.targets),
     embedding_dim=64,
-    max_training_length=14,  # The few longer words would need a shape of batch of their own.
 )
 model.compile(ks.CosineAdamW(7e-3), precision="auto")
 model.fit(
