@@ -4,8 +4,6 @@ import os
 import tarfile
 from pathlib import Path
 
-import pooch
-
 VERSION = "1.31.1"
 """With a new version, renew the copies of its licences too, as notices.py describes."""
 
@@ -22,6 +20,8 @@ RUNTIME_FILES = {
 
 def runtime_files() -> dict[str, bytes]:
     """The contents of `RUNTIME_FILES`, from the user's copy of the archive or else from npm."""
+    import pooch  # Only now, since importing it warns in a notebook that has no widgets.
+
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kseq2seq")
     try:
         archive = pooch.retrieve(_ADDRESS, _SHA256, _ARCHIVE, cache)
