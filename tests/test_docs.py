@@ -126,11 +126,12 @@ def test_the_notebook_is_stored_with_its_pictures_and_without_warnings():
 
 
 @pytest.mark.slow
-def test_the_notebook(tmp_path):
+def test_the_notebook(tmp_path, monkeypatch):
     """On Tatoeba's kor.txt if KOR_TXT names it, and otherwise on a few invented pairs."""
     import nbclient
     import nbformat
 
+    monkeypatch.delenv("XLA_FLAGS")  # They make XLA compile sooner, but train more slowly.
     people, things = (
         {"Tom": "톰은", "Mary": "메리는"},
         {"cats": "고양이를", "dogs": "개를", "tea": "차를", "rain": "비를"},
@@ -147,4 +148,5 @@ def test_the_notebook(tmp_path):
     nbformat.write(notebook, tmp_path / "executed.ipynb")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 4
+    assert not [output for output in outputs if "Tqdm" in output.get("text", "")]
     assert outputs[-1].text.splitlines()[-1].startswith("Tom")
